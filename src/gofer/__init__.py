@@ -1,0 +1,1 @@
+"""A small runtime for LLM agents that finish."""

@@ -1,0 +1,1 @@
+"""Plain data and the state machine. Nothing here does IO or reads a clock."""

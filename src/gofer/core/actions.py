@@ -1,0 +1,59 @@
+"""What a planner decides, and the steps that follow from it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+from gofer.core.messages import AIMessage, HumanMessage, Message, ToolMessage
+from gofer.core.text import as_text
+
+UNREADABLE = "_Exception"
+"""Classic's name for the tool of a step whose reply could not be read."""
+
+
+@dataclass(frozen=True)
+class AgentAction:
+    """A call to make. One from a tool-calling model also has the message that asked for it."""
+
+    tool: str
+    tool_input: str | dict[str, Any]
+    log: str
+    message_log: Sequence[AIMessage] = field(default=(), repr=False)
+    tool_call_id: str | None = None
+    error: str | None = field(default=None, repr=False)
+    """Why the call must not run. The model gets this in place of a result."""
+    type: Literal["AgentAction"] = field(default="AgentAction", repr=False)
+
+    @property
+    def messages(self) -> list[AIMessage]:
+        return list(self.message_log) or [AIMessage(self.log)]
+
+
+@dataclass(frozen=True)
+class AgentFinish:
+    return_values: dict[str, Any]
+    log: str
+    type: Literal["AgentFinish"] = field(default="AgentFinish", repr=False)
+
+
+class _Pair(NamedTuple):
+    action: AgentAction
+    observation: Any
+
+
+class AgentStep(_Pair):
+    """An `(action, observation)` tuple that remembers its own message."""
+
+    failed = False
+
+    @cached_property
+    def message(self) -> Message:
+        """The observation as the model is sent it."""
+        text, call_id = as_text(self.observation), self.action.tool_call_id
+        if call_id is None:
+            return HumanMessage(text)
+        status: Literal["error", "success"] = "error" if self.failed else "success"
+        return ToolMessage(text, call_id, name=self.action.tool, status=status)

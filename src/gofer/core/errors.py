@@ -1,0 +1,74 @@
+"""Every error that gofer raises on purpose."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from gofer.core.approvals import Pending
+
+
+class GoferError(Exception):
+    """The base of gofer's errors. One raised during a run carries that run's id."""
+
+    run_id: str | None = None
+
+
+class UsageError(GoferError, ValueError):
+    """gofer was set up or called in a way that cannot work."""
+
+
+class MissingExtra(GoferError, ImportError):
+    """A feature needs packages that are not installed."""
+
+
+class ModelError(GoferError):
+    """A model gave no reply, and asking again will not help."""
+
+
+class TransientError(ModelError):
+    """A model gave no reply this time. `retry_after` is the wait in seconds that it asked for."""
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class ContextOverflow(ModelError):
+    """The request does not fit the model's context window."""
+
+
+class OutputParserException(GoferError, ValueError):
+    """A reply cannot be read. The message tells the model how to do better."""
+
+    def __init__(self, error: str, llm_output: str = "") -> None:
+        super().__init__(error)
+        self.llm_output = llm_output
+
+
+class ToolException(Exception):
+    """Raise this in a tool to send the model exactly this message."""
+
+
+class ArgumentError(GoferError, ValueError):
+    """A call's arguments cannot be used. The message tells the model how to do better."""
+
+
+class StoreError(GoferError):
+    """The store cannot be opened, read or written."""
+
+
+class RunNotFound(StoreError, LookupError):
+    """The store has no run with this id."""
+
+
+class RunBusy(StoreError):
+    """Another process, thread or task holds this run."""
+
+
+class RunPaused(GoferError):
+    """A run waits for a person, and its caller has no other way to say so."""
+
+    def __init__(self, message: str, pending: tuple[Pending, ...] = ()) -> None:
+        super().__init__(message)
+        self.pending = pending

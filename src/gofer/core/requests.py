@@ -1,0 +1,43 @@
+"""What a model is asked, in no provider's format."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from gofer.core.messages import AIMessage, Message, text_of
+from gofer.core.text import as_text, estimate_tokens
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    """A tool as a model sees it. `parameters` is the JSON Schema of an object."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+    @cached_property
+    def encoded(self) -> dict[object, Any]:
+        """Each wire format keeps its encoding of this tool here, under a key of its own."""
+        return {}
+
+
+@dataclass(frozen=True)
+class Request:
+    messages: Sequence[Message] = ()
+    tools: tuple[ToolSpec, ...] = ()
+    tool_choice: str = "auto"
+    """`auto`, `none`, `required`, or a tool's name."""
+    react: bool = False
+    """The messages describe the tools and ask for ReAct text, so `tools` is not to be sent."""
+    output_schema: dict[str, Any] | None = None
+    """The messages ask for an answer in this JSON Schema. A model that can enforce it should."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """Parameters that the user bound, such as `stop`."""
+
+
+def estimate_size(messages: Sequence[Message]) -> int:
+    """Guess how many tokens some messages take."""
+    calls = [m.tool_calls for m in messages if isinstance(m, AIMessage) and m.tool_calls]
+    return estimate_tokens("".join(map(text_of, messages)) + (as_text(calls) if calls else ""))

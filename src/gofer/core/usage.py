@@ -1,0 +1,70 @@
+"""Tokens used, and what they cost."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Token counts. Cached tokens are part of the input, and reasoning is part of the output."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    reasoning_tokens: int = 0
+    cost: float | None = None
+    """In US dollars. None if the price of any of these tokens is unknown."""
+    estimated: bool = False
+    """The provider gave no counts, so some of these are guessed from the text's length."""
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: Usage) -> Usage:
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cached_tokens + other.cached_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
+            self.reasoning_tokens + other.reasoning_tokens,
+            None if self.cost is None or other.cost is None else self.cost + other.cost,
+            self.estimated or other.estimated,
+        )
+
+    def __str__(self) -> str:
+        cached = f" ({self.cached_tokens:,} cached)" if self.cached_tokens else ""
+        reasoning = f" ({self.reasoning_tokens:,} reasoning)" if self.reasoning_tokens else ""
+        cost = (
+            f", ${self.cost:.2g}"
+            if self.cost and self.cost < 0.1
+            else f", ${self.cost:.2f}"
+            if self.cost
+            else ""
+        )
+        about = "about " if self.estimated else ""
+        return f"{about}{self.input_tokens:,} tokens in{cached}, {self.output_tokens:,} out{reasoning}{cost}"
+
+    def priced(self, model: str) -> Usage:
+        """Fill in the cost from the published price of `PROVIDER:NAME`, if there is one."""
+        if self.cost is not None:
+            return self
+        import genai_prices  # takes longer to load than all the rest, so only when a cost is read
+
+        provider, _, name = model.partition(":")
+        counts = genai_prices.Usage(
+            input_tokens=self.input_tokens,
+            output_tokens=self.output_tokens,
+            cache_read_tokens=self.cached_tokens,
+            cache_write_tokens=self.cache_write_tokens,
+        )
+        try:
+            price = genai_prices.calc_price(counts, name, provider_id=provider)
+        except (LookupError, ValueError):  # an unknown model, or counts that contradict each other
+            return self
+        return replace(self, cost=float(price.total_price))
+
+
+NO_USAGE = Usage(cost=0.0)

@@ -1,0 +1,1 @@
+"""Jobs, and the two drivers that carry them out: one blocking, one on asyncio."""

@@ -1,0 +1,93 @@
+"""The async driver. Blocking jobs go to threads, so that they never hold up the event loop."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, Generator
+from contextlib import closing, suppress
+from functools import partial
+from typing import Any, TypeVar
+
+from gofer.drivers.background import in_thread
+from gofer.drivers.jobs import Flow, Job, Overdue
+
+T = TypeVar("T")
+Item = TypeVar("Item")
+
+
+async def adrive(flow: Generator[list[Job] | Item, Any, object]) -> AsyncGenerator[Item, None]:
+    """Carry out a flow's jobs, and pass on whatever else it yields."""
+    with closing(flow), closing(_Jobs()) as jobs:
+        done = None
+        while True:
+            try:
+                wanted = flow.send(done)
+            except StopIteration:
+                return
+            if isinstance(wanted, list):
+                done = await jobs.first_of(wanted)
+            else:
+                done = None
+                yield wanted
+
+
+async def afinish(flow: Flow[T] | Generator[object, Any, T]) -> T:
+    """Drive a flow to its end, and return its result."""
+    results: list[T] = []
+
+    def keep_result() -> Generator[object, Any, None]:
+        results.append((yield from flow))
+
+    async for _ in adrive(keep_result()):
+        pass
+    return results[0]
+
+
+class _Jobs:
+    def __init__(self) -> None:
+        self.tasks: dict[Job, asyncio.Task[None]] = {}
+
+    async def first_of(self, wanted: list[Job]) -> Job:
+        for job in wanted:
+            if not job.started:
+                job.started = True
+                self.tasks[job] = asyncio.create_task(_perform(job), context=job.context)
+        if len(wanted) == 1:
+            done = wanted[0]
+        else:
+            await asyncio.wait(map(self.tasks.__getitem__, wanted), return_when="FIRST_COMPLETED")
+            done = next(job for job in wanted if self.tasks[job].done())
+        await self.tasks.pop(done)
+        return done
+
+    def close(self) -> None:
+        for task in self.tasks.values():
+            task.cancel()
+
+
+async def _perform(job: Job) -> None:
+    timer = asyncio.timeout(None if job.deadline is None else job.deadline - time.monotonic())
+    try:
+        async with timer:
+            job.value, job.error = (await job.arun(), None) if job.arun else await _on_thread(job)
+    except Exception as error:
+        job.error = Overdue() if timer.expired() else error
+
+
+def _on_thread(job: Job) -> asyncio.Future[tuple[Any, BaseException | None]]:
+    loop = asyncio.get_running_loop()
+    future = loop.create_future()
+
+    def settle(outcome: tuple[Any, BaseException | None]) -> None:
+        if not future.cancelled():
+            future.set_result(outcome)
+
+    def report(value: Any, error: BaseException | None) -> None:
+        with suppress(RuntimeError):  # the loop closed while an overdue job ran on
+            loop.call_soon_threadsafe(settle, (value, error))
+
+    assert job.run is not None
+    # A copy, because the task is inside `job.context` and two threads cannot share one.
+    in_thread(partial(job.context.copy().run, job.run), report)
+    return future

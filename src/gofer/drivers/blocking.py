@@ -1,0 +1,93 @@
+"""The sync driver. A lone job runs on the caller's thread, and others on threads of their own."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Generator
+from contextlib import closing
+from functools import partial
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar
+
+from gofer.drivers.background import in_background, in_thread
+from gofer.drivers.jobs import Flow, Job, Overdue
+
+T = TypeVar("T")
+Item = TypeVar("Item")
+
+
+def drive(flow: Generator[list[Job] | Item, Any, T]) -> Generator[Item, None, T]:
+    """Carry out a flow's jobs, and pass on whatever else it yields."""
+    with closing(flow), closing(_Jobs()) as jobs:
+        done = None
+        while True:
+            try:
+                wanted = flow.send(done)
+            except StopIteration as end:
+                result: T = end.value
+                return result
+            if isinstance(wanted, list):
+                done = jobs.first_of(wanted)
+            else:
+                done = None
+                yield wanted
+
+
+def finish(flow: Flow[T] | Generator[object, Any, T]) -> T:
+    """Drive a flow to its end, and return its result."""
+    items = drive(flow)
+    try:
+        while True:
+            next(items)
+    except StopIteration as end:
+        result: T = end.value
+        return result
+
+
+class _Jobs:
+    def __init__(self) -> None:
+        self.running: dict[Job, Callable[[], object]] = {}  # each with the way to cancel it
+        self.outcomes: SimpleQueue[tuple[Job, Any, BaseException | None]] = SimpleQueue()
+
+    def first_of(self, wanted: list[Job]) -> Job:
+        job = wanted[0]
+        if len(wanted) == 1 and job.inline and job.run and not job.started:
+            job.started = True
+            try:
+                job.value = job.context.run(job.run)
+            except Exception as error:
+                job.error = error
+            return job
+        for job in wanted:
+            if not job.started:
+                self.start(job)
+        while all(job in self.running for job in wanted):
+            self.collect()
+        return next(job for job in wanted if job not in self.running)
+
+    def start(self, job: Job) -> None:
+        def report(value: Any, error: BaseException | None) -> None:
+            self.outcomes.put((job, value, error))
+
+        job.started = True
+        if job.run:
+            in_thread(partial(job.context.run, job.run), report)
+            self.running[job] = lambda: None  # a thread can only be left behind
+        elif job.arun:
+            self.running[job] = job.context.run(in_background, job.arun, report)
+
+    def collect(self) -> None:
+        """Wait until one more job is done or overdue."""
+        due = min(self.running, key=lambda job: job.deadline or float("inf"))
+        timeout = None if due.deadline is None else max(due.deadline - time.monotonic(), 0)
+        try:
+            job, value, error = self.outcomes.get(timeout=timeout)
+        except Empty:
+            job, value, error = due, None, Overdue()
+            self.running[due]()
+        if self.running.pop(job, None):
+            job.value, job.error = value, error
+
+    def close(self) -> None:
+        for cancel in self.running.values():
+            cancel()

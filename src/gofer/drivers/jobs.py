@@ -1,0 +1,107 @@
+"""How gofer's logic waits for the outside world without knowing whether it is sync or async.
+
+Logic is written once, as a *flow*: a generator that yields the jobs it is waiting for and is sent
+the first of them to be done. A driver starts the jobs, and decides nothing else.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Awaitable, Callable, Generator, Sequence
+from contextvars import Context, copy_context
+from dataclasses import dataclass, field
+from functools import partial
+from inspect import iscoroutinefunction
+from typing import Any, TypeAlias, TypeVar
+
+T = TypeVar("T")
+
+
+class Overdue(Exception):
+    """A job passed its deadline, and nobody waits for it any more."""
+
+
+@dataclass(eq=False, slots=True)
+class Job:
+    """Something that takes time, in a blocking form, an async form or both."""
+
+    run: Callable[[], Any] | None = None
+    arun: Callable[[], Awaitable[Any]] | None = None
+    deadline: float | None = None
+    """When to give up, by `time.monotonic`."""
+    inline: bool = True
+    """If it is the only job, it may block the caller's thread, where no deadline can stop it."""
+    context: Context = field(default_factory=copy_context)
+    started: bool = False
+    value: Any = None
+    error: BaseException | None = None
+
+    def result(self) -> Any:
+        if self.error is not None:
+            raise self.error
+        return self.value
+
+
+Flow: TypeAlias = Generator[list[Job], Job, T]
+
+
+def wait(job: Job) -> Flow[Any]:
+    yield [job]
+    return job.result()
+
+
+def call(function: Callable[..., Any], *args: object) -> Flow[Any]:
+    """Call a function, sync or async, that may take time."""
+    bound = partial(function, *args)
+    return wait(Job(arun=bound) if iscoroutinefunction(function) else Job(bound))
+
+
+def sleep(seconds: float) -> Flow[None]:
+    async def asleep() -> None:
+        import asyncio
+
+        await asyncio.sleep(seconds)
+
+    yield from wait(Job(partial(time.sleep, seconds), asleep))
+
+
+def within(context: Context, flow: Flow[T]) -> Flow[T]:
+    """Run a flow, and the jobs that it makes, with context variables of its own."""
+    try:
+        jobs = context.run(next, flow)
+        while True:
+            jobs = context.run(flow.send, (yield jobs))
+    except StopIteration as end:
+        result: T = end.value
+        return result
+    finally:
+        flow.close()
+
+
+def together(flows: Sequence[Flow[T]]) -> Flow[list[T]]:
+    """Run flows side by side. If one raises, the others still finish, so that no result is lost."""
+    if len(flows) == 1:
+        return [(yield from flows[0])]
+    waiting: dict[Flow[T], list[Job]] = {}
+    results: dict[Flow[T], T] = {}
+    errors: list[Exception] = []
+
+    def resume(flow: Flow[T], done: Any) -> None:
+        try:
+            waiting[flow] = flow.send(done)
+            return
+        except StopIteration as end:
+            results[flow] = end.value
+        except Exception as error:
+            errors.append(error)
+        waiting.pop(flow, None)
+
+    for flow in flows:
+        resume(flow, None)
+    while waiting:
+        owners = {job: flow for flow, jobs in waiting.items() for job in jobs}
+        done = yield list(owners)
+        resume(owners[done], done)
+    if errors:
+        raise errors[0]
+    return [results[flow] for flow in flows]

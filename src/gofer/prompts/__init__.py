@@ -1,0 +1,1 @@
+"""Prompt templates, and the `|` pipe that joins them to models."""

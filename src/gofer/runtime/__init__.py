@@ -1,0 +1,1 @@
+"""The loop, and its two faces: `Agent` and `AgentExecutor`."""

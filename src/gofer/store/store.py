@@ -1,0 +1,126 @@
+"""What every store can do. All of it may block, and any of it may raise `StoreError`."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from gofer.core.events import Event, Reason, Recalled, Status
+from gofer.core.messages import Message
+from gofer.core.usage import Usage
+
+if TYPE_CHECKING:
+    from gofer.core.run import Run
+
+
+@dataclass(frozen=True)
+class RunInfo:
+    """A run at a glance, kept beside its events so that a list of runs reads none of them."""
+
+    id: str
+    agent: str
+    question: str
+    """Cut to 200 characters."""
+    conversation: str | None
+    origin: dict[str, Any]
+    status: Status
+    """`running` is also the status of a run whose process died."""
+    reason: Reason | None
+    started_at: float
+    updated_at: float
+    seconds: float
+    """Time spent running, without pauses and downtime."""
+    steps: int
+    usage: Usage
+
+    @staticmethod
+    def of(run: Run) -> RunInfo:
+        started = run.started
+        return RunInfo(
+            started.run_id, started.agent, started.question[:200], started.conversation,
+            started.origin, run.status, run.reason, started.at, run.updated_at, run.seconds,
+            len(run.calls), run.usage,
+        )  # fmt: skip
+
+
+@dataclass(frozen=True)
+class ConversationInfo:
+    id: str
+    turns: int
+    updated_at: float
+
+
+class Journal(ABC):
+    """The sole right to add to one run, and the events that it had when that right was won."""
+
+    events: list[Event]
+
+    @abstractmethod
+    def append(self, events: Sequence[Event], run: Run) -> None:
+        """Durably add events, all or none, with `run` as they leave it.
+
+        If `run.turn` is not None, the same write puts that turn at the end of the run's conversation,
+        in place of any that this run put there before. Raises `RunBusy` if the right has been lost.
+        """
+
+    @abstractmethod
+    def release(self) -> None:
+        """Give the right up. It is quick, and never raises."""
+
+
+class Store(ABC):
+    blocks = True
+    """False if no method ever waits, so that async callers need no thread for it."""
+
+    @abstractmethod
+    def claim(self, run_id: str) -> Journal:
+        """Take hold of a run, which need not exist yet. Raises `RunBusy` at once if it is held."""
+
+    @abstractmethod
+    def events(self, run_id: str, start: int = 0) -> list[Event]:
+        """Read a run's events from position `start` on. Raises `RunNotFound`."""
+
+    @abstractmethod
+    def run(self, run_id: str) -> RunInfo:
+        """Raises `RunNotFound`."""
+
+    @abstractmethod
+    def runs(
+        self,
+        *,
+        status: Status | None = None,
+        search: str = "",
+        before: str | None = None,
+        limit: int = 50,
+    ) -> list[RunInfo]:
+        """List runs, newest first. `before` is the id of the last run of the previous page, and
+        `search` is text to find in the id, the question, the agent or the conversation."""
+
+    @abstractmethod
+    def delete(self, run_id: str) -> None:
+        """Delete a run, but not its turn in a conversation. Raises `RunNotFound` or `RunBusy`."""
+
+    @abstractmethod
+    def prune(self, older_than: float) -> int:
+        """Delete the finished, stopped and failed runs untouched for so many seconds. Count them."""
+
+    @abstractmethod
+    def recall(self, conversation: str) -> Recalled:
+        """Return the summary that covers the most turns, and the turns after those."""
+
+    @abstractmethod
+    def messages(self, conversation: str) -> list[Message]:
+        """Read a whole conversation, however much of it has been summarised."""
+
+    @abstractmethod
+    def conversations(self, limit: int = 50) -> list[ConversationInfo]:
+        """List conversations, the most recently used first."""
+
+    @abstractmethod
+    def delete_conversation(self, conversation: str) -> None:
+        """Delete a conversation, and its runs, which quote it."""
+
+    def close(self) -> None:  # noqa: B027
+        """Let go of connections. Using the store again opens new ones."""

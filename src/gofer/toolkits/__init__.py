@@ -1,0 +1,1 @@
+"""Ready-made tools. Each module loads its own dependencies when first used."""

@@ -1,0 +1,289 @@
+"""`Tool`, and the `@tool` decorator that makes one from a function."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
+from typing import Any, Literal, TypedDict, Unpack, overload
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from gofer.core.errors import ToolException, UsageError
+from gofer.core.messages import ToolMessage
+from gofer.core.requests import ToolSpec
+from gofer.core.text import as_text
+from gofer.drivers.blocking import finish
+from gofer.drivers.jobs import Flow, Job, wait
+from gofer.tools import schema
+
+Handler = bool | str | Callable[[Any], str]
+
+
+class ToolOptions(TypedDict, total=False):
+    return_direct: bool
+    needs_approval: bool | Callable[[dict[str, Any]], bool]
+    idempotent: bool
+    parallel: bool
+    polling: bool
+    timeout: float | None
+    handle_tool_error: Handler
+    handle_validation_error: Handler
+    response_format: Literal["content", "content_and_artifact"]
+    extras: dict[str, Any] | None
+
+
+class Tool:
+    """A function that a model can call.
+
+    Without `args_schema` it takes one string. With one (a pydantic model, a `TypeAdapter` or a
+    JSON Schema) it is called with keyword arguments.
+    """
+
+    return_direct = False
+    """Its result is the run's answer."""
+    needs_approval: bool | Callable[[dict[str, Any]], bool] = False
+    """Pause for a person before each call, or before those whose arguments pass this test."""
+    idempotent = False
+    """Running a call twice does no harm, so one that a crash interrupted is simply run again."""
+    parallel = True
+    """It may run beside the turn's other calls."""
+    polling = False
+    """Repeating a call is its purpose, so that is not taken for a loop."""
+    timeout: float | None = None
+    handle_tool_error: Handler = False
+    handle_validation_error: Handler = False
+    response_format = "content"
+    extras: dict[str, Any] | None = None
+
+    def __init__(
+        self,
+        name: str,
+        func: Callable[..., Any] | None = None,
+        description: str = "",
+        *,
+        coroutine: Callable[..., Awaitable[Any]] | None = None,
+        args_schema: type[BaseModel] | TypeAdapter[Any] | dict[str, Any] | None = None,
+        **options: Unpack[ToolOptions],
+    ) -> None:
+        if unknown := options.keys() - ToolOptions.__optional_keys__:
+            known = ", ".join(ToolOptions.__annotations__)
+            raise UsageError(f"A tool has no option {min(unknown)!r}. It has: {known}.")
+        if func is None and coroutine is None:
+            raise UsageError(f"The tool {name!r} needs a function: pass func= or coroutine=.")
+        vars(self).update(options)
+        self.name, self.description = name, description
+        self.func, self.coroutine = func, coroutine
+        if coroutine is None and func and inspect.iscoroutinefunction(inspect.unwrap(func)):
+            self.coroutine = func
+        self.args_schema = args_schema
+        self._by_position: list[str] = []
+        self._validator: TypeAdapter[Any] | None = None
+        if args_schema is None:
+            self._by_position = ["tool_input"]
+            self._validator = schema.arguments_of(_one_string, {})
+        elif not isinstance(args_schema, dict):
+            self._validator = (
+                args_schema if isinstance(args_schema, TypeAdapter) else TypeAdapter(args_schema)
+            )
+        given = args_schema if isinstance(args_schema, dict) else {}
+        self._schema = self._validator.json_schema() if self._validator else given
+        self._parameters = {
+            "type": "object",
+            "properties": {},
+            **schema.without_titles(self._schema),
+        }
+        self._brief: dict[str, str] = {}
+
+    @staticmethod
+    def from_function(
+        func: Callable[..., Any], name: str, description: str, **options: Any
+    ) -> Tool:
+        return Tool(name, func, description, **options)
+
+    @property
+    def args(self) -> dict[str, Any]:
+        """The JSON Schema of each argument, by name."""
+        properties: dict[str, Any] = self._schema.get("properties", {})
+        return properties
+
+    @property
+    def spec(self) -> ToolSpec:
+        """The tool as a model sees it."""
+        description = self._brief.get(self.description, self.description)
+        return ToolSpec(self.name, description, self._parameters)
+
+    def validate(self, args: dict[str, Any]) -> dict[str, Any]:
+        """Convert arguments to the function's types, or raise pydantic's ValidationError."""
+        if self._validator is None:  # a bare JSON Schema: whoever serves the tool checks it
+            return args
+        return dict(self._validator.validate_python(args))
+
+    def job(self, args: dict[str, Any]) -> Job:
+        """Prepare a call with validated arguments."""
+        by_keyword = dict(args)
+        by_position = [by_keyword.pop(name) for name in self._by_position]
+        job = Job()
+        if self.coroutine:
+            job.arun = partial(self.coroutine, *by_position, **by_keyword)
+        if self.func and self.func is not self.coroutine:
+            job.run = partial(self.func, *by_position, **by_keyword)
+        return job
+
+    def content_of(self, returned: Any) -> Any:
+        """Pick out of what the function returned the part that is meant for the model."""
+        return returned[0] if self.response_format == "content_and_artifact" else returned
+
+    def invoke(self, input: str | dict[str, Any]) -> Any:
+        """Call the tool with its arguments, its first argument, or a model's tool call."""
+        return finish(self._invoke(input))
+
+    async def ainvoke(self, input: str | dict[str, Any]) -> Any:
+        from gofer.drivers.asynchronous import afinish
+
+        return await afinish(self._invoke(input))
+
+    run = invoke
+    arun = ainvoke
+
+    def _invoke(self, input: str | dict[str, Any]) -> Flow[Any]:
+        if not isinstance(input, dict):
+            input = dict(zip(self.args, [input], strict=False))
+        is_call = input.get("type") == "tool_call" and "args" in input
+        try:
+            args = self.validate(input["args"] if is_call else input)
+            returned = yield from wait(self.job(args))
+        except ValidationError as error:
+            if not self.handle_validation_error:
+                raise
+            returned = content = handled(
+                self.handle_validation_error, error, "Tool input validation error"
+            )
+            status: Literal["success", "error"] = "error"
+        except ToolException as error:
+            if not self.handle_tool_error:
+                raise
+            returned = content = handled(self.handle_tool_error, error, str(error))
+            status = "error"
+        else:
+            content, status = self.content_of(returned), "success"
+        if not is_call:
+            return content
+        artifact = None if content is returned else returned[1]
+        return ToolMessage(
+            as_text(content), input["id"], name=self.name, status=status, artifact=artifact
+        )
+
+    def __repr__(self) -> str:
+        return f"Tool({self.name!r})"
+
+
+def _one_string(tool_input: str) -> None:
+    """The signature of a tool that has no `args_schema`."""
+
+
+def handled(handler: Handler, error: Exception, default: str) -> str:
+    """Apply one of classic's `handle_...` options: a flag, a fixed text or a function."""
+    if callable(handler):
+        return handler(error)
+    return handler if isinstance(handler, str) else default
+
+
+@overload
+def tool(function: Callable[..., Any], /, **options: Any) -> Tool: ...
+@overload
+def tool(
+    name: str | None = None,
+    /,
+    *,
+    description: str | None = None,
+    args_schema: type[BaseModel] | dict[str, Any] | None = None,
+    infer_schema: bool = True,
+    parse_docstring: bool = False,
+    error_on_invalid_docstring: bool = True,
+    **options: Unpack[ToolOptions],
+) -> Callable[[Callable[..., Any]], Tool]: ...
+def tool(name_or_function: Any = None, /, **options: Any) -> Any:
+    """Make a tool of a function, from its signature and its docstring."""
+    if callable(name_or_function):
+        return _from_function(None, name_or_function, **options)
+    return partial(_from_function, name_or_function, **options)
+
+
+def _from_function(
+    name: str | None,
+    function: Callable[..., Any],
+    *,
+    description: str | None = None,
+    args_schema: type[BaseModel] | dict[str, Any] | None = None,
+    infer_schema: bool = True,
+    parse_docstring: bool = False,
+    error_on_invalid_docstring: bool = True,
+    **options: Unpack[ToolOptions],
+) -> Tool:
+    named = getattr(function, "func", function)  # sees through `partial`
+    name = name or getattr(named, "__name__", type(named).__name__)
+    description = (
+        description
+        or inspect.getdoc(named)
+        or (inspect.cleandoc(args_schema.__doc__ or "") if isinstance(args_schema, type) else "")
+    )
+    if not description:
+        raise UsageError(f"The tool {name!r} needs a docstring, to tell the model what it does.")
+    if args_schema is None and not infer_schema:
+        return Tool(name, function, description, **options)
+    brief, described = schema.read_docstring(description)
+    strangers = described.keys() - inspect.signature(function).parameters.keys()
+    if parse_docstring and error_on_invalid_docstring and strangers:
+        raise UsageError(
+            f"The docstring of {name!r} describes {min(strangers)!r}, which is not one of its arguments."
+        )
+    try:
+        arguments = args_schema or schema.arguments_of(function, described)
+        made = Tool(
+            name,
+            function,
+            brief if parse_docstring else description,
+            args_schema=arguments,
+            **options,
+        )
+    except (NameError, TypeError, RuntimeError) as error:  # pydantic's own errors are among these
+        raise UsageError(
+            f"The arguments of the tool {name!r} cannot be described to a model. Annotate them "
+            f"with JSON's types, pydantic models or dataclasses. ({str(error).splitlines()[0]})"
+        ) from error
+    made._by_position = schema.passed_by_position(function)
+    if args_schema is None:  # the schema now describes each argument, so do not pay for that twice
+        made._brief = {description: brief or description}
+    return made
+
+
+def as_tools(items: Iterable[object]) -> list[Tool]:
+    """Flatten tools, plain functions, toolkits, agents and LangChain's tools into one list."""
+    tools: dict[str, Tool] = {}
+    for found in _flatten(items):
+        if tools.setdefault(found.name, found) is not found:
+            raise UsageError(f"Two tools are named {found.name!r}. Give one another name.")
+    return list(tools.values())
+
+
+def _flatten(item: Any) -> Iterable[Tool]:
+    if isinstance(item, Tool):
+        return [item]
+    if isinstance(item, type):
+        raise UsageError(
+            f"{item.__name__} is a class. Put an instance among the tools: {item.__name__}(...)."
+        )
+    if hasattr(item, "get_tools"):
+        return _flatten(item.get_tools())
+    if hasattr(item, "as_tool") and not hasattr(item, "tool_call_schema"):
+        return [item.as_tool()]
+    if hasattr(item, "tool_call_schema"):
+        from gofer.tools.langchain import from_langchain
+
+        return [from_langchain(item)]
+    if callable(item):
+        return [tool(item)]
+    if isinstance(item, Iterable) and not isinstance(item, str | bytes | dict):
+        return [found for each in item for found in _flatten(each)]
+    raise UsageError(f"{item!r:.100} is not a tool. Use a function, a Tool, a toolkit or an Agent.")
