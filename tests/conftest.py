@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -6,7 +7,7 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-pytest_plugins = []
+pytest_plugins = [f"support.{path.stem}" for path in Path(__file__).parent.glob("support/[a-z]*.py")]
 
 
 @pytest.fixture(autouse=True)
