@@ -61,8 +61,9 @@ class Journal(ABC):
     def append(self, events: Sequence[Event], run: Run) -> None:
         """Durably add events, all or none, with `run` as they leave it.
 
-        If `run.turn` is not None, the same write puts that turn at the end of the run's conversation,
-        in place of any that this run put there before. Raises `RunBusy` if the right has been lost.
+        If `run.turn` is not None, the same write puts that turn at the end of the run's
+        conversation, in place of any that this run put there before. Raises `RunBusy` if the right
+        has been lost. After any failure, the run must be claimed again.
         """
 
     @abstractmethod
@@ -73,6 +74,8 @@ class Journal(ABC):
 class Store(ABC):
     blocks = True
     """False if no method ever waits, so that async callers need no thread for it."""
+    patience = 0.0
+    """For how many seconds a dead process may seem to hold a run. Retry `claim` for this long."""
 
     @abstractmethod
     def claim(self, run_id: str) -> Journal:
@@ -104,7 +107,7 @@ class Store(ABC):
 
     @abstractmethod
     def prune(self, older_than: float) -> int:
-        """Delete the finished, stopped and failed runs untouched for so many seconds. Count them."""
+        """Delete and count the finished, stopped and failed runs untouched for so many seconds."""
 
     @abstractmethod
     def recall(self, conversation: str) -> Recalled:

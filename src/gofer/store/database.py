@@ -1,0 +1,104 @@
+"""The little that a store needs from SQLite or PostgreSQL, and the tables that it keeps there."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from gofer.core.errors import RunBusy, StoreError
+from gofer.store.codec import FORMAT, too_new
+
+Statement: TypeAlias = tuple[Any, ...]
+"""SQL that both databases take, then a value for each `?` in it."""
+
+# Entry N takes a store from format N to N + 1, in one transaction. A released entry never changes.
+MIGRATIONS: list[list[str]] = [
+    [
+        """CREATE TABLE gofer_runs (
+            number {serial}, id TEXT NOT NULL UNIQUE, conversation TEXT, status TEXT NOT NULL,
+            updated_at DOUBLE PRECISION NOT NULL, search TEXT NOT NULL, info TEXT NOT NULL)""",
+        "CREATE INDEX gofer_runs_by_status ON gofer_runs (status, number)",
+        """CREATE INDEX gofer_runs_by_conversation ON gofer_runs (conversation)
+            WHERE conversation IS NOT NULL""",
+        """CREATE TABLE gofer_events (
+            run BIGINT NOT NULL REFERENCES gofer_runs ON DELETE CASCADE,
+            position INTEGER NOT NULL, event TEXT NOT NULL, PRIMARY KEY (run, position))""",
+        """CREATE TABLE gofer_conversations (
+            id TEXT PRIMARY KEY, updated_at DOUBLE PRECISION NOT NULL,
+            covered INTEGER NOT NULL DEFAULT 0, summary TEXT NOT NULL DEFAULT '""')""",
+        "CREATE INDEX gofer_conversations_by_time ON gofer_conversations (updated_at)",
+        """CREATE TABLE gofer_turns (
+            number {serial},
+            conversation TEXT NOT NULL REFERENCES gofer_conversations ON DELETE CASCADE,
+            run BIGINT UNIQUE REFERENCES gofer_runs ON DELETE SET NULL, messages TEXT NOT NULL)""",
+        "CREATE INDEX gofer_turns_in_order ON gofer_turns (conversation, number)",
+    ],
+]
+
+
+class Hold(NamedTuple):
+    """The right to write one run."""
+
+    release: Callable[[], None]
+    fence: Sequence[Statement] = ()
+    """Put before a write, these make it fail if the right has been lost."""
+
+
+class Database(ABC):
+    name: str
+    """What to call it in a message. It holds no password."""
+    patience = 0.0
+    serial: str
+    """The type of a primary key that counts up by itself."""
+    own_migrations: Sequence[Sequence[str]] = ()
+    """What this kind of database needs beyond each entry of `MIGRATIONS`."""
+
+    @abstractmethod
+    def read(self, sql: str, *values: object) -> list[Any]:
+        """Return a query's rows."""
+
+    @abstractmethod
+    def write(self, *statements: Statement) -> int:
+        """Commit all of them or none, and count the rows that the last one changed.
+
+        Raises `RunBusy` if a fence or a key refuses: only a writer that has lost its run meets one.
+        """
+
+    @abstractmethod
+    def hold(self, run: str) -> Hold | None:
+        """Take hold of a run, or return None if somebody has it."""
+
+    @abstractmethod
+    def is_blank(self) -> bool:
+        """Say whether a store has yet to be made here. Raise if something else is in its place."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def version(self) -> int:
+        """Read the store's format, and refuse one that is too new."""
+        version: int = self.read("SELECT coalesce(max(version), 0) FROM gofer_format")[0][0]
+        if version > FORMAT:
+            raise too_new(f"The store {self.name}", version)
+        return version
+
+    def prepare(self) -> None:
+        """Make the store, or bring it up to date. Many processes may try at once."""
+        while (version := self._version_if_any()) < FORMAT:
+            script = [
+                "CREATE TABLE IF NOT EXISTS gofer_format (version INTEGER PRIMARY KEY)",
+                f"INSERT INTO gofer_format VALUES ({version + 1})",  # only one of them can
+                *(sql.replace("{serial}", self.serial) for sql in MIGRATIONS[version]),
+                *(self.own_migrations[version] if version < len(self.own_migrations) else ()),
+            ]
+            try:
+                self.write(*((sql,) for sql in script))
+            except StoreError:
+                if self._version_if_any() == version:
+                    raise
+
+    def _version_if_any(self) -> int:
+        return 0 if self.is_blank() else self.version()
+
+
+def run_lost() -> RunBusy:
+    return RunBusy("This process has lost the run: another has taken it over, or deleted it.")

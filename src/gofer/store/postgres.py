@@ -1,0 +1,192 @@
+"""PostgreSQL: a few connections for the process, and a lease for each run.
+
+A write goes to the server as one message, which it runs and commits as one transaction with no
+further word from us. So a process that freezes, wherever it does, holds no lock on any row.
+"""
+
+from __future__ import annotations
+
+import os
+import secrets
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from threading import Lock, Semaphore, Thread
+from typing import Any
+
+from gofer.core.errors import StoreError, UsageError
+from gofer.extras import needs_extra
+from gofer.store.database import Database, Hold, Statement, run_lost
+
+with needs_extra("postgres"):
+    import psycopg
+    from psycopg.conninfo import conninfo_to_dict
+
+LEASE_SECONDS = 5
+RENEW_SECONDS = 1
+CONNECTIONS = 4
+"""For reads and writes. Renewing leases may take one more, since it must never queue."""
+
+# Without these, a server that vanishes would hang a run for hours. The URL can override each.
+_SETTINGS = {
+    "application_name": "gofer",
+    "client_encoding": "utf8",
+    "connect_timeout": 10,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 25_000,
+}
+_EXPIRY = f"clock_timestamp() + interval '{LEASE_SECONDS} seconds'"
+
+_LEASES = [
+    """CREATE TABLE gofer_leases (
+        run TEXT PRIMARY KEY, holder TEXT NOT NULL UNIQUE, expires TIMESTAMPTZ NOT NULL)""",
+    # The row stays locked until the write commits, so no takeover can come between the two.
+    """CREATE FUNCTION gofer_fence(claimed TEXT) RETURNS void LANGUAGE plpgsql AS $$ BEGIN
+        PERFORM FROM gofer_leases WHERE holder = claimed FOR UPDATE;
+        IF NOT FOUND THEN RAISE integrity_constraint_violation; END IF;
+    END $$""",
+]
+
+
+@dataclass
+class _Process:
+    """What a forked child must not share with its parent."""
+
+    idle: list[psycopg.Connection[Any]] = field(default_factory=list)
+    slots: Semaphore = field(default_factory=lambda: Semaphore(CONNECTIONS))
+    holders: set[str] = field(default_factory=set)
+    renewing: bool = False
+    guard: Lock = field(default_factory=Lock)
+
+
+class Postgres(Database):
+    patience = LEASE_SECONDS + 1.0
+    serial = "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"
+    own_migrations = (_LEASES,)
+
+    def __init__(self, url: str) -> None:
+        self.settings: dict[str, Any] = {**_SETTINGS, **_parse(url)}
+        host, port, database = (self.settings.get(key, "") for key in ("host", "port", "dbname"))
+        self.name = f"postgresql://{host}{port and ':'}{port}/{database}"
+        self.processes: dict[int, _Process] = {}
+
+    @property
+    def process(self) -> _Process:
+        pid = os.getpid()
+        return self.processes.get(pid) or self.processes.setdefault(pid, _Process())
+
+    def read(self, sql: str, *values: object) -> list[Any]:
+        with self.process.slots:
+            return self._send("read", (sql, *values))[0]
+
+    def write(self, *statements: Statement) -> int:
+        with self.process.slots:
+            return self._send("write to", *statements)[1]
+
+    def is_blank(self) -> bool:
+        return not self.read(
+            "SELECT FROM pg_class WHERE relname = 'gofer_format' AND pg_table_is_visible(oid)"
+        )
+
+    def hold(self, run: str) -> Hold | None:
+        holder = secrets.token_hex(16)
+        take = (
+            f"INSERT INTO gofer_leases AS old VALUES (?, ?, {_EXPIRY}) ON CONFLICT (run) DO UPDATE "
+            "SET holder = excluded.holder, expires = excluded.expires "
+            "WHERE old.expires < clock_timestamp() OR old.holder = excluded.holder"
+        )
+        if not self.write((take, run, holder)):
+            return None
+        process = self.process
+        with process.guard:
+            process.holders.add(holder)
+            if not process.renewing:
+                Thread(target=self._renew, name="gofer-leases", daemon=True).start()
+                process.renewing = True
+        return Hold(partial(self._release, holder), [("SELECT gofer_fence(?)", holder)])
+
+    def close(self) -> None:
+        with suppress(IndexError):
+            while True:
+                self.process.idle.pop().close()
+
+    def _release(self, holder: str) -> None:
+        with suppress(KeyError, StoreError):  # a lease that cannot be ended soon lapses
+            self.process.holders.remove(holder)
+            self.write(("DELETE FROM gofer_leases WHERE holder = ?", holder))
+
+    def _renew(self) -> None:
+        """Renew all of this process's leases at once, for as long as it has any."""
+        process = self.process
+        renew = f"UPDATE gofer_leases SET expires = {_EXPIRY} WHERE holder = ANY (?::text[])"
+        while True:
+            time.sleep(RENEW_SECONDS)
+            with process.guard:
+                if not (holders := list(process.holders)):
+                    process.renewing = False
+                    return
+            with suppress(StoreError):  # the run hears of it at its next write
+                self._send("write to", (renew, holders))
+
+    def _send(self, verb: str, *statements: Statement) -> tuple[list[Any], int]:
+        """Run statements, and return the last one's rows and row count."""
+        try:
+            try:
+                connection = self.process.idle.pop()
+            except IndexError:
+                return self._run(self._connect(), statements)
+            try:
+                return self._run(connection, statements)
+            except psycopg.Error:
+                if not connection.broken:
+                    raise
+            # It died, most likely while idle, as after a restart of the server. Try a new one.
+            self.close()
+            try:
+                return self._run(self._connect(), statements)
+            except psycopg.errors.UniqueViolation:
+                return [], 0  # past the fence, only our own first try can have taken the key
+        except psycopg.IntegrityError as error:
+            raise run_lost() from error
+        except psycopg.Error as error:
+            cause = str(error).partition("\n")[0]
+            advice = "" if error.sqlstate else " Check the URL, and that the server is up."
+            raise StoreError(f"Cannot {verb} the store {self.name}: {cause}.{advice}") from None
+
+    def _connect(self) -> psycopg.Connection[Any]:
+        # A client-side cursor binds values itself, which is what lets statements share a message.
+        return psycopg.connect(
+            autocommit=True, cursor_factory=psycopg.ClientCursor, **self.settings
+        )
+
+    def _run(
+        self, connection: psycopg.Connection[Any], statements: tuple[Statement, ...]
+    ) -> tuple[list[Any], int]:
+        script = ";".join(statement[0] for statement in statements).replace("?", "%s")
+        values = [value for statement in statements for value in statement[1:]]
+        try:
+            cursor = connection.execute(script, values)
+            while cursor.nextset():
+                pass
+            return cursor.fetchall() if cursor.rownumber is not None else [], cursor.rowcount
+        finally:
+            if connection.info.transaction_status == psycopg.pq.TransactionStatus.IDLE:
+                self.process.idle.append(connection)
+            elif not connection.broken:
+                connection.close()
+
+
+def _parse(url: str) -> dict[str, Any]:
+    """Read a URL. If it is wrong, quote none of it, for any part may be a piece of the password."""
+    with suppress(psycopg.Error, ValueError):
+        parts = conninfo_to_dict(url)
+        place = f"{parts.get('host')}{parts.get('dbname')}{parts.get('port')}"
+        if "@" not in place and not str(parts.get("port", "")).strip("0123456789,"):
+            return parts
+    raise UsageError(
+        "The store's URL cannot be read. Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
+        "and in the password write @ as %40, / as %2F and % as %25."
+    )

@@ -1,0 +1,171 @@
+"""SQLite: one connection for the process, and a file lock for each run."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from threading import RLock
+from typing import Any
+from weakref import WeakSet
+
+from gofer.core.errors import StoreError
+from gofer.store.database import Database, Hold, Statement, run_lost
+from gofer.store.locks import try_lock
+
+BUSY_SECONDS = 60
+
+_ADVICE = {
+    sqlite3.SQLITE_FULL: "Free some space on its disk.",
+    sqlite3.SQLITE_IOERR: "Its disk may be full, or the file at a size limit. Free some space.",
+    sqlite3.SQLITE_BUSY: f"Another process has kept it locked for {BUSY_SECONDS} s. End that one.",
+    sqlite3.SQLITE_CORRUPT: "Restore it from a backup.",
+    sqlite3.SQLITE_CANTOPEN: "Check that it exists, and that you may write to it and its folder.",
+    sqlite3.SQLITE_READONLY: "Check that you may write to it and its folder.",
+}
+
+
+class Sqlite(Database):
+    serial = "INTEGER PRIMARY KEY"
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.name = path, str(path)
+        self.locks = Path(f"{path}-locks")
+        self.connection: sqlite3.Connection | None = None
+        self.guard = RLock()
+        with _registry:
+            _databases.add(self)
+
+    def read(self, sql: str, *values: object) -> list[Any]:
+        with self._connected("read") as connection:
+            return connection.execute(sql, values).fetchall()
+
+    def write(self, *statements: Statement) -> int:
+        with self._connected("write to") as connection, connection:
+            cursor = connection.execute("BEGIN IMMEDIATE")
+            for sql, *values in statements:
+                cursor.execute(sql, values)
+            return cursor.rowcount
+
+    def hold(self, run: str) -> Hold | None:
+        try:
+            release = try_lock(self.locks, run)
+        except OSError as error:
+            raise StoreError(f"Cannot lock a run in {self.locks}: {error.strerror}.") from error
+        return Hold(release) if release else None
+
+    def is_blank(self) -> bool:
+        names = {name for (name,) in self.read("SELECT name FROM sqlite_master")}
+        if names and "gofer_format" not in names:
+            raise _not_a_store(self.path)
+        return not names
+
+    def prepare(self) -> None:
+        super().prepare()
+        deadline = time.monotonic() + BUSY_SECONDS
+        with self._connected("open") as connection:
+            while True:
+                try:
+                    connection.execute("PRAGMA journal_mode = WAL")
+                    return
+                except sqlite3.OperationalError as error:
+                    # This is the one statement for which SQLite does not wait by itself.
+                    if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                        raise
+                    time.sleep(0.01)
+
+    def close(self) -> None:
+        with self.guard:
+            if self.connection:
+                self.connection.close()
+                self.connection = None
+
+    @contextmanager
+    def _connected(self, verb: str) -> Iterator[sqlite3.Connection]:
+        with self.guard:
+            try:
+                self.connection = self.connection or self._connect()
+                yield self.connection
+            except sqlite3.IntegrityError as error:
+                raise run_lost() from error
+            except sqlite3.Error as error:
+                if _code(error) == sqlite3.SQLITE_NOTADB:
+                    raise _not_a_store(self.path) from None
+                message = f"Cannot {verb} the store {self.name}: {error}. "
+                raise StoreError((message + _ADVICE.get(_code(error), "")).strip()) from error
+
+    def _connect(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(
+            f"{self.path.as_uri()}?mode=rw",
+            uri=True,
+            timeout=BUSY_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
+        )
+        try:
+            # Anything less than a full sync lets a power cut erase the record that a call began.
+            connection.executescript(
+                "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
+                "PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON"
+            )
+        except sqlite3.Error:
+            connection.close()
+            raise
+        return connection
+
+
+def find_file(location: str) -> tuple[Path, int]:
+    """Return a store's real path and its inode, having made it, private and empty, if need be."""
+    try:
+        path = Path(location).expanduser().resolve()
+        # Closing a file drops the process's locks on it, so no thread may connect meanwhile.
+        with _registry, suppress(FileExistsError):
+            path.parent.mkdir(0o700, parents=True, exist_ok=True)
+            path.touch(0o600, exist_ok=False)
+        found = path.stat()
+    except (OSError, RuntimeError, ValueError) as error:
+        raise StoreError(
+            f"Cannot make the store {location}: {error}. Choose another path."
+        ) from None
+    if not path.is_file() or found.st_size == 1:  # SQLite would take a file of one byte for empty
+        raise _not_a_store(path)
+    return path, found.st_ino
+
+
+def _not_a_store(path: Path) -> StoreError:
+    return StoreError(
+        f"{path} is not a gofer store, so it was left as it is. "
+        "Name a store, or a file that does not exist yet."
+    )
+
+
+def _code(error: sqlite3.Error) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+_databases: WeakSet[Sqlite] = WeakSet()
+_registry = RLock()
+_forking = ExitStack()
+
+
+def _close_before_fork() -> None:
+    """A child that inherits a connection believes that it has the parent's locks, even on a new
+    connection of its own, and can then corrupt the file. So none is open across a fork."""
+    _registry.acquire()
+    for database in list(_databases):
+        _forking.enter_context(database.guard)
+        database.close()
+
+
+def _after_fork() -> None:
+    _forking.close()
+    _registry.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_close_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork
+    )
