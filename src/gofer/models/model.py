@@ -9,6 +9,7 @@ from copy import copy
 from dataclasses import replace
 from typing import Any, Self
 
+from gofer.core.errors import UsageError
 from gofer.core.events import Event, Token
 from gofer.core.messages import AIMessage, as_message
 from gofer.core.requests import Request
@@ -32,7 +33,7 @@ class Model(Runnable[AIMessage]):
     context_window: int | None = None
     """In tokens. If it is None, the provider is trusted to say when a request is too long."""
     price: tuple[float, float] | None = None
-    """US dollars for a million input and a million output tokens, in place of the published price."""
+    """US dollars for a million input and a million output tokens. It beats the published price."""
     max_retries = 4
     fallbacks: tuple[Model, ...] = ()
     bound = Request()
@@ -53,11 +54,19 @@ class Model(Runnable[AIMessage]):
     """The async form of `generate`. Without one, `generate` runs on a thread."""
 
     def bind_tools(
-        self, tools: Iterable[object], *, tool_choice: str | bool | None = None, **options: Any
+        self,
+        tools: Iterable[object],
+        *,
+        tool_choice: str | bool | dict[str, Any] | None = None,
+        **options: Any,
     ) -> Self:
         """Return a copy that offers these tools with every request."""
+        if isinstance(tool_choice, dict):
+            tool_choice = tool_choice.get("function", tool_choice).get("name", str(tool_choice))
         choice = "required" if tool_choice in (True, "any") else tool_choice or "auto"
         specs = tuple(tool.spec for tool in as_tools(tools))
+        if choice not in ("auto", "none", "required", *(spec.name for spec in specs)):
+            raise UsageError(f"tool_choice is auto, none, required or a tool's name, not {choice}.")
         return self.bind(**options).with_request(tools=specs, tool_choice=choice)
 
     def bind(self, **options: Any) -> Self:
@@ -74,7 +83,8 @@ class Model(Runnable[AIMessage]):
         from gofer.models.lookup import as_model
 
         changed = copy(self)
-        changed.fallbacks = (*self.fallbacks, *map(as_model, fallbacks))
+        for model in map(as_model, [fallbacks] if isinstance(fallbacks, str) else fallbacks):
+            changed.fallbacks += (model, *model.fallbacks)
         return changed
 
     def with_own_price(self, usage: Usage) -> Usage:
@@ -101,9 +111,8 @@ class Model(Runnable[AIMessage]):
     def _chunks(self, input: Any) -> Generator[list[Job] | AIMessage, Any, None]:
         events: list[Event] = []
         # A chunk cannot be taken back, so there is no retry once one has gone out.
-        flow = Attempts(
-            self, self._request(input), events.append, stream=True, can_reset=False
-        ).flow()
+        request = self._request(input)
+        flow = Attempts(self, request, events.append, stream=True, can_reset=False).flow()
         done: Any = None
         while True:
             try:

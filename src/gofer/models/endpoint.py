@@ -1,0 +1,108 @@
+"""Where a hosted model is and how to be let in, from the arguments and the environment."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from gofer.core.errors import ModelError, UsageError
+from gofer.models.presets import PRESETS, Quirk, preset_at
+from gofer.models.wires.chat import ChatCompletions
+from gofer.models.wires.messages import Messages
+from gofer.models.wires.responses import Responses
+from gofer.models.wires.wire import Wire
+
+if TYPE_CHECKING:
+    from gofer.models.transport.route import Route
+
+WIRES: dict[str, type[Wire]] = {
+    "chat": ChatCompletions,
+    "responses": Responses,
+    "messages": Messages,
+}
+HEADERS = {"Content-Type": "application/json", "Accept-Encoding": "identity", "User-Agent": "gofer"}
+
+
+class Endpoint:
+    """One model's server. Copies of the model share it, and so share what it learns."""
+
+    def __init__(
+        self,
+        provider: str,
+        base_url: str | None,
+        key: Any,
+        wire: str | None,
+        headers: Mapping[str, str],
+    ) -> None:
+        preset = PRESETS[provider]
+        base_url = base_url or os.environ.get(f"{preset.prefix}_BASE_URL")
+        if provider == "openai":
+            base_url = base_url or os.environ.get("OPENAI_API_BASE")
+        base_url = _checked((base_url or preset.base_url).strip())
+        self.base = urlsplit(base_url)
+        self.preset = preset_at(base_url) if provider == "openai" else preset
+        self.key_variables = [f"{p.prefix}_API_KEY" for p in dict.fromkeys([self.preset, preset])]
+        self.given_key, self.own_headers = key, dict(headers)
+        if wire not in (None, *WIRES):
+            raise UsageError(f"There is no wire {wire!r}. Choose from: {', '.join(WIRES)}.")
+        self.format = WIRES[wire or self.preset.wire]
+        self.wire = self.wire_with(self.preset.quirks)
+
+    def wire_with(self, quirks: Quirk) -> Wire:
+        return self.format(f"{self.preset.name}@{self.base.netloc}", quirks)
+
+    def learn(self, quirks: Quirk) -> None:
+        self.wire = self.wire_with(self.wire.quirks | quirks)
+
+    @cached_property
+    def route(self) -> Route:
+        from gofer.models.transport.route import Route
+
+        base, path = self.base.path.rstrip("/").removesuffix(self.format.path), self.format.path
+        if path.startswith("/v1/"):
+            base = base.removesuffix("/v1")
+        return Route(self.base._replace(path=base + path).geturl())
+
+    def key(self) -> str:
+        """Read for each request, so that a key may be set after the model is made, or rotated."""
+        key = self.given_key() if callable(self.given_key) else self.given_key
+        if hasattr(key, "get_secret_value"):
+            key = key.get_secret_value()
+        key = str(key or next(filter(None, map(os.environ.get, self.key_variables)), "")).strip()
+        if not key and self.preset.needs_key:
+            anything = (
+                "" if self.preset.base_url else " If the server wants none, any text will do."
+            )
+            raise ModelError(f"There is no API key. {self.key_advice()}{anything}")
+        if not (key.isascii() and key.isprintable()):
+            raise ModelError(f"The API key has characters that no key has. {self.key_advice()}")
+        return key
+
+    def key_advice(self) -> str:
+        return f"Set {' or '.join(self.key_variables)}, or pass api_key."
+
+    def headers(self, wire: Wire, key: str) -> dict[str, str]:
+        headers = HEADERS | wire.headers(key)
+        spelling = {name.lower(): name for name in headers} if self.own_headers else {}
+        for name, value in self.own_headers.items():
+            if name.lower() == "anthropic-beta" and name.lower() in headers:
+                value = f"{value},{headers[name.lower()]}"
+            headers[spelling.get(name.lower(), name)] = value
+        return headers
+
+
+def _checked(base_url: str) -> str:
+    with suppress(ValueError):
+        parts = urlsplit(base_url)
+        reachable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        if reachable and parts.username is None:
+            return base_url
+    # The URL is not shown, since what is wrong with it may be that it holds a key.
+    raise UsageError(
+        "The base URL must look like https://HOST/v1 or http://HOST:PORT/v1, with no user name or "
+        "password. Check base_url, and the provider's BASE_URL variable."
+    )

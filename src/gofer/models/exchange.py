@@ -1,0 +1,147 @@
+"""One request to a hosted model and its response, with no IO: a transport carries the bytes."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from gofer.core.errors import ModelError, TransientError
+from gofer.core.events import Token
+from gofer.core.requests import Request
+from gofer.core.text import printable, shorten
+from gofer.models.presets import Quirk
+from gofer.models.refusals import Refusal
+from gofer.models.reply import Reply
+from gofer.models.text_protocol import in_text
+from gofer.models.transport.route import Head, Route
+from gofer.models.wires.names import real_name
+from gofer.models.wires.sse import EventStream
+from gofer.models.wires.wire import Wire, stop_strings
+
+if TYPE_CHECKING:
+    from gofer.models.hosted import HostedModel
+
+LARGEST_REPLY = 128_000_000
+"""In bytes. A stream spends some 300 on each token."""
+UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+"""What decoding raises if the JSON is broken or has the wrong shape."""
+
+_parse = json.JSONDecoder(strict=False).decode
+
+
+class Exchange:
+    def __init__(
+        self, model: HostedModel, request: Request, stream: bool, deadline: float | None
+    ) -> None:
+        self.model, self.endpoint, self.stream = model, model.endpoint, stream
+        self.request = replace(
+            request,
+            tools=() if request.react else request.tools,
+            options={**model.options, **request.options},
+        )
+        self.deadline = min(time.monotonic() + model.timeout, deadline or float("inf"))
+        self.key = ""
+        self.wire = self.endpoint.wire
+        self.body = self.encode(self.wire)
+        self.head = Head(0, {})
+
+    def encode(self, wire: Wire) -> bytes:
+        request = in_text(self.request) if Quirk.NO_TOOLS in wire.quirks else self.request
+        stream = self.stream or Quirk.ONLY_STREAMS in wire.quirks
+        return wire.encode(self.model.model_name, request, stream)
+
+    def begin(self) -> tuple[Route, dict[str, str], bytes, float]:
+        """What to post, and the seconds that it may take."""
+        self.key = self.endpoint.key()
+        self.decoder = self.wire.decoder(self.wire.provider, self.request)
+        self.events: EventStream | None = None
+        self.pieces: list[bytes] = []
+        self.size = 0
+        seconds = max(self.deadline - time.monotonic(), 0.001)
+        return self.endpoint.route, self.endpoint.headers(self.wire, self.key), self.body, seconds
+
+    def feed(self, piece: Head | bytes) -> Iterator[Token]:
+        if isinstance(piece, Head):
+            self.head = piece
+            if piece.status == 200 and "event-stream" in piece.headers.get("content-type", ""):
+                self.events = EventStream()
+            return
+        self.size += len(piece)
+        if self.size > LARGEST_REPLY:
+            raise ModelError(f"The reply is larger than {LARGEST_REPLY // 10**6} MB.")
+        if self.events:
+            yield from self.decode(self.events.feed(piece))
+        else:
+            self.pieces.append(piece)
+
+    def decode(self, events: list[str]) -> Iterator[Token]:
+        for event in events:
+            if event.strip() == "[DONE]":
+                self.decoder.closed = True
+                continue
+            try:
+                yield from self.decoder.event(_parse(event))
+            except UNREADABLE:
+                raise TransientError(f"The stream cannot be read at: {event}") from None
+
+    def end(self) -> Iterator[Token | Reply]:
+        if self.events:
+            yield from self.decode(self.events.end())
+            if not self.decoder.closed:
+                raise TransientError("The connection closed before the reply was complete.")
+        text = "" if self.events else b"".join(self.pieces).decode("utf-8-sig", "replace")
+        if self.head.status != 200:
+            raise Refusal(_json_or_text(text), self.head.status)
+        try:
+            if not self.events:
+                self.decoder.whole(_parse(text))
+            reply = self.decoder.reply()
+            for call in reply.calls:
+                call.name = real_name(call.name, self.request.tools)
+        except UNREADABLE:
+            raise TransientError(f"The reply cannot be read: {text or 'it is empty'}") from None
+        for stop in stop_strings(self.request.options):  # which a server may lack or ignore
+            reply.text = reply.text.partition(stop)[0]
+        if self.wire is not self.endpoint.wire:  # a lesson is kept only once it has worked
+            self.endpoint.learn(self.wire.quirks)
+        yield reply
+
+    def recover(self, error: Refusal | ModelError) -> None:
+        """Get ready to ask in another way, if the error shows one. Otherwise raise it."""
+        if isinstance(error, ModelError):
+            error.args = (self.describe(str(error)),)
+            raise error from None
+        for quirk in error.lessons():
+            if quirk is Quirk.NO_TOOLS and self.model.tool_calling == "native":
+                continue
+            wire = self.endpoint.wire_with(self.wire.quirks | quirk)
+            if (body := self.encode(wire)) != self.body:
+                self.wire, self.body = wire, body
+                return
+        status = "" if self.head.status == 200 else f"HTTP {self.head.status}: "
+        message = self.describe(f"{status}{error}") + self.advice()
+        raise error.as_error(message, self.head.headers) from None
+
+    def advice(self) -> str:
+        if self.head.status == 401:
+            return f" ({self.endpoint.key_advice()})"
+        if 300 <= self.head.status < 400:
+            return " (Redirects are not followed. Set the base URL to the new address.)"
+        return " (Check the model's name and the base URL.)" if self.head.status == 404 else ""
+
+    def describe(self, problem: str) -> str:
+        """One safe line. It may hold a server's words, and servers echo keys."""
+        for secret in (self.key, *self.endpoint.own_headers.values()):
+            if len(secret := secret.rpartition(" ")[2]) >= 6:
+                problem = problem.replace(secret, "[key]")
+        return f"{self.model.name}: {printable(shorten(' '.join(problem[:9999].split()), 600))}"
+
+
+def _json_or_text(text: str) -> Any:
+    try:
+        return _parse(text.removeprefix("data:"))
+    except UNREADABLE:
+        return text

@@ -1,0 +1,153 @@
+"""Models behind an HTTP API."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Literal
+
+from gofer.core.errors import ModelError, UsageError
+from gofer.core.events import Token
+from gofer.core.requests import Request
+from gofer.models.endpoint import Endpoint
+from gofer.models.exchange import Exchange
+from gofer.models.model import Model
+from gofer.models.presets import PRESETS, Quirk
+from gofer.models.refusals import Refusal
+from gofer.models.reply import Reply
+
+if TYPE_CHECKING:
+    from pydantic import SecretStr
+
+
+class HostedModel(Model):
+    """A provider's model, named `PROVIDER:NAME`.
+
+    Args:
+        base_url: The server, in place of the provider's own or its `BASE_URL` variable.
+        api_key: The key, or a function that gives it, in place of the `API_KEY` variable.
+        wire: The format of requests, in place of the provider's usual one.
+        tool_calling: `text` describes tools in the prompt. `auto` does so once they are refused.
+        timeout: The most seconds that one request may take, from first byte to last.
+        max_retries: How often to ask again after a fault that may pass.
+        context_window: In tokens, for a server that does not say when a request is too long.
+        price: US dollars for a million input and a million output tokens.
+        headers: Sent with every request.
+        options: Sent in every request's body, such as `temperature` or `max_tokens`.
+    """
+
+    def __init__(
+        self,
+        model: str,
+        *,
+        base_url: str | None = None,
+        api_key: str | SecretStr | Callable[[], str] | None = None,
+        wire: Literal["chat", "responses", "messages"] | None = None,
+        tool_calling: Literal["auto", "native", "text"] = "auto",
+        timeout: float = 600,
+        max_retries: int = Model.max_retries,
+        context_window: int | None = None,
+        price: tuple[float, float] | None = None,
+        headers: Mapping[str, str] | None = None,
+        **options: Any,
+    ) -> None:
+        provider, _, name = (part.strip() for part in model.partition(":"))
+        if provider.lower() not in PRESETS or not name:
+            problem = f"Unknown provider {provider!r}" if name else f"{model!r} is not a model"
+            raise UsageError(
+                f"{problem}. Write local, or PROVIDER:NAME with one of these providers: "
+                f"{', '.join(PRESETS)}. For another server, use openai:NAME and OPENAI_BASE_URL."
+            )
+        if tool_calling not in ("auto", "native", "text"):
+            raise UsageError(f"tool_calling is auto, native or text, not {tool_calling!r}.")
+        if not (isinstance(timeout, int | float) and 0 < timeout < 1e9):
+            raise UsageError(f"timeout is a number of seconds above 0, not {timeout!r}.")
+        self.endpoint = Endpoint(provider.lower(), base_url, api_key, wire, headers or {})
+        if tool_calling == "text":
+            self.endpoint.learn(Quirk.NO_TOOLS)
+        self.name, self.model_name = f"{self.endpoint.preset.name}:{name}", name
+        self.tool_calling, self.timeout, self.max_retries = tool_calling, timeout, max_retries
+        self.context_window, self.price = context_window, price
+        options |= options.pop("extra_body", None) or {}
+        self.options = {name: value for name, value in options.items() if value is not None}
+
+    def generate(
+        self, request: Request, stream: bool, deadline: float | None
+    ) -> Iterator[Token | Reply]:
+        from gofer.models.transport.blocking import post
+
+        exchange = Exchange(self, request, stream, deadline)
+        while True:
+            try:
+                for piece in post(*exchange.begin()):
+                    yield from exchange.feed(piece)
+                yield from exchange.end()
+                return
+            except (Refusal, ModelError) as error:
+                exchange.recover(error)
+
+    async def agenerate(
+        self, request: Request, stream: bool, deadline: float | None
+    ) -> AsyncIterator[Token | Reply]:
+        from gofer.models.transport.asynchronous import post
+
+        exchange = Exchange(self, request, stream, deadline)
+        while True:
+            try:
+                async for piece in post(*exchange.begin()):
+                    for token in exchange.feed(piece):
+                        yield token
+                for last in exchange.end():
+                    yield last
+                return
+            except (Refusal, ModelError) as error:
+                exchange.recover(error)
+
+
+_CLASSIC_NAMES = {
+    "model_name": "model",
+    "openai_api_key": "api_key",
+    "openai_api_base": "base_url",
+    "request_timeout": "timeout",
+    "default_headers": "headers",
+    "max_completion_tokens": "max_tokens",
+    "stop_sequences": "stop",
+}
+_PASSED_ON = {
+    "base_url", "api_key", "wire", "tool_calling", "timeout", "max_retries", "context_window",
+    "price", "headers", "extra_body", "temperature", "top_p", "max_tokens", "stop", "seed", "n",
+    "frequency_penalty", "presence_penalty", "logit_bias", "reasoning_effort", "reasoning",
+    "service_tier", "store",
+}  # fmt: skip
+
+
+class ChatOpenAI(HostedModel):
+    """OpenAI or any compatible server, under the classic API's names.
+
+    It takes the options of `HostedModel`, and the usual sampling parameters. Any other parameter
+    goes in `extra_body` or `model_kwargs`.
+    """
+
+    def __init__(
+        self,
+        model: str = "gpt-3.5-turbo",
+        *,
+        model_kwargs: Mapping[str, Any] | None = None,
+        streaming: bool = False,
+        use_responses_api: bool | None = None,
+        **options: Any,
+    ) -> None:
+        options = {_CLASSIC_NAMES.get(k, k): v for k, v in options.items() if v is not None}
+        model = options.pop("model", model)
+        for always_on in ("stream_usage", "verbose"):  # usage is counted; the agent has the log
+            options.pop(always_on, None)
+        if unknown := sorted(options.keys() - _PASSED_ON):
+            raise UsageError(
+                f"ChatOpenAI has no option {', '.join(unknown)}. Put a parameter for the server in "
+                "extra_body. In place of callbacks, read the events of Agent.stream. For a proxy, "
+                "set HTTPS_PROXY."
+            )
+        if use_responses_api is not None:
+            options["wire"] = "responses" if use_responses_api else "chat"
+        super().__init__(f"openai:{model}", **{**(model_kwargs or {}), **options})
+        if streaming:
+            self.endpoint.learn(Quirk.ONLY_STREAMS)

@@ -1,0 +1,91 @@
+"""What a server's error means: wait and retry, shrink the request, ask another way, or stop."""
+
+from __future__ import annotations
+
+import json
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from gofer.core.errors import ContextOverflow, ModelError, TransientError
+from gofer.models.presets import Quirk
+
+LONGEST_ERROR = 20_000
+
+# Patterns are matched against the whole error in lower case, so that codes and types count too.
+_TOO_LONG = (
+    r"context_length_exceeded|exceed_context_size|request_too_large|prompt is too long"
+    r"|maximum (context|prompt) length|exceeds? (the )?(available )?context (window|limit|size)"
+    r"|input tokens exceed|range of input length|exceeds the maximum number of tokens"
+    r"|longer than the (context|maximum model) length"
+)
+_NO_CREDIT = (
+    r"insufficient[_ ](quota|balance)|credit_balance|spend_limit|usage_limit_exceeded"
+    r"|arrearage|quotaid\W+\w*perday"
+)
+_QWEN_THROTTLE = "error-code#token-limit"  # sent as `insufficient_quota`, though it passes
+_BAD_REQUEST = r"invalid_(request|prompt|api_key)|(authentication|permission|not_found)_error"
+_TOOLS = r"\b(tools?( use| call\w*)?|functions?( call\w*)?)\b"
+_LESSONS = {
+    Quirk.BINDS_THINKING: r"bound to a different conversation",
+    Quirk.ONLY_STREAMS: r"non-streaming calls|only supports? stream",
+    Quirk.COMPLETION_TOKENS: r"max_completion_tokens",
+    Quirk.WANTS_REASONING: r"reasoning_content.{0,60}passed back",
+    Quirk.NO_STREAM_OPTIONS: r"stream_options",
+    Quirk.NO_SCHEMA: r"response_format|json_schema|text\.format",
+    Quirk.NO_TOOL_CHOICE: r"tool_choice",
+    Quirk.NO_TOOLS: (
+        rf"(not support\w*|n't support|unsupported|unrecognized|unknown|that support|不支持)"
+        rf"[\w\s:'`]{{0,30}}{_TOOLS}|{_TOOLS}[\w\s'`]{{0,30}}(not |un)(supported|enabled|allowed)"
+        r"|不支持.{0,6}(工具|函数|tool|function)|enable-auto-tool-choice|requires --jinja"
+    ),
+}
+
+
+class Refusal(Exception):
+    """An error from a server. One inside a reply or a stream has the status 200."""
+
+    def __init__(self, body: Any, status: int = 200) -> None:
+        if isinstance(body, list) and body:  # as Google wraps it
+            body = body[0]
+        error = (body.get("error") or body) if isinstance(body, dict) else body
+        fields = error if isinstance(error, dict) else {"message": error}
+        whole = json.dumps(error, ensure_ascii=False)
+        super().__init__(fields.get("message") or (whole if error else "no reason given"))
+        self.text = whole[:LONGEST_ERROR].replace('\\"', "'").lower()
+        code = str(fields.get("code"))
+        self.status = int(code) if status == 200 and re.fullmatch(r"[45]\d\d", code) else status
+
+    def lessons(self) -> list[Quirk]:
+        """The quirks that might explain this."""
+        return [quirk for quirk, sign in _LESSONS.items() if re.search(sign, self.text)]
+
+    def as_error(self, message: str, headers: Mapping[str, str]) -> ModelError:
+        if self.status == 413 or (self.status != 429 and re.search(_TOO_LONG, self.text)):
+            return ContextOverflow(message)
+        if self.passes(headers):
+            return TransientError(message, self.retry_after(headers))
+        return ModelError(message)
+
+    def passes(self, headers: Mapping[str, str]) -> bool:
+        if advice := headers.get("x-should-retry"):
+            return advice == "true"
+        if re.search(_NO_CREDIT, self.text):
+            return _QWEN_THROTTLE in self.text
+        if self.status == 200:
+            return not re.search(_BAD_REQUEST, self.text)
+        return self.status in (408, 409, 429) or self.status >= 500
+
+    def retry_after(self, headers: Mapping[str, str]) -> float | None:
+        from email.utils import parsedate_to_datetime
+
+        with suppress(KeyError, ValueError):
+            return max(0, float(headers["retry-after-ms"]) / 1000)
+        with suppress(KeyError, ValueError):
+            return max(0, float(headers["retry-after"]))
+        with suppress(KeyError, ValueError, OverflowError):
+            return max(0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
+        delay = re.search(r'"retrydelay": "(\d+\.?\d*)s"', self.text)
+        return float(delay[1]) if delay else None

@@ -1,0 +1,72 @@
+"""Tools for a server without tool calling: described in the prompt, and called in the text.
+
+The tags are those that most open models were trained on. `read_reply` finds the calls.
+"""
+
+from dataclasses import replace
+from itertools import groupby
+
+from gofer.core.messages import AIMessage, HumanMessage, Message, SystemMessage, ToolMessage
+from gofer.core.requests import Request, ToolSpec
+from gofer.core.text import as_text
+
+INSTRUCTIONS = """\
+You can use these tools:
+<tools>
+{tools}
+</tools>
+
+To use one, write this and then stop:
+<tool_call>
+{{"name": "the tool's name", "arguments": {{"an argument's name": "its value"}}}}
+</tool_call>
+The result will come back in <tool_response> tags. Never write those yourself. \
+When you need no more tools, reply with the answer alone."""
+
+DEMANDS = {"auto": "", "none": "Use no tool now.", "required": "You must use a tool now."}
+
+
+def in_text(request: Request) -> Request:
+    """Rewrite a request so that it has no tools, calls or tool messages."""
+    messages = list(map(_as_text, request.messages))
+    if not request.tools:
+        return replace(request, messages=_merged(messages))
+    tools = "\n".join(map(_describe, request.tools))
+    after_system = next((i for i, m in enumerate(messages) if m.type != "system"), len(messages))
+    messages.insert(after_system, SystemMessage(INSTRUCTIONS.format(tools=tools)))
+    if demand := DEMANDS.get(request.tool_choice, f"You must use {request.tool_choice} now."):
+        messages.append(HumanMessage(demand))
+    # Enforcing the answer's schema would rule out calls.
+    return replace(request, messages=_merged(messages), tools=(), output_schema=None)
+
+
+def _describe(tool: ToolSpec) -> str:
+    return as_text(
+        {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+    )
+
+
+def _as_text(message: Message) -> Message:
+    if isinstance(message, ToolMessage):
+        # A result must not be able to close its tag, and go on as if it were the user.
+        content = message.content.replace("</tool_response", r"<\/tool_response")
+        return HumanMessage(f"<tool_response>\n{content}\n</tool_response>")
+    if isinstance(message, AIMessage) and message.all_calls:
+        calls = (as_text({"name": c["name"], "arguments": c["args"]}) for c in message.all_calls)
+        tagged = (f"<tool_call>\n{call}\n</tool_call>" for call in calls)
+        return AIMessage("\n".join([message.content, *tagged]).lstrip())
+    return message
+
+
+def _merged(messages: list[Message]) -> list[Message]:
+    """Join neighbours of one role, since many chat templates insist that roles alternate."""
+    merged: list[Message] = []
+    for (_, is_text), group in groupby(messages, lambda m: (m.type, isinstance(m.content, str))):
+        first, *rest = group
+        if rest and is_text:
+            first, rest = (
+                replace(first, content="\n\n".join(str(m.content) for m in (first, *rest))),
+                [],
+            )
+        merged += [first, *rest]
+    return merged

@@ -1,0 +1,65 @@
+"""The async transport, on aiohttp."""
+
+from __future__ import annotations
+
+import asyncio
+import atexit
+import math
+from collections.abc import AsyncIterator
+
+import aiohttp
+
+from gofer.models.transport.route import CONNECT_SECONDS, Head, Route
+
+_sessions: dict[asyncio.AbstractEventLoop, AsyncIterator[aiohttp.ClientSession]] = {}
+
+
+async def post(
+    route: Route, headers: dict[str, str], body: bytes, seconds: float
+) -> AsyncIterator[Head | bytes]:
+    timeout = aiohttp.ClientTimeout(seconds, sock_connect=CONNECT_SECONDS, ceil_threshold=math.inf)
+    try:
+        async with (await _session()).post(
+            route.url,
+            data=body,
+            headers=headers,
+            timeout=timeout,
+            proxy=route.proxy,
+            ssl=route.tls or True,
+            allow_redirects=False,
+        ) as response:
+            yield Head(response.status, response.headers)
+            while piece := await response.content.readany():
+                yield piece
+    except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+        raise route.failure(error) from None
+
+
+async def _session() -> aiohttp.ClientSession:
+    """The running loop's session. Connections cannot be shared between loops."""
+    loop = asyncio.get_running_loop()
+    if loop not in _sessions:
+        for other in list(_sessions):
+            if other.is_closed():
+                _sessions.pop(other, None)
+        _sessions[loop] = _keep_session()
+    return await anext(_sessions[loop])
+
+
+async def _keep_session() -> AsyncIterator[aiohttp.ClientSession]:
+    """A generator, because closing those is the one thing that `asyncio.run` does for a library."""
+    session = aiohttp.ClientSession(
+        connector=_Connector(limit=0), cookie_jar=aiohttp.DummyCookieJar()
+    )
+    atexit.register(session.detach)
+    try:
+        while True:
+            yield session
+    finally:
+        atexit.unregister(session.detach)
+        await session.close()
+
+
+class _Connector(aiohttp.TCPConnector):
+    def __del__(self, _warnings: object = None) -> None:
+        """A loop run by hand may never close its generators. That is no cause for complaint."""

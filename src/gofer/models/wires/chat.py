@@ -1,0 +1,257 @@
+"""Chat Completions, as OpenAI defined it and as other servers really speak it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
+
+from gofer.core.errors import ModelError, TransientError
+from gofer.core.events import Token
+from gofer.core.messages import AIMessage, Message, ProviderState, ToolMessage
+from gofer.core.requests import Request, ToolSpec
+from gofer.core.text import as_text
+from gofer.core.usage import Usage
+from gofer.models.presets import Quirk
+from gofer.models.refusals import Refusal
+from gofer.models.reply import RawCall, Reply
+from gofer.models.wires.names import legal_name, titled_schema
+from gofer.models.wires.wire import Decoder, Json, Wire, count, joined, json_object
+
+NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+
+
+@dataclass
+class _Call:
+    id: str | None = None
+    name: str = ""
+    pieces: list[str] = field(default_factory=list)
+    decoded: Any = None
+    """Arguments that came as something other than text."""
+    extra: Json | None = None
+
+    def add(self, part: Json) -> None:
+        function = part.get("function") or {}
+        self.id = self.id or (str(part["id"]) if part.get("id") else None)
+        self.extra = self.extra or part.get("extra_content")
+        name = function.get("name") or ""
+        self.name = name if name.startswith(self.name) else self.name + name
+        if not isinstance(arguments := function.get("arguments"), str | None):
+            self.decoded = arguments
+        elif arguments:
+            self.pieces.append(arguments)
+
+    def arguments(self) -> Any:
+        """The pieces joined, unless that is not JSON and the last piece repeats all before it."""
+        if not self.pieces:
+            return "" if self.decoded is None else self.decoded
+        *earlier, last = self.pieces
+        text = joined(self.pieces)
+        growing = all(after.startswith(before) for before, after in pairwise(self.pieces))
+        if not earlier or not (growing or last == "".join(earlier)):
+            return text
+        with suppress(ValueError):
+            json.loads(text)
+            return text
+        return last
+
+
+class ChatDecoder(Decoder):
+    def __init__(self, provider: str, request: Request) -> None:
+        super().__init__(provider, request)
+        self.text: list[str] = []
+        self.reasoning: dict[str, list[str]] = {}  # by the field that it came in
+        self.calls: list[_Call] = []
+        self.by_index: dict[object, _Call] = {}
+        self.by_id: dict[object, _Call] = {}
+        self.finish: str | None = None
+        self.usage: Json | None = None
+        self.has_choice = False
+
+    def whole(self, body: Json) -> None:
+        message = self.choice(body).get("message") or {}
+        list(self.words(message))
+        for part in _call_parts(message):
+            self.calls.append(_Call())
+            self.calls[-1].add(part)
+
+    def event(self, event: Json) -> Iterator[Token]:
+        delta = self.choice(event).get("delta") or {}
+        yield from self.words(delta)
+        for part in _call_parts(delta):
+            call = self.by_index[part.get("index")] = self.call_for(part)
+            call.add(part)
+            self.by_id[call.id] = call
+
+    def choice(self, body: Json) -> Json:
+        if body.get("error") or ("message" in body and not body.get("choices")):
+            raise Refusal(body)
+        self.usage = body.get("usage") or self.usage
+        for choice in body.get("choices") or ():
+            if choice.get("error"):
+                raise Refusal(choice)
+            if not choice.get("index"):
+                self.has_choice = True
+                if choice.get("finish_reason"):
+                    self.finish, self.closed = choice["finish_reason"], True
+                return dict(choice)
+        return {}
+
+    def words(self, message: Json) -> Iterator[Token]:
+        for name in ("reasoning_content", "reasoning"):
+            if isinstance(thought := message.get(name), str):
+                self.reasoning.setdefault(name, []).append(thought)
+                if thought:
+                    yield Token(thought, reasoning=True)
+                    break
+        if text := _text_of(message.get("content") or message.get("refusal") or ""):
+            self.text.append(text)
+            yield Token(text)
+
+    def call_for(self, part: Json) -> _Call:
+        """The call that a delta belongs to. Its index, id and name may each be missing or stale."""
+        index, id_ = part.get("index"), part.get("id")
+        name = (part.get("function") or {}).get("name")
+        call = self.by_index.get(index)
+        if id_ in self.by_id and id_ and (index is None or (call and call.id != id_)):
+            call = self.by_id[id_]
+        elif call is None and not (id_ or name) and self.calls:
+            call = self.calls[-1]
+        if call is None or (name and call.name and self.starts_anew(call, id_, name)):
+            call = _Call()
+            self.calls.append(call)
+        return call
+
+    def starts_anew(self, call: _Call, id_: str | None, name: str) -> bool:
+        if (id_ and call.id and id_ != call.id) or call.decoded:
+            return True
+        if name == call.name:
+            return False
+        # A name can come in pieces too, but only ahead of the arguments.
+        return bool(call.pieces) or any(legal_name(t.name) == call.name for t in self.request.tools)
+
+    def reply(self) -> Reply:
+        if not self.has_choice:
+            raise TransientError("The reply was empty: it had no choices.")
+        if self.finish in ("error", "insufficient_system_resource"):
+            raise TransientError(f"The reply broke off ({self.finish}).")
+        if self.finish == "content_filter" and not self.text:
+            raise ModelError("The provider's content filter withheld the reply.")
+        reasoning = {name: joined(pieces) for name, pieces in self.reasoning.items()}
+        state: Json = {"fields": reasoning} if reasoning else {}
+        if any(call.extra for call in self.calls):
+            state["extras"] = [call.extra for call in self.calls]
+        return Reply(
+            text=joined(self.text),
+            calls=[RawCall(call.name, call.arguments(), call.id) for call in self.calls],
+            reasoning="".join(reasoning.values()),
+            state=ProviderState(self.provider, state) if state else None,
+            usage=_usage(self.usage),
+            cut_off=self.finish in ("length", "content_filter"),
+        )
+
+
+def _call_parts(message: Json) -> list[Json]:
+    if old_style := message.get("function_call"):
+        return message.get("tool_calls") or [{"function": old_style}]
+    return message.get("tool_calls") or []
+
+
+def _text_of(content: Any) -> str:
+    if isinstance(content, list):
+        return "".join(map(_text_of, content))
+    if isinstance(content, dict):
+        return _text_of(content.get("text") or "") if content.get("type") != "thinking" else ""
+    return str(content)
+
+
+def _usage(usage: Json | None) -> Usage | None:
+    sent, written = count(usage, "prompt_tokens"), count(usage, "completion_tokens")
+    if not (sent or written):
+        return None
+    return Usage(
+        input_tokens=sent,
+        # xAI and Gemini count reasoning in the total alone.
+        output_tokens=max(written, count(usage, "total_tokens") - sent),
+        cached_tokens=count(usage, "prompt_tokens_details", "cached_tokens")
+        or count(usage, "prompt_cache_hit_tokens"),
+        cache_write_tokens=count(usage, "prompt_tokens_details", "cache_write_tokens"),
+        reasoning_tokens=count(usage, "completion_tokens_details", "reasoning_tokens"),
+    )
+
+
+class ChatCompletions(Wire):
+    path = "/chat/completions"
+    decoder = ChatDecoder
+
+    def encode(self, model: str, request: Request, stream: bool) -> bytes:
+        fields: Json = {"model": model}
+        tools, choice = request.tools, request.tool_choice
+        if choice == "none" and Quirk.NO_TOOL_CHOICE in self.quirks:
+            tools = ()
+        if tools and choice != "auto":
+            named = {"type": "function", "function": {"name": legal_name(choice)}}
+            fields["tool_choice"] = choice if choice in ("none", "required") else named
+        # Many servers enforce a schema with a grammar, which would rule out calls.
+        if not tools and (schema := self.schema_of(request)):
+            answer = {"name": "answer", "schema": schema}
+            fields["response_format"] = {"type": "json_schema", "json_schema": answer}
+        if stream:
+            fields["stream"] = True
+            if Quirk.NO_STREAM_OPTIONS not in self.quirks:
+                fields["stream_options"] = {"include_usage": True}
+        fields |= request.options
+        if "max_tokens" in fields and Quirk.COMPLETION_TOKENS in self.quirks:
+            fields["max_completion_tokens"] = fields.pop("max_tokens")
+        if not tools:
+            fields.pop("parallel_tool_calls", None)
+        return json_object(
+            fields,
+            tools=self.cached(tools, _tool),
+            messages=self.cached(request.messages, self.message),
+        )
+
+    def message(self, message: Message) -> Iterator[Json]:
+        if isinstance(message, AIMessage):
+            yield self.assistant(message)
+        elif isinstance(message, ToolMessage):
+            yield {"role": "tool", "tool_call_id": message.tool_call_id, "content": message.content}
+        else:
+            role = "system" if message.type == "system" else "user"
+            name = {"name": message.name} if message.name else {}
+            yield {"role": role, "content": message.content, **name}
+
+    def assistant(self, message: AIMessage) -> Json:
+        state = self.state_of(message) or {}
+        encoded: Json = {"role": "assistant", "content": message.content}
+        if Quirk.WANTS_REASONING in self.quirks:
+            encoded["reasoning_content"] = ""
+        encoded |= state.get("fields", {})
+        calls: list[Json] = [
+            {
+                "id": call["id"],
+                "type": "function",
+                "function": {"name": legal_name(call["name"]), "arguments": as_text(call["args"])},
+            }
+            for call in message.all_calls
+        ]
+        if not calls:
+            return encoded
+        if Quirk.WANTS_SIGNATURE in self.quirks:
+            calls[0]["extra_content"] = NO_SIGNATURE
+        for call, extra in zip(calls, state.get("extras", ()), strict=False):
+            if extra:
+                call["extra_content"] = extra
+        return encoded | {"content": message.content or None, "tool_calls": calls}
+
+
+def _tool(tool: ToolSpec) -> Iterator[Json]:
+    function = {
+        "name": legal_name(tool.name),
+        "description": tool.description,
+        "parameters": titled_schema(tool),
+    }
+    yield {"type": "function", "function": function}

@@ -1,0 +1,164 @@
+"""OpenAI's Responses. Nothing is stored there, so each request carries the whole history."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gofer.core.errors import ModelError, TransientError
+from gofer.core.events import Token
+from gofer.core.messages import AIMessage, Message, ProviderState, ToolMessage
+from gofer.core.requests import Request, ToolSpec
+from gofer.core.text import as_text
+from gofer.core.usage import Usage
+from gofer.models.refusals import Refusal
+from gofer.models.reply import RawCall, Reply
+from gofer.models.wires.names import legal_name, titled_schema
+from gofer.models.wires.wire import Decoder, Json, Wire, count, json_object
+
+
+class ResponsesDecoder(Decoder):
+    def __init__(self, provider: str, request: Request) -> None:
+        super().__init__(provider, request)
+        self.response: Json = {}
+        self.items: list[Json] = []
+
+    def whole(self, body: Json) -> None:
+        if body.get("error") or body.get("status") == "failed":
+            raise Refusal({"error": body.get("error") or "The response failed."})
+        self.response, self.closed = body, True
+        self.items = self.items or body.get("output") or []
+
+    def event(self, event: Json) -> Iterator[Token]:
+        match event.get("type", "error"):
+            case "response.output_text.delta" | "response.refusal.delta":
+                yield Token(str(event["delta"]))
+            case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
+                yield Token(str(event["delta"]), reasoning=True)
+            case "response.output_item.done":
+                self.items.append(event["item"])
+            case "response.completed" | "response.incomplete" | "response.failed":
+                self.whole(event["response"])
+            case "error":
+                raise Refusal(event)
+
+    def reply(self) -> Reply:
+        if not self.closed:
+            raise TransientError("The stream ended before the reply was complete.")
+        text = _words(self.items, "message")
+        cut_off = self.response.get("status") == "incomplete"
+        reason = (self.response.get("incomplete_details") or {}).get("reason")
+        if reason == "content_filter" and not text:
+            raise ModelError("The provider's content filter withheld the reply.")
+        keep = any(item["type"] == "reasoning" or item.get("phase") for item in self.items)
+        return Reply(
+            text=text,
+            calls=[
+                RawCall(item["name"], item.get("arguments"), item.get("call_id"))
+                for item in self.items
+                if item["type"] == "function_call"
+            ],
+            reasoning=_words(self.items, "reasoning"),
+            # Reasoning is refused without the item that followed it, which a cut may have lost.
+            state=ProviderState(self.provider, self.items) if keep and not cut_off else None,
+            usage=_usage(self.response.get("usage")),
+            cut_off=cut_off,
+        )
+
+
+def _words(items: list[Json], kind: str) -> str:
+    return "".join(
+        part.get("text") or part.get("refusal") or ""
+        for item in items
+        if item["type"] == kind
+        for part in item.get("summary") or item.get("content") or ()
+    )
+
+
+def _usage(usage: Json | None) -> Usage | None:
+    if not usage:
+        return None
+    return Usage(
+        input_tokens=count(usage, "input_tokens"),
+        output_tokens=count(usage, "output_tokens"),
+        cached_tokens=count(usage, "input_tokens_details", "cached_tokens"),
+        cache_write_tokens=count(usage, "input_tokens_details", "cache_write_tokens"),
+        reasoning_tokens=count(usage, "output_tokens_details", "reasoning_tokens"),
+    )
+
+
+class Responses(Wire):
+    path = "/responses"
+    decoder = ResponsesDecoder
+
+    def encode(self, model: str, request: Request, stream: bool) -> bytes:
+        fields: Json = {"model": model, "store": False}
+        if request.tools and (choice := request.tool_choice) != "auto":
+            named = {"type": "function", "name": legal_name(choice)}
+            fields["tool_choice"] = choice if choice in ("none", "required") else named
+        if schema := self.schema_of(request):
+            answer = {"type": "json_schema", "name": "answer", "schema": schema, "strict": False}
+            fields["text"] = {"format": answer}
+        if stream:
+            fields["stream"] = True
+        fields |= request.options
+        # Parameters go by their Chat Completions names, so that they hold for every provider.
+        fields.pop("stop", None)
+        if "max_tokens" in fields:
+            fields["max_output_tokens"] = fields.pop("max_tokens")
+        if effort := fields.pop("reasoning_effort", None):
+            fields["reasoning"] = {**fields.get("reasoning", {}), "effort": effort}
+        if wanted := dict(fields.pop("response_format", {})):
+            fields["text"] = {"format": {**wanted.pop("json_schema", {}), **wanted}}
+        return json_object(
+            fields,
+            tools=self.cached(request.tools, _tool),
+            input=self.cached(request.messages, self.items),
+        )
+
+    def items(self, message: Message) -> Iterator[Json]:
+        if isinstance(message, AIMessage):
+            yield from self.assistant(message)
+        elif isinstance(message, ToolMessage):
+            call_id = message.tool_call_id
+            yield {"type": "function_call_output", "call_id": call_id, "output": message.content}
+        else:
+            content = message.content
+            yield {
+                "role": "system" if message.type == "system" else "user",
+                "content": content if isinstance(content, str) else list(map(_part, content)),
+            }
+
+    def assistant(self, message: AIMessage) -> Iterator[Json]:
+        received = self.state_of(message) or []
+        ids = {item.get("call_id") for item in received if item["type"] == "function_call"}
+        if received and ids == {call["id"] for call in message.all_calls}:
+            yield from received
+            return
+        if message.content:
+            yield {"role": "assistant", "content": message.content}
+        for call in message.all_calls:
+            yield {
+                "type": "function_call",
+                "call_id": call["id"],
+                "name": legal_name(call["name"]),
+                "arguments": as_text(call["args"]),
+            }
+
+
+def _part(part: Json) -> Json:
+    match part:
+        case {"type": "text", "text": text}:
+            return {"type": "input_text", "text": text}
+        case {"image_url": {"url": url} as image}:
+            return {"type": "input_image", "image_url": url, "detail": image.get("detail", "auto")}
+    return part
+
+
+def _tool(tool: ToolSpec) -> Iterator[Json]:
+    yield {
+        "type": "function",
+        "name": legal_name(tool.name),
+        "description": tool.description,
+        "parameters": titled_schema(tool),
+        "strict": False,  # strict schemas cannot have optional arguments
+    }

@@ -1,0 +1,104 @@
+"""What a wire format has to supply, and the part of the work that is the same for all."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, ClassVar, TypeAlias, TypeVar
+
+from gofer.core.events import Token
+from gofer.core.messages import AIMessage, Message
+from gofer.core.requests import Request, ToolSpec
+from gofer.core.text import json_bytes
+from gofer.models.presets import Quirk
+from gofer.models.reply import Reply
+
+Json: TypeAlias = dict[str, Any]
+Item = TypeVar("Item", bound=Message | ToolSpec)
+
+
+class Decoder(ABC):
+    """Reads one reply, whole or event by event. An error in it is raised as a `Refusal`."""
+
+    closed = False
+    """The stream has said that the reply is complete."""
+
+    def __init__(self, provider: str, request: Request) -> None:
+        self.provider, self.request = provider, request
+
+    @abstractmethod
+    def whole(self, body: Json) -> None: ...
+
+    @abstractmethod
+    def event(self, event: Json) -> Iterator[Token]: ...
+
+    @abstractmethod
+    def reply(self) -> Reply: ...
+
+
+class Wire(ABC):
+    path: ClassVar[str]
+    decoder: ClassVar[type[Decoder]]
+
+    def __init__(self, server: str, quirks: Quirk) -> None:
+        self.quirks = quirks
+        self.provider = f"{server}{self.path}"
+        """Tags the state in a reply, which goes back only to the one who made it."""
+        self.cache_key = f"{self.provider} {quirks.value}"
+
+    def headers(self, key: str) -> dict[str, str]:
+        return {"Authorization": f"Bearer {key}"} if key else {}
+
+    @abstractmethod
+    def encode(self, model: str, request: Request, stream: bool) -> bytes: ...
+
+    def cached(
+        self, items: Iterable[Item], encode: Callable[[Item], Iterable[Json]]
+    ) -> list[bytes]:
+        """Each item's objects as JSON, joined by commas. An item is encoded once in its life."""
+        key, encoded = self.cache_key, []
+        for item in items:
+            if (found := item.encoded.get(key)) is None:
+                found = item.encoded[key] = b",".join(map(json_bytes, encode(item)))
+            encoded.append(found)
+        return encoded
+
+    def state_of(self, message: AIMessage) -> Any:
+        state = message.state
+        return state.data if state and state.provider == self.provider else None
+
+    def schema_of(self, request: Request) -> Json | None:
+        """The answer's schema, if this server can be asked to enforce it."""
+        schema = request.output_schema
+        if not schema or request.react or Quirk.NO_SCHEMA in self.quirks:
+            return None
+        return schema if schema.get("type") == "object" else None
+
+
+def json_object(fields: Mapping[str, Any], **arrays: list[bytes]) -> bytes:
+    """Encode fields, and add arrays of encoded items to them. Empty arrays are left out."""
+    parts = [json_bytes(fields)[:-1]]
+    for name, items in arrays.items():
+        if items and name not in fields:
+            parts += b',"%s":[' % name.encode(), b",".join(filter(None, items)), b"]"
+    return b"".join([*parts, b"}"])
+
+
+def joined(pieces: Iterable[str]) -> str:
+    """Join a stream's pieces. Some servers split an emoji between two of them."""
+    text = "".join(pieces)
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def count(usage: Any, *path: str) -> int:
+    """A token count. Servers leave out or null any of them."""
+    for name in path:
+        usage = usage.get(name) if isinstance(usage, dict) else None
+    return max(usage, 0) if isinstance(usage, int) else 0
+
+
+def stop_strings(options: Mapping[str, Any]) -> list[str]:
+    stop = options.get("stop") or []
+    return [stop] if isinstance(stop, str) else list(stop)
