@@ -1,0 +1,155 @@
+import datetime
+import enum
+import json
+import math
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gofer import AgentAction, AIMessage, HumanMessage, Pending, StoreError, ToolMessage, Usage
+from gofer.core import events
+from gofer.core.messages import ProviderState, SystemMessage
+from gofer.core.requests import ToolSpec
+from gofer.store.codec import FORMAT, decode, dumps, encode, loads, to_json
+
+REPLY = AIMessage(
+    "Looking.",
+    tool_calls=[{"name": "stock", "args": {"item": "螺栓"}, "id": "a"}],
+    reasoning="think",
+    state=ProviderState("anthropic", [{"signature": "x"}]),
+    usage=Usage(10, 2, cost=0.0),
+)
+PENDING = Pending("0.1", "pay", {"sum": 3}, "approval")
+EVERY_EVENT = [
+    events.Started("r", {"input": "hi", "past": [[HumanMessage("a")]]}, "clerk", ("stock",), "c"),
+    events.Resumed(at=12.5),
+    events.Recalled(
+        "so far", 2, [[HumanMessage("q"), REPLY, ToolMessage("4", "a", status="error")]]
+    ),
+    events.Requested("m", 0, [SystemMessage("s")], tools=(ToolSpec("t", "d", {"type": "object"}),)),
+    events.Requested("m", 1, [], tools=()),
+    events.Token("to", reasoning=True),
+    events.Reset(scope=(0, 2)),
+    events.Retried("m", "429", 1.5),
+    events.Replied("m", REPLY),
+    events.Planned([AgentAction("stock", {"item": "螺栓"}, "log", [REPLY], "a")]),
+    events.CallStarted(0, "stock", {}),
+    events.CallEnded(0, "stock", None, failed=True),
+    events.Shrunk(1, 2, 3),
+    events.Paused((PENDING,)),
+    events.Decided(PENDING.use({"paid": True})),
+    events.Finished("done", extras={"sources": [1]}),
+    events.Stopped("max_cost"),
+    events.Failed("boom"),
+]
+
+
+def through_text(event):
+    text = to_json(encode(event))
+    assert b"\0" not in text.encode()
+    return decode(json.loads(text, parse_constant=pytest.fail))
+
+
+def test_every_kind_of_event_comes_back():
+    assert {type(event) for event in EVERY_EVENT} == set(events.Event.__subclasses__())
+    for event in EVERY_EVENT:
+        again = through_text(event)
+        assert (again, again.at) == (event, event.at)
+    assert through_text(events.Replied("m", REPLY)).message.usage == REPLY.usage
+
+
+texts = st.text() | st.sampled_from(["$type", "type", "value", "tuple", "\0", "\\\ud800", "\udc80"])
+values = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats()
+    | texts
+    | st.builds(HumanMessage, texts),
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.tuples(inner, inner)
+        | st.dictionaries(texts | st.integers(), inner, max_size=3)
+    ),
+    max_leaves=8,
+)
+
+
+@given(values)
+def test_inputs_come_back_with_their_types_and_their_order(value):
+    event = events.Started("r", {"z": value, "a": 1})
+    assert repr(through_text(event)) == repr(event)
+
+
+def test_a_users_dict_is_never_taken_for_a_tag():
+    for lookalike in (
+        encode(events.Replied("m", REPLY))["message"],
+        {"$type": "float", "value": "1"},
+    ):
+        assert through_text(events.CallEnded(0, "t", lookalike)).result == lookalike
+
+
+def test_other_values_are_stored_plain():
+    class Colour(enum.StrEnum):
+        RED = "red"
+
+    class Measure(float):
+        pass
+
+    odd = {"day": datetime.date(2026, 1, 2), "set": {1}, "enum": Colour.RED, "sub": Measure(1.5)}
+    expected = {"day": "2026-01-02", "set": [1], "enum": "red", "sub": 1.5}
+    assert through_text(events.Started("r", odd)).inputs == expected
+    assert through_text(events.Finished((odd,))).output == [expected]
+    assert math.isnan(through_text(events.Finished([math.nan])).output[0])
+
+
+def test_the_calls_of_one_reply_still_share_its_message():
+    twin = AIMessage(**vars(REPLY))
+    planned = events.Planned([AgentAction("t", {}, "", [m]) for m in (REPLY, REPLY, REPLY, twin)])
+    assert to_json(encode(planned)).count("Looking.") == 2
+    first, second, third, other = (a.message_log[0] for a in through_text(planned).actions)
+    assert first is second is third is not other
+
+
+def test_a_value_that_contains_itself_is_refused():
+    loop = []
+    loop.append(loop)
+    with pytest.raises(StoreError, match="contains itself"):
+        encode(events.Started("r", {"input": loop}))
+
+
+def test_an_export_reads_however_an_editor_saved_it():
+    text = dumps(EVERY_EVENT)
+    assert loads(text) == EVERY_EVENT
+    assert loads("\ufeff" + text.replace("\n", "\r\n")) == EVERY_EVENT
+    assert loads(json.dumps(json.loads(text), indent=2)) == EVERY_EVENT
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "not a whole exported run"),
+        (dumps(EVERY_EVENT)[:-9], "not a whole exported run"),
+        ("[" * 100_000, "not a whole exported run"),
+        ("[]", "not an exported run"),
+        (dumps([]), "not an exported run"),
+        (f'{{"gofer": {FORMAT + 1}}}', "newer gofer"),
+        ('{"gofer": 1, "events": [{"type": "Dreamt"}]}', "damaged.*Dreamt"),
+        ('{"gofer": 1, "events": [{"type": "Started"}]}', "damaged.*run_id"),
+    ],
+    ids=range(8),
+)
+def test_a_bad_export_is_explained(text, cause):
+    with pytest.raises(StoreError, match=cause):
+        loads(text)
+
+
+@given(st.sampled_from(EVERY_EVENT), st.data())
+def test_a_damaged_event_raises_nothing_but_a_store_error(event, data):
+    stored = encode(event)
+    stored[data.draw(st.sampled_from(sorted(stored)))] = data.draw(values)
+    try:
+        assert isinstance(decode(stored), events.Event)
+    except StoreError as error:
+        assert "damaged" in str(error)
