@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -27,9 +27,15 @@ class AgentAction:
     """Why the call must not run. The model gets this in place of a result."""
     type: Literal["AgentAction"] = field(default="AgentAction", repr=False)
 
-    @property
+    @cached_property
     def messages(self) -> list[AIMessage]:
-        return list(self.message_log) or [AIMessage(self.log)]
+        return list(self.message_log) or ([AIMessage(self.log)] if self.log.strip() else [])
+
+    @cached_property
+    def siblings(self) -> frozenset[str]:
+        """The ids of the other calls that the same message asked for."""
+        ids = (call["id"] for message in self.message_log for call in message.all_calls)
+        return frozenset(ids) - {self.tool_call_id}
 
 
 @dataclass(frozen=True)
@@ -57,3 +63,18 @@ class AgentStep(_Pair):
             return HumanMessage(text)
         status: Literal["error", "success"] = "error" if self.failed else "success"
         return ToolMessage(text, call_id, name=self.action.tool, status=status)
+
+
+def scratchpad(intermediate_steps: Iterable[tuple[AgentAction, Any]]) -> list[Message]:
+    """Write steps as messages: each turn's request for calls once, then a result for each."""
+    messages: list[Message] = []
+    awaited: frozenset[str] = frozenset()
+    for step in intermediate_steps:
+        action = step[0]
+        if action.tool_call_id in awaited:
+            awaited -= {action.tool_call_id}
+        else:
+            messages += action.messages
+            awaited = action.siblings
+        messages.append((step if isinstance(step, AgentStep) else AgentStep(*step)).message)
+    return messages

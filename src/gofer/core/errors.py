@@ -18,6 +18,12 @@ class UsageError(GoferError, ValueError):
     """gofer was set up or called in a way that cannot work."""
 
 
+class MissingVariable(GoferError, KeyError):
+    """A prompt has a variable that was given no value."""
+
+    __str__ = Exception.__str__  # KeyError would quote the message
+
+
 class MissingExtra(GoferError, ImportError):
     """A feature needs packages that are not installed."""
 
@@ -72,3 +78,7 @@ class RunPaused(GoferError):
     def __init__(self, message: str, pending: tuple[Pending, ...] = ()) -> None:
         super().__init__(message)
         self.pending = pending
+
+
+class ReplayDiffers(GoferError, AssertionError):
+    """A replayed run left the path of its recording. The message says where and how."""

@@ -19,6 +19,8 @@ Reason: TypeAlias = Literal[
     "max_iterations", "max_execution_time", "max_total_tokens", "max_cost", "loop", "cancelled"
 ]
 
+PAGE = 16_000
+
 
 @dataclass(kw_only=True)
 class Event:
@@ -40,6 +42,8 @@ class Started(Event):
     conversation: str | None = None
     origin: dict[str, Any] = field(default_factory=dict)
     """Notes by whatever started the run, such as the command's options, for resuming it."""
+    page: int = PAGE
+    """How many characters of a result the model is shown at a time."""
 
     @property
     def question(self) -> str:

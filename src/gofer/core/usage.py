@@ -37,15 +37,9 @@ class Usage:
     def __str__(self) -> str:
         cached = f" ({self.cached_tokens:,} cached)" if self.cached_tokens else ""
         reasoning = f" ({self.reasoning_tokens:,} reasoning)" if self.reasoning_tokens else ""
-        cost = (
-            f", ${self.cost:.2g}"
-            if self.cost and self.cost < 0.1
-            else f", ${self.cost:.2f}"
-            if self.cost
-            else ""
-        )
-        about = "about " if self.estimated else ""
-        return f"{about}{self.input_tokens:,} tokens in{cached}, {self.output_tokens:,} out{reasoning}{cost}"
+        counts = f"{self.input_tokens:,} tokens in{cached}, {self.output_tokens:,} out{reasoning}"
+        cost = f", ${self.cost:.{6 if self.cost < 0.01 else 4}f}" if self.cost else ""
+        return f"{'about ' if self.estimated else ''}{counts}{cost}"
 
     def priced(self, model: str) -> Usage:
         """Fill in the cost from the published price of `PROVIDER:NAME`, if there is one."""

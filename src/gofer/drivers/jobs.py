@@ -96,12 +96,16 @@ def together(flows: Sequence[Flow[T]]) -> Flow[list[T]]:
             errors.append(error)
         waiting.pop(flow, None)
 
-    for flow in flows:
-        resume(flow, None)
-    while waiting:
-        owners = {job: flow for flow, jobs in waiting.items() for job in jobs}
-        done = yield list(owners)
-        resume(owners[done], done)
+    try:
+        for flow in flows:
+            resume(flow, None)
+        while waiting:
+            owners = {job: flow for flow, jobs in waiting.items() for job in jobs}
+            done = yield list(owners)
+            resume(owners[done], done)
+    finally:
+        for flow in waiting:
+            flow.close()
     if errors:
         raise errors[0]
     return [results[flow] for flow in flows]

@@ -1,0 +1,46 @@
+"""Requests as differences, so that a journal grows with the history and not with its square."""
+
+from bisect import bisect_left
+from dataclasses import dataclass, field, replace
+
+from gofer.core.events import Requested
+from gofer.core.messages import Message, text_of
+from gofer.core.requests import Request, ToolSpec
+
+
+@dataclass
+class Sent:
+    """A run's latest request, rebuilt from its `Requested` events."""
+
+    messages: list[Message] = field(default_factory=list)
+    tools: tuple[ToolSpec, ...] = ()
+
+    def apply(self, event: Requested) -> None:
+        added = list(event.messages)
+        if event.shared:
+            start = text_of(self.messages[event.kept])[: event.shared]
+            added[0] = replace(added[0], content=start + text_of(added[0]))
+        self.messages[event.kept :] = added
+        if event.tools is not None:
+            self.tools = event.tools
+
+    def difference(self, model: str, request: Request) -> Requested:
+        before, after = self.messages, list(request.messages)
+        kept, shared = len(before), 0
+        if after[:kept] != before:
+            kept = _common(before, after)
+        added = after[kept:]
+        # A ReAct prompt is one message that grows.
+        if added and kept < len(before):
+            old, new = before[kept].content, added[0].content
+            if isinstance(old, str) and isinstance(new, str):
+                shared = _common(old, new)
+                added[0] = replace(added[0], content=new[shared:])
+        tools = None if request.tools == self.tools else request.tools
+        return Requested(model, kept, added, shared, tools, request.tool_choice)
+
+
+def _common(old: str | list[Message], new: str | list[Message]) -> int:
+    """Find the length of the common start, comparing in bulk."""
+    lengths = range(1, min(len(old), len(new)) + 1)
+    return bisect_left(lengths, True, key=lambda length: old[:length] != new[:length])
