@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from errno import EACCES, EAGAIN
 from hashlib import blake2b
 from pathlib import Path
 from threading import RLock
@@ -32,7 +33,7 @@ class _LockFile:
     descriptor of the file. So a process has one of these for each file, which keeps count."""
 
     path: Path
-    descriptor: int = -1
+    descriptor: int | None = None
     held: dict[int, object] = field(default_factory=dict)
     guard: RLock = field(default_factory=RLock)
 
@@ -40,27 +41,30 @@ class _LockFile:
         with self.guard:
             if byte in self.held:
                 return None
-            if not self.held:
-                self.descriptor = os.open(self.path, os.O_RDWR | os.O_CREAT, 0o600)
+            self.held[byte] = ticket = object()
             try:
+                if self.descriptor is None:
+                    self.descriptor = os.open(self.path, os.O_RDWR | os.O_CREAT, 0o600)
                 _set(self.descriptor, byte, True)
-                self.held[byte] = ticket = object()
-            except (BlockingIOError, PermissionError):
-                return None
-            finally:
-                self.close_if_idle()
+            except OSError as error:
+                refused = self.descriptor is not None and error.errno in (EACCES, EAGAIN)
+                self.forget(byte)
+                if refused:
+                    return None
+                raise
         return lambda: self.release(byte, ticket)
 
     def release(self, byte: int, ticket: object) -> None:
         with self.guard:
-            if self.held.get(byte) is ticket:
+            if self.descriptor is not None and self.held.get(byte) is ticket:
                 _set(self.descriptor, byte, False)
-                del self.held[byte]
-                self.close_if_idle()
+                self.forget(byte)
 
-    def close_if_idle(self) -> None:
-        if not self.held:
+    def forget(self, byte: int) -> None:
+        del self.held[byte]
+        if self.descriptor is not None and not self.held:
             os.close(self.descriptor)
+            self.descriptor = None
 
 
 _files: dict[tuple[int, Path], _LockFile] = {}

@@ -9,10 +9,11 @@ from __future__ import annotations
 import os
 import secrets
 import time
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
-from threading import Lock, Semaphore, Thread
+from queue import SimpleQueue
+from threading import Lock, Thread
 from typing import Any
 
 from gofer.core.errors import StoreError, UsageError
@@ -51,15 +52,26 @@ _LEASES = [
 ]
 
 
-@dataclass
 class _Process:
     """What a forked child must not share with its parent."""
 
-    idle: list[psycopg.Connection[Any]] = field(default_factory=list)
-    slots: Semaphore = field(default_factory=lambda: Semaphore(CONNECTIONS))
-    holders: set[str] = field(default_factory=set)
-    renewing: bool = False
-    guard: Lock = field(default_factory=Lock)
+    def __init__(self) -> None:
+        self.idle: list[psycopg.Connection[Any]] = []
+        self.holders: set[str] = set()
+        self.renewing = False
+        self.guard = Lock()
+        # Not a Semaphore, which could deadlock when the garbage collector releases a run.
+        self.slots: SimpleQueue[None] = SimpleQueue()
+        for _ in range(CONNECTIONS):
+            self.slots.put(None)
+
+    @contextmanager
+    def slot(self) -> Iterator[None]:
+        self.slots.get()
+        try:
+            yield
+        finally:
+            self.slots.put(None)
 
 
 class Postgres(Database):
@@ -79,11 +91,11 @@ class Postgres(Database):
         return self.processes.get(pid) or self.processes.setdefault(pid, _Process())
 
     def read(self, sql: str, *values: object) -> list[Any]:
-        with self.process.slots:
+        with self.process.slot():
             return self._send("read", (sql, *values))[0]
 
     def write(self, *statements: Statement) -> int:
-        with self.process.slots:
+        with self.process.slot():
             return self._send("write to", *statements)[1]
 
     def is_blank(self) -> bool:
