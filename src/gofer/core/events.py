@@ -57,7 +57,7 @@ class Resumed(Event):
 
 @dataclass
 class Recalled(Event):
-    """What the run knows of its conversation: a summary of the first `covered` turns, then `turns`."""
+    """The conversation so far: a summary of its first `covered` turns, then `turns`."""
 
     summary: str
     covered: int

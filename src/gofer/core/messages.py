@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, NotRequired, TypeAlias, TypedDict
+from typing import Any, Literal, NotRequired, TypeAlias, TypedDict, cast, get_args
 
 from gofer.core.errors import UsageError
 from gofer.core.usage import Usage
@@ -75,7 +76,7 @@ class AIMessage(BaseMessage):
 
     @property
     def all_calls(self) -> list[ToolCall]:
-        """Every call that awaits a result. An invalid one has no arguments, so servers accept it."""
+        """Every call that awaits a result. Servers accept an invalid one without arguments."""
         invalid = (ToolCall(name=c["name"], args={}, id=c["id"]) for c in self.invalid_tool_calls)
         return [*self.tool_calls, *invalid]
 
@@ -101,6 +102,7 @@ class ToolMessage(BaseMessage):
 
 
 Message: TypeAlias = SystemMessage | HumanMessage | AIMessage | ToolMessage
+_CLASSES = frozenset(get_args(Message))
 
 ROLES: dict[str, type[SystemMessage | HumanMessage | AIMessage]] = {
     "system": SystemMessage,
@@ -112,18 +114,23 @@ ROLES: dict[str, type[SystemMessage | HumanMessage | AIMessage]] = {
 
 
 def as_message(item: object) -> Message:
-    """Accept a message, text from the user, a `(role, text)` pair or a `role` and `content` dict."""
+    """Accept a message, the user's text, a `(role, text)` pair or a `role` and `content` dict."""
     match item:
-        case AIMessage() | ToolMessage() | HumanMessage() | SystemMessage():
-            return item
+        case BaseMessage():
+            return cast(Message, item)
         case str():
             return HumanMessage(item)
         case (str(role), content) | {"role": str(role), "content": content} if role in ROLES:
-            return ROLES[role](content)
+            return ROLES[role](cast(Any, content))
     raise UsageError(
         f"{item!r:.200} is not a message. Use gofer's HumanMessage, AIMessage, SystemMessage or "
         f"ToolMessage, or a (role, text) pair with one of these roles: {', '.join(ROLES)}."
     )
+
+
+def as_messages(items: Iterable[Any]) -> list[Message]:
+    # A long history passes through here at every step, so spare its messages a call each.
+    return [item if type(item) in _CLASSES else as_message(item) for item in items]
 
 
 def text_of(message: Message) -> str:

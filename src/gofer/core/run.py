@@ -48,6 +48,7 @@ class Run:
         self.status: ev.Status = "running"
         self.reason: ev.Reason | None = None
         self.finished: ev.Finished | None = None
+        self.error = ""
         self.pending: tuple[Pending, ...] = ()
 
         self.recalled: ev.Recalled | None = None
@@ -107,8 +108,8 @@ class Run:
                 self.status, self.finished = "finished", event
             case ev.Stopped(reason):
                 self.status, self.reason, self.pending, self.replies = "stopped", reason, (), []
-            case ev.Failed():
-                self.status = "failed"
+            case ev.Failed(error):
+                self.status, self.error = "failed", error
             case ev.Paused(pending):
                 self.status, self.pending = "paused", pending
             case ev.Decided(decision):

@@ -28,19 +28,19 @@ class Sent:
         before, after = self.messages, list(request.messages)
         kept, shared = len(before), 0
         if after[:kept] != before:
-            kept = _common(before, after)
+            kept = common_start(before, after)
         added = after[kept:]
         # A ReAct prompt is one message that grows.
         if added and kept < len(before):
             old, new = before[kept].content, added[0].content
             if isinstance(old, str) and isinstance(new, str):
-                shared = _common(old, new)
+                shared = common_start(old, new)
                 added[0] = replace(added[0], content=new[shared:])
         tools = None if request.tools == self.tools else request.tools
         return Requested(model, kept, added, shared, tools, request.tool_choice)
 
 
-def _common(old: str | list[Message], new: str | list[Message]) -> int:
+def common_start(old: str | list[Message], new: str | list[Message]) -> int:
     """Find the length of the common start, comparing in bulk."""
     lengths = range(1, min(len(old), len(new)) + 1)
     return bisect_left(lengths, True, key=lambda length: old[:length] != new[:length])

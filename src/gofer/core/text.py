@@ -18,9 +18,18 @@ def plain(value: object) -> Any:
     if type(value) is str:
         return value
     try:
-        return to_jsonable_python(value, fallback=str)
-    except ValueError:  # a cycle, or bytes that are not text
+        reduced = to_jsonable_python(value, fallback=str)
+        _readable(reduced)
+    except ValueError:  # a cycle, bytes that are not text, or a number too long to write
+        return _described(value)
+    return reduced
+
+
+def _described(value: object) -> str:
+    try:
         return str(value)
+    except Exception as error:
+        return f"A {type(value).__name__} that cannot be written as text: {error}"
 
 
 def as_text(value: object) -> str:

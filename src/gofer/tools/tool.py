@@ -236,7 +236,8 @@ def _from_function(
     strangers = described.keys() - inspect.signature(function).parameters.keys()
     if parse_docstring and error_on_invalid_docstring and strangers:
         raise UsageError(
-            f"The docstring of {name!r} describes {min(strangers)!r}, which is not one of its arguments."
+            f"The docstring of {name!r} describes {min(strangers)!r}, "
+            "which is not one of its arguments."
         )
     try:
         arguments = args_schema or schema.arguments_of(function, described)

@@ -1,0 +1,71 @@
+"""A model that says what it is told to, for testing agents."""
+
+from __future__ import annotations
+
+import re
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeAlias
+
+from gofer.core.errors import ModelError
+from gofer.core.events import Token
+from gofer.core.messages import AIMessage
+from gofer.core.requests import Request
+from gofer.models.model import Model
+from gofer.models.reply import RawCall, Reply
+
+Line: TypeAlias = (
+    "str | RawCall | list[RawCall] | AIMessage | BaseException | Callable[[Request], Line]"
+)
+
+
+class ScriptedModel(Model):
+    """Gives its replies in order, and keeps what it was asked in `requests`.
+
+    A reply is text, a `call`, a list of calls, an `AIMessage`, an exception to raise, or a function
+    from the request to any of these. One function in place of the list answers every request.
+    """
+
+    name = "scripted"
+
+    def __init__(
+        self,
+        replies: Iterable[Line] | Callable[[Request], Line],
+        *,
+        price: tuple[float, float] = (0, 0),
+        context_window: int | None = None,
+    ) -> None:
+        self.requests: list[Request] = []
+        self.price, self.context_window = price, context_window
+        self._script = replies if callable(replies) else deque(replies)
+
+    @staticmethod
+    def call(tool: str, /, **args: Any) -> RawCall:
+        return RawCall(tool, args)
+
+    def generate(
+        self, request: Request, stream: bool, deadline: float | None
+    ) -> Iterator[Token | Reply]:
+        self.requests.append(request)
+        if not self._script:
+            raise ModelError(f"The script has no reply for request {len(self.requests)}. Add one.")
+        script = self._script
+        reply = _reply(script if callable(script) else script.popleft(), request)
+        yield from map(Token, re.findall(r"\s*\S+", reply.text) if stream else ())
+        yield reply
+
+
+def _reply(line: Line, request: Request) -> Reply:
+    match line:
+        case str():
+            return Reply(line)
+        case RawCall():
+            return Reply(calls=[line])
+        case list():
+            return Reply(calls=line)
+        case AIMessage():
+            calls = [RawCall(call["name"], call["args"], call["id"]) for call in line.tool_calls]
+            return Reply(line.content, calls, line.reasoning, line.state, line.usage, line.cut_off)
+        case BaseException():
+            raise line
+    return _reply(line(request), request)

@@ -1,0 +1,69 @@
+"""Planning in ReAct text: Thought, Action, Action Input, Observation."""
+
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Protocol
+
+from gofer.core.actions import AgentAction, AgentFinish, AgentStep
+from gofer.core.messages import AIMessage
+from gofer.core.requests import ToolSpec
+from gofer.models.lookup import as_model
+from gofer.models.model import Model
+from gofer.planners.planner import Scratchpad, require_variables
+from gofer.planners.react_text import read_react
+from gofer.prompts.pipe import Pipe, Transform
+from gofer.prompts.templates import Template
+from gofer.tools.tool import Tool, as_tools
+
+
+class TextParser(Protocol):
+    def parse(self, text: str, /) -> AgentAction | AgentFinish: ...
+
+
+class ReActParser(Transform[AgentAction | AgentFinish]):
+    def __init__(self, tools: Sequence[ToolSpec], own: TextParser | None) -> None:
+        self.tools, self.own = tools, own
+
+    def transform(self, input: AIMessage) -> AgentAction | AgentFinish:
+        if self.own:  # it was written for a model that stops before it invents an observation
+            return self.own.parse(input.content.partition("\nObservation")[0])
+        return read_react(input.content, self.tools, input.cut_off)
+
+
+def describe_tools(tools: list[Tool]) -> str:
+    return "\n".join(f"{tool.name}{_signature(tool)} - {tool.description}" for tool in tools)
+
+
+def _signature(tool: Tool) -> str:
+    function = tool.func or tool.coroutine
+    if function is None or isinstance(tool.args_schema, dict):
+        return f"({', '.join(tool.args)})"
+    try:
+        return str(inspect.signature(function))
+    except ValueError:  # some built-in functions have none
+        return ""
+
+
+def write_steps(steps: list[AgentStep]) -> str:
+    return "".join(f"{action.log}\nObservation: {result}\nThought: " for action, result in steps)
+
+
+def create_react_agent(
+    llm: Model | str,
+    tools: Iterable[object],
+    prompt: Template[Any],
+    output_parser: TextParser | None = None,
+    tools_renderer: Callable[[list[Tool]], str] = describe_tools,
+    *,
+    stop_sequence: bool | list[str] = True,
+) -> Pipe:
+    """Build a planner for `AgentExecutor`. `stop` is sent only if `stop_sequence` is a list."""
+    require_variables(prompt, "tools", "tool_names", "agent_scratchpad")
+    found = as_tools(tools)
+    names = ", ".join(tool.name for tool in found)
+    specs = tuple(tool.spec for tool in found)
+    model = as_model(llm).with_request(tools=specs, react=True)
+    if isinstance(stop_sequence, list):
+        model = model.bind(stop=stop_sequence)
+    prompt = prompt.partial(tools=tools_renderer(found), tool_names=names)
+    return Scratchpad(write_steps) | prompt | model | ReActParser(specs, output_parser)

@@ -1,0 +1,73 @@
+"""The log that `verbose=True` prints: each thought, call and result, and the answer."""
+
+import os
+import sys
+from collections.abc import Iterator
+from typing import TextIO
+
+from gofer.core import events as ev
+from gofer.core.actions import UNREADABLE
+from gofer.core.run import Run
+from gofer.core.text import as_text, printable, shorten
+
+DIM, RED, GREEN, YELLOW, CYAN, BOLD = "2", "31", "32", "33", "36", "1"
+LONGEST = 2000
+
+
+class Log:
+    """A reader of events. `chain` is the name in classic's first line, which frames the log."""
+
+    def __init__(self, chain: str | None = None, file: TextIO | None = None) -> None:
+        self.chain, self.file = chain, file
+
+    def __call__(self, event: ev.Event, run: Run) -> None:
+        file = self.file or sys.stdout
+        colour = file.isatty() and not os.environ.get("NO_COLOR")
+        indent = "  | " * len(event.scope)
+        for style, text in self.lines(event, run):
+            text = indent + printable(text).replace("\n", f"\n{indent}")
+            print(f"\x1b[{style}m{text}\x1b[0m" if colour else text, file=file, flush=True)
+
+    def lines(self, event: ev.Event, run: Run) -> Iterator[tuple[str, str]]:
+        framed = self.chain is not None and not event.scope
+        if framed and isinstance(event, ev.Started | ev.Resumed):
+            yield BOLD, f"\n> Entering new {self.chain} chain..."
+        yield from _describe(event)
+        if not event.scope and isinstance(event, ev.Finished | ev.Stopped | ev.Failed):
+            yield DIM, f"{run.usage}, {run.seconds:.1f} s"
+            if framed:
+                yield BOLD, "\n> Finished chain."
+
+
+def _describe(event: ev.Event) -> Iterator[tuple[str, str]]:
+    match event:
+        case ev.Replied(message=message) if message.reasoning:
+            yield DIM, _brief(message.reasoning)
+        case ev.Planned([first, *_] as actions):
+            thought = first.message_log[0].content if first.message_log else first.log
+            if thought.strip():
+                yield GREEN, _brief(thought)
+            for action in actions:
+                if action.message_log:
+                    yield CYAN, f"Call: {action.tool} {_brief(action.tool_input)}"
+        case ev.CallEnded(tool=tool, result=result, failed=failed):
+            label = "Unreadable reply" if tool == UNREADABLE else f"Result of {tool}"
+            yield RED if failed else YELLOW, f"{label}: {_brief(result)}"
+        case ev.Retried(model, error, wait):
+            yield RED, f"{model} failed: {_brief(error)} Trying again in {wait:.1f} s."
+        case ev.Shrunk():
+            yield DIM, "The context is full, so earlier results were cut."
+        case ev.Paused(pending):
+            yield BOLD, f"Paused for a decision on: {', '.join(call.tool for call in pending)}"
+        case ev.Finished(output, log):
+            said = log.strip()  # ReAct text has a last thought, and its own label for the answer
+            framed = isinstance(output, str) and said not in ("", output.strip())
+            yield GREEN, said if framed else f"Answer: {as_text(output)}"
+        case ev.Stopped(reason):
+            yield RED, f"Stopped: {reason}"
+        case ev.Failed(error):
+            yield RED, f"Failed: {error}"
+
+
+def _brief(value: object) -> str:
+    return shorten(as_text(value).strip(), LONGEST)
