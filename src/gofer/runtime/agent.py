@@ -146,12 +146,12 @@ class Agent(Face, Generic[Output]):
 
     def resume(self, run_id: str, *decisions: Decision) -> Result[Output]:
         """Carry on after a pause, a crash, a failure or a limit that has since been raised."""
-        return self._result(finish(self._session(None, run_id, decisions=decisions).flow()))
+        return self._result(finish(self.session(None, run_id, decisions=decisions).flow()))
 
     async def aresume(self, run_id: str, *decisions: Decision) -> Result[Output]:
         from gofer.drivers.asynchronous import afinish
 
-        return self._result(await afinish(self._session(None, run_id, decisions=decisions).flow()))
+        return self._result(await afinish(self.session(None, run_id, decisions=decisions).flow()))
 
     def replay(self, run: str | os.PathLike[str]) -> Result[Output]:
         """Run an exported or stored run again on its recorded replies, or raise `ReplayDiffers`."""
@@ -164,20 +164,20 @@ class Agent(Face, Generic[Output]):
     ) -> Session:
         if not (isinstance(question, str) and question.strip()):
             raise UsageError(f"The question is {question!r:.100}. Give it as text.")
-        return self._session({"input": question}, run_id, conversation, tokens=tokens)
+        return self.session({"input": question}, run_id, conversation, tokens=tokens)
 
     def _describe(self) -> str:
         about = self.instructions and f"Hand a task to an agent told: {self.instructions}"
         return self.description or shorten(about or "", 300)
 
-    def _output(self, run: Run) -> Any:
+    def output_of(self, run: Run) -> Any:
         if self._typed is None:
-            return super()._output(run)
+            return super().output_of(run)
         if run.finished and run.finished.log:  # read anew, for a store keeps only JSON
             return self._typed.read(run.finished.log)
         return run.finished and run.finished.output
 
     def _result(self, run: Run) -> Result[Output]:
         assert run.status in ("finished", "paused", "stopped")
-        output, run_id = self._output(run), run.started.run_id
+        output, run_id = self.output_of(run), run.started.run_id
         return Result(output, run.status, run.reason, run.pending, run_id, run)

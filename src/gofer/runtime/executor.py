@@ -128,7 +128,7 @@ class AgentExecutor(Face):
 
     def resume(self, run_id: str, *decisions: Decision) -> dict[str, Any]:
         """Carry on a run that paused, crashed or failed, and return what `invoke` would have."""
-        session = self._session(
+        session = self.session(
             None, run_id, decisions=decisions, side_by_side=False, person=person_at_terminal()
         )
         return self._whole(finish(session.flow()))
@@ -136,7 +136,7 @@ class AgentExecutor(Face):
     async def aresume(self, run_id: str, *decisions: Decision) -> dict[str, Any]:
         from gofer.drivers.asynchronous import afinish
 
-        session = self._session(None, run_id, decisions=decisions, person=person_at_terminal())
+        session = self.session(None, run_id, decisions=decisions, person=person_at_terminal())
         return self._whole(await afinish(session.flow()))
 
     def replay(self, run: str | os.PathLike[str]) -> dict[str, Any]:
@@ -147,21 +147,21 @@ class AgentExecutor(Face):
 
     def _begin(self, input: Any, config: Any, run_id: str | None, **options: Any) -> Session:
         _refuse(config or {})
-        return self._session(_inputs(input), run_id, person=person_at_terminal(), **options)
+        return self.session(_inputs(input), run_id, person=person_at_terminal(), **options)
 
-    def _output(self, run: Run) -> Any:
+    def output_of(self, run: Run) -> Any:
         if run.reason is None:
-            return super()._output(run)
+            return super().output_of(run)
         react = self.setup.model is not None and self.setup.model.bound.react
         classic = react and run.reason in ("max_iterations", "max_execution_time")
-        notice = StopNotice(_REACT_STOPPED if classic else super()._output(run))
+        notice = StopNotice(_REACT_STOPPED if classic else super().output_of(run))
         notice.reason = run.reason
         return notice
 
     def _outputs(self, run: Run) -> dict[str, Any]:
         if run.status == "paused":
             raise _paused(run)
-        outputs = {"output": self._output(run), **(run.finished.extras if run.finished else {})}
+        outputs = {"output": self.output_of(run), **(run.finished.extras if run.finished else {})}
         if self.return_intermediate_steps:
             outputs["intermediate_steps"] = run.steps
         return outputs

@@ -49,7 +49,7 @@ class Face:
         name = name or self.name
 
         def run_alone(task: str) -> Any:
-            return self._output(finish(self._session({"input": task}).flow()))
+            return self.output_of(finish(self.session({"input": task}).flow()))
 
         description = description or self._describe() or f"Hand a task to {name}."
         return SubAgent(self.setup, run_alone, name, description, **options)
@@ -63,10 +63,12 @@ class Face:
     def _describe(self) -> str:
         return ""
 
-    def _output(self, run: Run) -> Any:
+    # The rest is for gofer's own command, server and workers. It is not part of the public face.
+
+    def output_of(self, run: Run) -> Any:
         return run.finished.output if run.finished else STOPPED.get(run.reason, "")
 
-    def _session(
+    def session(
         self,
         inputs: dict[str, Any] | None = None,
         run_id: str | None = None,
