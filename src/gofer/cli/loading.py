@@ -1,0 +1,147 @@
+"""Importing a user's Python files, and finding the tools or the agent in them."""
+
+import inspect
+import sys
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import redirect_stdout
+from functools import cache
+from importlib.machinery import SourceFileLoader
+from importlib.util import find_spec, module_from_spec, spec_from_loader
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any
+
+from gofer.cli.output import say
+from gofer.core.errors import GoferError, UsageError
+from gofer.runtime.face import Face
+from gofer.toolkits.builtin import NAMES, builtin_tools
+from gofer.tools.tool import Tool, as_tools, tool
+
+
+def is_file(spec: str) -> bool:
+    """Tell a Python file from a built-in tool, whose argument may end in `.py` too."""
+    return spec.lower().endswith(".py") and spec.partition(":")[0].lower() not in NAMES
+
+
+def load_tools(specs: Iterable[str]) -> list[Tool]:
+    return as_tools(
+        _tools_in(spec) if is_file(spec) else builtin_tools(spec) for spec in dict.fromkeys(specs)
+    )
+
+
+def split_agent(spec: str) -> tuple[str, str]:
+    """Split `FILE.py:NAME`. The name may be missing, and the path may hold a colon."""
+    file, _, name = spec.rpartition(":")
+    return (file, name) if file and name.isidentifier() else (spec, "")
+
+
+def load_agent(spec: str) -> Face:
+    """Find the agent at `FILE.py:NAME`, or the only one in `FILE.py`."""
+    file, name = split_agent(spec)
+    values = vars(_import(file))
+    agents = {key: value for key, value in values.items() if isinstance(value, Face)}
+    if name in agents:
+        return agents[name]
+    if not name and len(agents) == 1:
+        return agents.popitem()[1]
+    if name in values:
+        problem = f"{spec} is a {type(values[name]).__name__}, not an Agent or an AgentExecutor."
+    else:
+        problem = f"{file} has nothing named {name}." if name else f"Which agent of {file}?"
+    names = " or ".join(f"{file}:{key}" for key in agents)
+    way_out = f"Use {names}." if agents else "It has no Agent or AgentExecutor at its top level."
+    raise UsageError(f"{problem} {way_out}")
+
+
+def _import(file: str) -> ModuleType:
+    path = Path(file).expanduser().resolve()
+    if not path.is_file():
+        raise UsageError(f"There is no file {path}.")
+    try:
+        with redirect_stdout(sys.stderr):
+            return _execute(path)
+    except (Exception, SystemExit) as error:
+        raise UsageError(f"{file} cannot be loaded. {_locate(error, path)}") from error
+
+
+@cache
+def _execute(path: Path) -> ModuleType:
+    # Last, so that a user's `email.py` does not hide the module that a library needs.
+    sys.path.append(str(path.parent))
+    name = path.stem
+    known = name.isidentifier() and name != "__main__" and find_spec(name)
+    if not known or known.origin != str(path):
+        name = f"_gofer_file_{len(sys.modules)}"
+    if name not in sys.modules:  # as it is if another of the user's files imported it
+        spec = spec_from_loader(name, loader := SourceFileLoader(name, str(path)))
+        assert spec
+        sys.modules[name] = module_from_spec(spec)
+        loader.exec_module(sys.modules[name])
+    return sys.modules[name]
+
+
+def _locate(error: BaseException, path: Path) -> str:
+    """Name the cause, and the last line of the user's own code that led to it."""
+    if isinstance(error, SyntaxError) and error.filename and Path(error.filename).is_file():
+        return f"{error.filename}, line {error.lineno}: {type(error).__name__}: {error.msg}"
+    cause = str(error) if isinstance(error, GoferError) else f"{type(error).__name__}: {error}"
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if Path(frame.filename).parent == path.parent]
+    return f"{own[-1].filename}, line {own[-1].lineno}: {cause}" if own else cause
+
+
+def _tools_in(file: str) -> list[Tool]:
+    module = _import(file)
+    listed = vars(module).get("tools", vars(module).get("TOOLS"))
+    try:
+        found = as_tools(listed if isinstance(listed, list | tuple) else _discover(module))
+    except UsageError as error:
+        raise UsageError(f"{file}: {error}") from error
+    if not found:
+        raise UsageError(
+            f"{file} has no tools. Mark a function with @tool, "
+            "or give it a docstring and type hints."
+        )
+    return found
+
+
+def _discover(module: ModuleType) -> Iterator[Tool]:
+    """Yield a file's tools, those of its toolkits, and its typed and documented functions."""
+    public = [value for name, value in vars(module).items() if not name.startswith("_")]
+    items = [x for value in public for x in (value if isinstance(value, list) else [value])]
+    tools = as_tools(item for item in items if isinstance(item, Tool))
+    yield from tools
+    for item in items:
+        if hasattr(type(item), "get_tools") or hasattr(type(item), "tool_call_schema"):
+            # `extra = toolkit.get_tools()` would otherwise bring each tool twice.
+            new = [t for t in as_tools([item]) if all(t.name != other.name for other in tools)]
+            tools += new
+            yield from new
+    # What a tool wraps or calls is its helper. Offering that too would get round its approval.
+    helpers = {"main"} | {name for t in tools for name in _names_used(t.func or t.coroutine)}
+    for function in dict.fromkeys(value for value in public if _is_typed(value, module)):
+        if function.__name__ not in helpers:
+            try:
+                yield tool(function)
+            except UsageError as error:
+                say(f"{function.__name__} is left out. {error} Start a helper's name with _.")
+
+
+def _is_typed(value: Any, module: ModuleType) -> bool:
+    """It is a function of this module, with a docstring or type hints, and no untyped argument."""
+    if not inspect.isroutine(value) or getattr(value, "__module__", "") != module.__name__:
+        return False
+    arguments = inspect.signature(value).parameters.values()
+    typed = all(argument.annotation is not argument.empty for argument in arguments)
+    return typed and bool(arguments or value.__doc__)
+
+
+def _names_used(function: Callable[..., Any] | None) -> Iterator[str]:
+    inner = inspect.unwrap(getattr(function, "func", function))  # sees through `partial`
+    yield getattr(inner, "__name__", "")
+    codes = [getattr(inner, "__code__", None)]
+    for code in codes:
+        if isinstance(code, CodeType):
+            yield from code.co_names
+            codes += code.co_consts

@@ -1,0 +1,69 @@
+"""Finding the command that was asked for, and turning how it ends into an exit status."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+from pkgutil import resolve_name
+from typing import NoReturn
+
+from gofer.cli.status import Status
+from gofer.core.errors import GoferError, UsageError
+
+Action = Callable[[Namespace], int | None]
+"""Carries a command out, and returns the exit status unless it is 0."""
+
+# Each names a function that adds the command's arguments to a parser, and returns its `Action`.
+# Only the chosen command is imported, so `gofer --help` loads next to nothing.
+COMMANDS = {
+    "run": ("run:run", "answer one question"),
+    "chat": ("chat:chat", "talk to an agent"),
+    "runs": ("runs:runs", "list, show, resume, approve and delete runs"),
+    "conversations": ("conversations:conversations", "list, read and delete conversations"),
+    "batch": ("batch:batch", "answer a file of questions"),
+    "serve": ("serve:serve", "serve an agent over HTTP, with a web page"),
+    "ui": ("serve:ui", "look through a store in a web page"),
+    "mcp": ("serve:mcp", "offer an agent or its tools as an MCP server"),
+    "worker": ("worker:worker", "carry out runs that are handed to Temporal"),
+}
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. See `{self.prog} --help`.")
+
+
+def main() -> int:
+    words = sys.argv[1:] or ["--help"]
+    try:
+        args = _parser(words[0]).parse_args(words)
+        return args.action(args) or Status.FINISHED
+    except BrokenPipeError:  # the reader has seen enough, as `head` does
+        return Status.FAILED
+    except (GoferError, OSError, KeyboardInterrupt) as error:
+        from gofer.cli.output import report_error
+
+        return report_error(error, as_json="--json" in words)
+
+
+def _parser(chosen: str) -> ArgumentParser:
+    parser = _Parser(
+        prog="gofer",
+        description="Run an LLM agent: a model picks tools until it has an answer.",
+        epilog='Try: gofer run "What is 17 * 23?" --tools calculator',
+    )
+    version = _version() if chosen == "--version" else ""
+    parser.add_argument("--version", action="version", version=version)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, (where, summary) in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, allow_abbrev=False)
+        if name == chosen:
+            declare = resolve_name(f"gofer.cli.{where}")
+            command.description = declare.__doc__
+            command.set_defaults(action=declare(command))
+    return parser
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return f"gofer {version('gofer')}"

@@ -1,0 +1,129 @@
+"""The options that say which agent to run and where its runs are kept. Commands share them."""
+
+from __future__ import annotations
+
+import os
+from argparse import ArgumentParser, Namespace
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+from platformdirs import user_data_path
+
+from gofer.cli.loading import load_agent, load_tools
+from gofer.core.errors import UsageError
+from gofer.core.limits import Limits
+from gofer.runtime.agent import Agent
+from gofer.runtime.face import Face
+from gofer.store.lookup import open_store
+from gofer.store.memory import MemoryStore
+from gofer.store.store import Store
+from gofer.toolkits.builtin import NAMES
+
+
+def add_store_option(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--store",
+        metavar="PATH|URL",
+        help="a SQLite file or a postgresql:// URL "
+        "(default: GOFER_STORE, else a private file in your data folder)",
+    )
+
+
+def add_agent_options(parser: ArgumentParser, *, positional: bool = False) -> None:
+    """Add what `AgentOptions` reads, and `--store`. `positional` allows a bare FILE.py:NAME."""
+    own = "your own Agent or AgentExecutor"
+    if positional:
+        parser.add_argument("named_agent", nargs="?", metavar="FILE.py:NAME", help=own)
+    add = parser.add_argument_group("the agent").add_argument
+    add("--model", help="PROVIDER:NAME, local or local:SOURCE (default: GOFER_MODEL, else local)")
+    add(
+        "--tools",
+        action="extend",
+        type=_split,
+        metavar="NAME,FILE.py",
+        help=f"Python files, and built-in tools: {', '.join(NAMES.values())}",
+    )
+    add("--instructions", metavar="TEXT", help="the system prompt")
+    add(
+        "--fallback",
+        action="extend",
+        type=_split,
+        metavar="MODEL",
+        help="models to turn to, in order, when the first fails",
+    )
+    add("--agent", metavar="FILE.py:NAME", help=f"{own}, in place of the four options above")
+    add = parser.add_argument_group("limits on a run").add_argument
+    add("--max-iterations", type=int, metavar="N", help="turns of the model (default: 25)")
+    add("--max-execution-time", type=float, metavar="SECONDS")
+    add("--max-total-tokens", type=int, metavar="N")
+    add("--max-cost", type=float, metavar="DOLLARS")
+    add("--tool-timeout", type=float, metavar="SECONDS", help="for each call of a tool")
+    add_store_option(parser)
+
+
+def _split(text: str) -> list[str]:
+    return [word for part in text.replace("，", ",").split(",") if (word := part.strip())]
+
+
+@dataclass(frozen=True)
+class AgentOptions:
+    """An agent as a command line describes it."""
+
+    agent: str | None = None
+    model: str | None = None
+    tools: list[str] = field(default_factory=list)
+    instructions: str | None = None
+    fallback: list[str] = field(default_factory=list)
+    limits: dict[str, Any] = field(default_factory=dict)
+
+    @staticmethod
+    def of(args: Namespace) -> AgentOptions:
+        limits = {limit.name: getattr(args, limit.name) for limit in fields(Limits)}
+        return AgentOptions(
+            getattr(args, "named_agent", None) or args.agent,
+            args.model,
+            args.tools or [],
+            args.instructions,
+            args.fallback or [],
+            {name: limit for name, limit in limits.items() if limit is not None},
+        )
+
+    @property
+    def chosen_model(self) -> str:
+        return self.model or os.environ.get("GOFER_MODEL", "").strip() or "local"
+
+    def build(self) -> Face:
+        if self.agent is None:
+            return Agent(
+                self.chosen_model,
+                load_tools(self.tools),
+                instructions=self.instructions or "",
+                fallbacks=self.fallback,
+                **self.limits,
+            )
+        for name in ("model", "tools", "instructions", "fallback"):
+            if getattr(self, name):
+                raise UsageError(
+                    f"{self.agent} is a whole agent, so --{name} cannot be used with it. "
+                    "Change the agent in its file."
+                )
+        face = load_agent(self.agent)
+        face.setup = replace(face.setup, limits=replace(face.setup.limits, **self.limits))
+        return face
+
+
+def agent_from(args: Namespace) -> Face:
+    """Build the agent that the options describe, on the store that they name."""
+    face = AgentOptions.of(args).build()
+    face.store = store_from(args, face)
+    return face
+
+
+def store_from(args: Namespace, face: Face | None = None) -> Store:
+    """Open `--store`, else `GOFER_STORE`, else the agent's own store, else the default."""
+    named = args.store if args.store is not None else os.environ.get("GOFER_STORE") or None
+    if named is not None:
+        return open_store(named)
+    if face and not isinstance(face.store, MemoryStore):
+        return face.store
+    return open_store(user_data_path("gofer", appauthor=False) / "runs.db")

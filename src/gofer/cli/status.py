@@ -1,0 +1,13 @@
+"""The command's exit statuses."""
+
+from enum import IntEnum
+
+
+class Status(IntEnum):
+    FINISHED = 0
+    FAILED = 1
+    USAGE = 2
+    """Nothing ran, because of how the command was called."""
+    STOPPED = 3
+    PAUSED = 4
+    INTERRUPTED = 130
