@@ -1,0 +1,121 @@
+"""Each search service, against a loopback stand-in of its documented request and reply."""
+
+import pytest
+from ddgs.engines import ENGINES
+from ddgs.engines.duckduckgo import Duckduckgo
+from support.website import Page
+
+from gofer import ToolException, WebToolkit
+
+KEY = "key-0123456789"
+URL = "https://example.org/docker"
+SHOWN = f"Docker & 生产\n{URL}\nIt is widely used.\n"
+HIT = {"title": "Docker &amp; 生产", "url": URL}
+TEXT = "It is\n widely used."
+REPLIES = {
+    "baidu": {"references": [HIT | {"content": TEXT}]},
+    "tavily": {"results": [HIT | {"content": TEXT}]},
+    "brave": {"web": {"results": [HIT | {"description": TEXT}]}},
+    "searxng": {"results": [HIT | {"content": TEXT}]},
+}
+
+
+@pytest.fixture
+def search(website):
+    """Search a service that gives these replies. Returns the result and the last request."""
+
+    def search(service, *replies, query="docker 生产"):
+        pages = iter(replies or [Page(REPLIES[service])])
+        site = website({"*": lambda _: next(pages)})
+        return WebToolkit(service, api_key=KEY, base_url=site.url).search(query), site.visits[-1]
+
+    return search
+
+
+@pytest.mark.parametrize("service", REPLIES)
+def test_results_look_the_same_from_every_service(search, service):
+    assert search(service)[0].startswith(SHOWN)
+
+
+def test_baidu(search):
+    _, visit = search("baidu", query="ab" + "容" * 40)
+    assert (visit.method, visit.path) == ("POST", "/v2/ai_search/web_search")
+    assert visit.headers["Authorization"] == f"Bearer {KEY}"
+    assert visit.json == {
+        "messages": [{"role": "user", "content": "ab" + "容" * 35}],
+        "search_source": "baidu_search_v2",
+        "resource_type_filter": [{"type": "web", "top_k": 5}],
+    }
+
+
+def test_tavily(search):
+    _, visit = search("tavily")
+    assert (visit.method, visit.path) == ("POST", "/search")
+    assert visit.headers["Authorization"] == f"Bearer {KEY}"
+    assert visit.json == {"query": "docker 生产", "max_results": 5}
+
+
+def test_brave(search):
+    text, visit = search("brave", Page({"type": "search"}), query="a " * 60)
+    assert (visit.method, visit.path) == ("GET", "/res/v1/web/search")
+    assert visit.headers["X-Subscription-Token"] == KEY
+    assert visit.query == {"q": " ".join("a" * 50), "count": "5", "text_decorations": "false"}
+    assert text.startswith("Nothing was found")
+
+
+def test_searxng(search):
+    many = Page({"results": [HIT | {"content": "long " * 999}] * 30})
+    text, visit = search("searxng", many, query="a&format=csv")
+    assert (visit.path, visit.query) == ("/search", {"q": "a&format=csv", "format": "json"})
+    assert text.count(URL) == 5
+    assert len(text) < 2000
+
+
+def test_ddgs_is_used_when_nothing_is_set_up(website, monkeypatch):
+    found = f"<div class=body><h2>Docker &amp; 生产</h2><a href={URL}>It is widely used.</a></div>"
+    pages = iter([Page(found), Page("<p>Nothing</p>")])
+    site = website({"/": lambda _: next(pages)})
+    monkeypatch.delenv("SEARXNG_URL", raising=False)
+    monkeypatch.setitem(ENGINES, "text", {"duckduckgo": Duckduckgo})
+    monkeypatch.setattr(Duckduckgo, "search_url", site.url)
+    assert WebToolkit().search("docker").startswith(SHOWN)
+    assert WebToolkit().search("docker").startswith("Nothing was found")
+
+
+@pytest.mark.parametrize(
+    ("service", "variable"),
+    [("tavily", "TAVILY_API_KEY"), ("brave", "BRAVE_API_KEY"), ("baidu", "QIANFAN_API_KEY")],
+)
+def test_the_environment_chooses_the_service_and_gives_the_key(monkeypatch, service, variable):
+    monkeypatch.delenv("SEARXNG_URL", raising=False)
+    monkeypatch.setenv(variable, f"{KEY}\n")
+    chosen = WebToolkit()._service
+    assert (chosen.name, chosen.key) == (service, KEY)
+
+
+def test_a_throttled_search_is_tried_again(search):
+    assert search("brave", Page(status=429), Page(REPLIES["brave"]))[0].startswith(SHOWN)
+
+
+@pytest.mark.parametrize(
+    ("service", "reply", "expected"),
+    [
+        ("tavily", Page({"detail": f"{KEY} is wrong"}, 401), "check TAVILY_API_KEY"),
+        ("searxng", Page(status=403), "add json to its search.formats"),
+        ("searxng", Page({"results": [], "unresponsive_engines": [["bing", "timeout"]]}), "bing"),
+        ("baidu", Page({"code": 216003, "message": "bad signature"}), "216003 bad signature"),
+        ("brave", Page("<html>"), "not JSON"),
+        ("tavily", Page([]), "not a list of results"),
+    ],
+)
+def test_a_failure_names_its_cause_and_never_the_key(search, service, reply, expected):
+    with pytest.raises(ToolException, match=expected) as raised:
+        search(service, reply)
+    assert KEY not in str(raised.value)
+
+
+def test_the_key_does_not_follow_a_redirect(search, website):
+    other = website({})
+    with pytest.raises(ToolException, match="HTTP 307"):
+        search("brave", Page(status=307, headers={"Location": other.url}))
+    assert not other.visits
