@@ -15,7 +15,7 @@ from gofer.models.written_calls import UnusableCall, find_calls
 from gofer.tools.arguments import find_tool
 from gofer.tools.literals import CutOff, read_call_arguments, read_json
 
-CUT_OFF = "Your reply was cut off, so none of its calls ran. Make them again, fewer or shorter if need be."
+CUT_OFF = "Your reply was cut off, so none of its calls ran. Make them again, shorter if need be."
 
 
 def read_reply(reply: Reply, request: Request) -> AIMessage:

@@ -6,23 +6,31 @@ from typing import Any
 
 from gofer.models.reply import RawCall
 from gofer.tools.arguments import find_tool
-from gofer.tools.inputs import unquote
 from gofer.tools.literals import read_value
 
-_NAME_KEYS = ("name", "tool", "tool_name", "function", "action", "recipient_name")
+UNREADABLE = "Your reply holds a tool call that cannot be read: {}. Make the call again."
+UNCLEAR = (
+    "Your reply shows a tool call as text, so nothing ran. To use the tool, send a proper tool "
+    "call and nothing else. If it was only an example, say so."
+)
+
+_NAME_KEYS = ("name", "tool", "tool_name", "function", "action")
 _ARGUMENT_KEYS = ("arguments", "parameters", "args", "input", "action_input", "tool_input")
 
 # The tags and special tokens that chat templates put around calls, and between their parts.
 _TAG = (
-    r"</?(?:[｜|]DSML[｜|]|\w++:)?(?:tool_calls?|tool_use|function_calls?|function|invoke)>"
+    r"</?(?:[｜|]DSML[｜|]|\w++:|\|)?(?:tools?|function|invoke)(?:_calls?|_use)?\|?>"
     r"|<[|｜](?:tool[_▁](?!output|response)[\w▁]++|python_tag|eo[mt]_id|call|message)[|｜]>"
     r"|<\|(?:start\|>assistant|channel\|>commentary|constrain\|>json)|\[(?:TOOL_CALLS|ARGS)\]"
 )
-_NAMING_TAG = r"""<function=|<(?:[｜|]DSML[｜|])?(?:invoke|function) name=["']|to=(?=functions\.)"""
-_CODE = r"```.*?(?:```|\Z)|`[^`\n]*+`"
-_OPENING = re.compile(rf"{_CODE}|(?P<tag>(?!</)(?:{_TAG}|{_NAMING_TAG}))", re.S)
-_MARKUP = re.compile(rf"(?:\s|{_TAG}|function(?=<)|```(?:json)?|json(?=<)|[;,])*+")
-_NAME = re.compile(rf"""(?:{_NAMING_TAG})?([\w.:-]++)(?:["']?>)?""")
+_NAMING_TAG = r"""<function=|<(?:[｜|]DSML[｜|])?invoke name=["']|to=(?=functions\.)"""
+_OPENING = re.compile(
+    rf"(?P<code>```|`[^`\n]*+`)|(?P<tag>(?!</)(?:{_TAG}|{_NAMING_TAG}))"
+    r"""|(?:\[\s*+)?\{(?=\s*+["']\w++["']\s*+:)|^(?P<name>[\w.-]++)(?=\s*+\{)""",
+    re.M,
+)
+_MARKUP = re.compile(rf"(?:[,;]?\s|{_TAG}|(?:function|json)(?=<)|```(?:json)?|[,;](?=\{{))*+")
+_NAME = re.compile(rf"""(?P<tag>{_NAMING_TAG})?(?P<name>[\w.:-]++)(?:["']?>)?""")
 _PARAMETER = re.compile(
     r"""\s*+<(?:[｜|]DSML[｜|])?parameter(?:=| name=)["']?([\w.-]++)[^<>]*+>"""
     r"\n?(.*?)\n?</(?:[｜|]DSML[｜|])?parameter>"
@@ -30,18 +38,19 @@ _PARAMETER = re.compile(
     re.S,
 )
 _CLOSING = re.compile(r"\s*+(?:</(?!.{0,6}parameter|arg_)|<[|｜]tool.call.end)")
-_RESULT = re.compile(r"<[|｜]?(?:tool|function)[_▁](?:response|result|output)|Observation")
-_OWN_LINE = re.compile(r"^(?:```\w*+\s*+)?[{\[]", re.M)
-_EXAMPLE = re.compile(
-    r"\b(?:example|sample|e\.g|looks? like|like this|would|could|you can|format)\b|例|比如|格式",
-    re.I,
+_BEGUN = re.compile(r"""[\[{\s]*+"name":\s*+"([^"]*+)",\s*+"(?:arguments|parameters)\"""")
+_OTHER_SYNTAX = re.compile(
+    r"\A\s*+\[?([\w.]++)\(.*\)\]?\s*+\Z|^Action: *+(\S++)\s++Action Input:|\(default_api\.(\w++)\(",
+    re.M,
 )
 
-UNREADABLE = "Your reply holds a tool call that cannot be read: {}. Make the call again."
-UNCLEAR = (
-    "Your reply shows a tool call among other text, so it was not run. To make the call, send it "
-    "alone. If it is only an example, say so, and put it in a code fence."
+_RESULT = re.compile(r"<[|｜]?(?:tool|function)[_▁](?:response|result|output)|Observation")
+_SHOWING = re.compile(
+    r"\b(?:example|sample|e\.g|looks? like|like this|would|could|you can|not|never)\b|n't"
+    r"|例|比如|不会|没有",
+    re.I,
 )
+_DOING = re.compile(r"\b(?:let me|let's|I'll|I will|I need|calling)\b|我[将来先]|让我|正在", re.I)
 
 
 class UnusableCall(Exception):
@@ -49,60 +58,105 @@ class UnusableCall(Exception):
 
 
 def find_calls(text: str, names: Collection[str]) -> tuple[str, list[RawCall]]:
-    """Return the text that comes before any calls, and the calls. What follows them is invented."""
-    if "<" in text or "[TOOL_CALLS]" in text:
-        for opening in _OPENING.finditer(text):
-            if opening["tag"]:
-                if found := _tagged(text, opening.start(), names):
-                    return found
-                break
-    return _untagged(text, names) or (text, [])
+    """Return the text ahead of any calls, and the calls. Whatever follows them is invented."""
+    if "{" in text or "<" in text:
+        start, end, tagged, calls = _first_calls(text, names)
+        before = re.sub(r"```\w*+\Z", "", text[:start].rstrip()).strip()
+        if calls and _are_meant(before, text[_past_markup(text, end) :], tagged):
+            return before, calls
+    if "(" in text or "Action Input:" in text:
+        other = _OTHER_SYNTAX.search(text)
+        if other and find_tool(other[other.lastindex or 0], names) and not _SHOWING.search(text):
+            raise UnusableCall(UNCLEAR)
+    return text, []
 
 
-def _tagged(text: str, start: int, names: Collection[str]) -> tuple[str, list[RawCall]] | None:
-    before, calls, end = text[:start], list[RawCall](), start
-    if _EXAMPLE.search(before.rstrip().rpartition("\n")[2]):
-        return None
-    try:
-        while found := _read_call(text, end, names):
-            calls += found[0]
-            end = found[1]
-    except ValueError as error:
-        raise UnusableCall(UNREADABLE.format(error)) from None
-    after = text[_past_markup(text, end) :]
-    in_sentence = (
-        before.rpartition("\n")[2].strip() and after and "\n" not in text[end : -len(after)]
-    )
-    if in_sentence and not _RESULT.match(after):
-        return None
-    if not calls:
-        raise UnusableCall(UNREADABLE.format("it needs a tool's name and JSON arguments"))
-    if before.strip() and after and not _RESULT.match(after):
-        raise UnusableCall(UNCLEAR)
-    return before.strip(), calls
+def _are_meant(before: str, after: str, tagged: bool) -> bool:
+    """A call runs if it stands alone, or has its tags and is not talked about.
+
+    Words are only a hint, so they choose between an answer and asking again, and never run a call.
+    """
+    if _RESULT.match(after):
+        after = ""
+    if not before and not after:
+        return True
+    if re.match("[a-z,.，。]", after):  # it is part of a sentence
+        return False
+    if before and after:
+        if not _DOING.search(before) and (not tagged or _SHOWING.search(before + after)):
+            return False
+    elif tagged:
+        lead_in = re.split(r"[.!。！\n]\s*+", before)[-1]
+        if not _SHOWING.search(lead_in):
+            return True
+    elif _SHOWING.search(before + after) and not _DOING.search(before):
+        return False
+    raise UnusableCall(UNCLEAR)
 
 
-def _read_call(text: str, at: int, names: Collection[str]) -> tuple[list[RawCall], int] | None:
-    """Read a call as JSON, or as a name and then its arguments. Say where it ends."""
+def _first_calls(text: str, names: Collection[str]) -> tuple[int, int, bool, list[RawCall]]:
+    """Find the first run of calls: where it starts and ends, whether it has tags, and the calls."""
+    end, in_fence, only_tags = 0, False, False
+    while opening := _OPENING.search(text, end):
+        start, end = opening.span()
+        in_fence ^= opening[0] == "```"
+        tagged = bool(opening["tag"]) and not in_fence
+        if opening["code"] or (only_tags and not tagged):
+            continue
+        try:
+            calls, at = _read_calls(text, start, names, tagged)
+        except ValueError as error:
+            begun = _BEGUN.match(text, start)
+            if tagged or (begun and begun[1] in names and not _SHOWING.search(text)):
+                raise UnusableCall(UNREADABLE.format(error)) from None
+            only_tags = True  # a piece of broken JSON must not pass for a call
+            continue
+        if calls and (tagged or any(find_tool(call.name, names) for call in calls)):
+            return start, at, tagged, calls
+        end = max(end, at, _past_markup(text, start))
+        if tagged and end == len(text) and not text[:start].rpartition("\n")[2]:
+            raise UnusableCall(UNREADABLE.format("it is empty"))
+    return 0, 0, False, []
+
+
+def _read_calls(
+    text: str, at: int, names: Collection[str], tagged: bool
+) -> tuple[list[RawCall], int]:
+    calls: list[RawCall] = []
+    while found := _read_call(text, at, names, tagged):
+        if not found[0]:  # other JSON, which is skipped unless it follows calls
+            return calls, at if calls else found[1]
+        calls += found[0]
+        at = found[1]
+    return calls, at
+
+
+def _read_call(
+    text: str, at: int, names: Collection[str], tagged: bool
+) -> tuple[list[RawCall], int] | None:
+    """Read a call as JSON, or as a name and then its arguments, and say where it ends."""
     start = _past_markup(text, at)
-    if text.startswith(("{", "["), start):
+    if text.startswith("{", start) or re.match(r"\[\s*+\{", text[start : start + 80]):
         value, end = read_value(text, start)
-        if calls := calls_in(value, tagged=True):
-            return calls, end
-        raise ValueError('it needs a "name" and "arguments"')
-    if not (name := _NAME.match(text, start)):
+        calls = calls_in(value, tagged)
+        if tagged and not calls:
+            raise ValueError('it needs a "name" and "arguments"')
+        return calls, end
+    name = _NAME.match(text, start)
+    if name is None or not (name["tag"] or tagged or name["name"] in names):
         return None
-    at, arguments = name.end(), {}
-    while parameter := _PARAMETER.match(text, at):
+    end, arguments = name.end(), {}
+    while parameter := _PARAMETER.match(text, end):
         key, value = (group for group in parameter.groups() if group is not None)
-        arguments[key], at = value, parameter.end()
-    if _CLOSING.match(text, at):
-        return [RawCall(name[1], arguments)], at
-    if not arguments and text.startswith("{", at := _past_markup(text, at)):
-        value, end = read_value(text, at)
-        return [RawCall(name[1], value)], end
-    if arguments or name.start(1) > start or (name[1] in names and text[at : at + 1] in "(<"):
-        raise ValueError("its arguments are not complete JSON")
+        arguments[key], end = value, parameter.end()
+    is_tool = name["tag"] or arguments or find_tool(name["name"], names)
+    if is_tool and _CLOSING.match(text, end):
+        return [RawCall(name["name"], arguments)], end
+    if not arguments and text.startswith("{", end := _past_markup(text, end)):
+        value, end = read_value(text, end)
+        return [RawCall(name["name"], value)], end
+    if is_tool and text[end : end + 1] in "(<\n":
+        raise ValueError("its arguments are not complete")
     return None
 
 
@@ -111,55 +165,22 @@ def _past_markup(text: str, at: int) -> int:
     return markup.end() if markup else at
 
 
-def _untagged(text: str, names: Collection[str]) -> tuple[str, list[RawCall]] | None:
-    """With no tag to mark it, only a reply that is nothing but calls of real tools is run."""
-    if text.rstrip().endswith((")", ")]", "```")):
-        code = re.fullmatch(r"\[?([\w.]++)\((.*)\)\]?", unquote(text), re.S)
-        if code and find_tool(code[1], names) and re.match(r"\s*+(?:\w++=|$)", code[2]):
-            return "", [RawCall(code[1], code[2])]
-    if not (opening := _OWN_LINE.search(text)) and not text.lstrip().startswith("{"):
-        return None
-    before = text[: opening.start()].strip() if opening else ""
-    at, calls = opening.end() - 1 if opening else _past_markup(text, 0), list[RawCall]()
-    if _EXAMPLE.search(before):
-        return None
-    while text.startswith(("{", "["), at):
-        try:
-            value, end = read_value(text, at)
-        except ValueError as error:
-            begun = re.match(r"""[\[{\s]*+"name":\s*+"([^"]*+)",\s*+"(\w++)""", text[at:])
-            if begun and begun[1] in names and begun[2] in _ARGUMENT_KEYS:
-                raise UnusableCall(UNREADABLE.format(error)) from None
-            return None
-        found = calls_in(value)
-        if not found:
-            return None
-        calls += found
-        at = _past_markup(text, end)
-    if not any(find_tool(call.name, names) for call in calls):
-        return None
-    if at < len(text) and (before or _EXAMPLE.search(text, at)):
-        return None
-    if before or at < len(text):
-        raise UnusableCall(UNCLEAR)
-    return "", calls
-
-
 def calls_in(value: Any, tagged: bool = False) -> list[RawCall]:
     """Return the calls that some JSON spells out, or none if it holds anything else."""
     match value:
         case list():
             each = [calls_in(item, tagged) for item in value]
             return [call for calls in each for call in calls] if all(each) else []
-        case {"tool_calls": inner} | {"function_call": inner} | {"function": dict(inner)}:
+        case {"tool_calls": inner} | {"tool_call": inner} | {"function_call": inner}:
+            return calls_in(inner, tagged)
+        case {"function": dict(inner)}:
             return calls_in(inner, tagged)
         case dict():
-            rest = {
-                key: item for key, item in value.items() if key not in ("id", "type", "thought")
-            }
+            rest = dict(value)
             name = next((rest.pop(key) for key in _NAME_KEYS if key in rest), None)
-            if isinstance(name, str) and len(rest) == 1 and min(rest) in _ARGUMENT_KEYS:
-                return [RawCall(name, rest[min(rest)])]
-            if isinstance(name, str) and tagged:
+            keys = rest.keys() - {"id", "type", "thought"}
+            if isinstance(name, str) and len(keys) == 1 and min(keys) in _ARGUMENT_KEYS:
+                return [RawCall(name, rest[min(keys)])]
+            if isinstance(name, str) and tagged:  # the arguments stand beside the name
                 return [RawCall(name, rest)]
     return []

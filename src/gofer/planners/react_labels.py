@@ -4,28 +4,28 @@ import re
 from typing import NamedTuple
 
 _WORDS = {
-    "input": r"(?:action|tool)[ \t\\_-]*+(?:\d++ )?input|(?:行动|动作|操作|工具)(?:输入|参数)"
-    r"|(?P<short>input|arguments|parameters|输入|参数)",
-    "action": r"action(?: name)?|行动|动作|(?P<other>tool|操作|工具)",
+    "input": r"(?:action|tool)[ \t\\_-]*+(?:\d++ )?input|(?:行动|动作|操作|工具)的?(?:输入|参数)"
+    r"|(?P<after_action>input|arguments|parameters|输入|参数)",
+    "action": r"action(?: name)?|行动|动作|(?P<before_input>tool(?: name)?|操作|工具(?:名称)?)",
     "answer": r"final[ \\_-]*+answer|最终(?:答案|回答|回复)",
-    "observation": r"observation|观察(?:结果)?|观测",
+    "observation": r"observation|观察(?:结果)?|观测"
+    r"|(?P<before_more>(?:action |tool )?(?:result|output|response)|结果|输出)",
     "thought": r"thought|思考|想法",
     "question": r"question|问题",
 }
-_WORD = "(?:{})".format("|".join(f"(?P<{kind}>{words})" for kind, words in _WORDS.items()))
-_ON_ITS_LINE = re.compile(
-    r"^(?P<indent>[ \t\ufeff]*+)(?:```)?(?:(?P<heading>\#++) *+|[-*>•] ++|\d++[.)] *+)?"
-    rf"(?P<open>\*\*|__|[*`])?{_WORD}(?: ?\d++)?(?P<shut>(?P=open))?[ \t]*+"
+_WORD = "|".join(f"(?P<{kind}>{words})" for kind, words in _WORDS.items())
+_STARTING_A_LINE = re.compile(
+    r"^[ \t\ufeff]*+(?:```)?(?:(?P<heading>\#++) *+|[-*>•] ++|\d++[.)] *+)?"
+    rf"(?P<open>\*\*|__|[*`])?(?:{_WORD})(?: ?\d++)?(?P<shut>(?P=open))?[ \t]*+"
     r"(?:[:：](?(shut)|(?P<late>(?P=open))?)|(?(heading)\r?$|(?!)))",
     re.I | re.M,
 )
-_IN_A_LINE = re.compile(
-    r"""(?<![A-Za-z"'`“‘*])(?P<open>\*\*)?(?:(?P<input>Action Input|行动输入)|(?P<action>Action|行动)"""
-    r"|(?P<answer>Final Answer|最终答案)|(?P<observation>Observation))"
+_WITHIN_A_LINE = re.compile(
+    r"""(?<![A-Za-z"'`“‘*])(?P<open>\*\*)?(?:(?P<input>Action Input|行动输入)"""
+    r"|(?P<action>Action|行动)|(?P<answer>Final Answer|最终答案)|(?P<observation>Observation))"
     r"(?P<shut>(?P=open))? ?[:：](?(shut)|(?P<late>(?P=open))?)"
 )
 _THINKING = re.compile(r"^<think>.*?(?:</think>|\Z)", re.S | re.M)
-_END_TOKEN = re.compile(r"(?:<[|｜](?:im_end|eot_id|end)[\w▁]*+[|｜]>|<end_of_turn>)\s*+\Z")
 
 
 class Label(NamedTuple):
@@ -38,41 +38,61 @@ class Label(NamedTuple):
 
 
 def find_labels(text: str) -> list[Label]:
-    """Find the labels that begin a line, and those in mid-line that the reply cannot do without."""
+    """Find the labels that start a line, and those in mid-line that the reply cannot do without."""
     if "<think>" in text:
         text = _THINKING.sub(lambda block: " " * len(block[0]), text)
+    labels = _starting_lines(text)
+    if inline := _within_lines(text, labels):
+        return sorted(labels + inline, key=lambda label: label.start)
+    return labels
+
+
+def _starting_lines(text: str) -> list[Label]:
+    """Everyday words, such as `Result:`, are labels only in their place."""
     labels: list[Label] = []
-    for found in _ON_ITS_LINE.finditer(text):
+    candidates = list(_STARTING_A_LINE.finditer(text))
+    for found in candidates:
         last = labels[-1].kind if labels else ""
-        if found["short"] and last != "action":
-            continue
-        is_code = found["indent"] and found[0].islower() and labels and _is_flush(text, labels[-1])
-        if not (last in ("input", "answer") and (is_code or found["other"])):
+        in_content = last in ("input", "answer")
+        # Code and YAML have keys such as `  action:`, which stand deeper than the reply's labels.
+        is_key = in_content and found[0].islower() and _indent(found) > _indent(candidates[0])
+        if not (
+            is_key
+            or (found["after_action"] and last != "action")
+            or (found["before_input"] and in_content)
+            or (found["before_more"] and (found is candidates[-1] or found[0].islower()))
+        ):
             labels.append(_label(found, inline=False))
-    kinds = {label.kind for label in labels}
-    if {"action", "input"} <= kinds or ("answer" in kinds and "input" not in kinds):
-        return labels
-    taken = {label.end for label in labels}
-    inline = [
-        _label(found, True) for found in _IN_A_LINE.finditer(text) if found.end() not in taken
-    ]
-    return sorted(labels + inline, key=lambda label: label.start)
+    return labels
 
 
-def without_leftovers(text: str) -> str:
-    """Remove what a server leaves of the text that it stops at: `Observ`, or an end token."""
-    text = _END_TOKEN.sub("", text)
-    kept, newline, line = text.rstrip().rpartition("\n")
-    word = line.strip("*#` \t")
-    is_leftover = word and any(stop.startswith(word) for stop in ("Observation", "观察结果"))
-    return kept if newline and (is_leftover or line == "**") else text
+def _within_lines(text: str, labels: list[Label]) -> list[Label]:
+    """An input or answer that starts a line may quote any label, so the search ends there."""
+    content = next((label for label in labels if label.kind in ("input", "answer")), None)
+    start = next((label.end for label in labels if label.kind == "action"), 0)
+    end = content.start if content else len(text)
+    found = [_label(match, inline=True) for match in _WITHIN_A_LINE.finditer(text, start, end)]
+    if content is None:
+        starting = {label.end for label in labels}
+        return [label for label in found if label.end not in starting]
+    found = [label for label in found if label.kind in ("action", "input")]
+    kinds = [label.kind for label in labels]
+    if (
+        content.kind == "input"
+        and kinds[-1] in ("thought", "answer")
+        and "observation" not in kinds
+    ):
+        # The model went on as if it had a result, so one must be somewhere.
+        later = _WITHIN_A_LINE.finditer(text, content.end)
+        found += [_label(match, inline=True) for match in later if match["observation"]]
+    return found
 
 
-def _is_flush(text: str, label: Label) -> bool:
-    return not text[label.start].isspace()
+def _indent(found: re.Match[str]) -> int:
+    return len(found[0]) - len(found[0].lstrip())
 
 
 def _label(found: re.Match[str], inline: bool) -> Label:
-    kind = next(kind for kind, word in found.groupdict().items() if word and kind in _WORDS)
+    kind = next(kind for kind in _WORDS if found[kind])
     closing = "" if found["shut"] or found["late"] else found["open"] or ""
     return Label(kind, found.start(), found.end(), inline, closing)

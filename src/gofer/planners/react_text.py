@@ -1,4 +1,4 @@
-"""From ReAct text to an action or an answer. The first decision counts, and the rest is invented."""
+"""From ReAct text to an action or an answer. The first decision counts: the rest is invented."""
 
 import re
 from collections.abc import Sequence
@@ -11,11 +11,12 @@ from gofer.core.requests import ToolSpec
 from gofer.core.text import as_text
 from gofer.models.thinking import split_thinking
 from gofer.models.written_calls import UnusableCall, calls_in, find_calls
-from gofer.planners.react_labels import Label, find_labels, without_leftovers
+from gofer.planners.react_input import read_content
+from gofer.planners.react_labels import Label, find_labels
 from gofer.tools.arguments import find_tool
 from gofer.tools.fitting import fold
-from gofer.tools.inputs import unquote
-from gofer.tools.literals import read_json, read_value
+from gofer.tools.inputs import NOTHING, unquote
+from gofer.tools.literals import read_json
 
 FORMAT = (
     "To use a tool, write 'Action:' and its name, then on the next line 'Action Input:' and its "
@@ -23,18 +24,20 @@ FORMAT = (
 )
 NO_ACTION = "Invalid Format: Missing 'Action:' after 'Thought:'"
 NO_INPUT = "Invalid Format: Missing 'Action Input:' after 'Action:'"
-UNDECIDED = "Invalid Format: The reply goes on after its 'Final Answer:'. Give one action or answer"
+UNDECIDED = "Invalid Format: Give either one action or one answer"
 CUT_OFF = "Your reply was cut off, so nothing ran. Write it again, shorter"
 
+_PLAIN = re.compile(
+    r"(?P<thought>(?:Thought:)?[^:：<`#]*?)^Action: (?P<tool>\S++) *+\n"
+    r"""Action Input: (?P<input>[\w+-][^\n<]*+|"[^\n"]*+"|\{[^\n<]*\})\s*+""",
+    re.M,
+)
 _NO_TOOL = re.compile(r"\W*+(?:$|(?:none|null|n/?a|no (?:action|tool))\b|无|不需要)", re.I)
 _ANSWER_AS_TOOL = ("finalanswer", "finish", "最终答案")
-_CALL = re.compile(r"([^(（\[{\n]++)(?:[(（\[](.*)[)）\]]|(\{.*\}))[`*.。]*+", re.S)
-_FENCED = re.compile(r"(`{3,}+)[^`\n]*+\n.*?\n[ \t]*+\1", re.S)
-_REMARK = re.compile(r"\s*+(?:[^\W\d_]|[(（])[^\n=]*[.。…!！)）]\s*+")
-
-
-class _Unreadable(Exception):
-    pass
+_CALL = re.compile(r"([^(（\[{\n]++)(?!(?<= )\(\w)(?:[(（\[](.*)[)）\]]|(\{.*\}))[`*.。]*+", re.S)
+_AROUND_A_NAME = re.compile(
+    r"^(?:(?:use|call|the)\b|使用|调用|\s)++|(?:\btool|\bfunction|工具)\W*+$", re.I
+)
 
 
 class _Decision(NamedTuple):
@@ -48,125 +51,128 @@ def read_react(
     text: str, tools: Sequence[ToolSpec], cut_off: bool = False
 ) -> AgentAction | AgentFinish:
     """Read a reply, or raise OutputParserException with what the model should be told."""
+    by_name = {tool.name: tool for tool in tools}
+    if not cut_off and (plain := _PLAIN.fullmatch(text)) and plain["tool"] in by_name:
+        return AgentAction(plain["tool"], unquote(plain["input"]), text)
     reply = split_thinking(text)[1]
+    labels = find_labels(reply)
     try:
-        tool, content, end = _decide(reply, {tool.name: tool for tool in tools})
-        if cut_off and not reply[end:].strip():
-            raise _Unreadable(CUT_OFF)
-    except _Unreadable as error:
+        tool, content, end = _decide(reply, labels, by_name)
+        if cut_off and not (labels and labels[-1].start >= end):
+            raise OutputParserException(CUT_OFF)
+    except OutputParserException as error:
         raise OutputParserException(f"{CUT_OFF if cut_off else error}. {FORMAT}", text) from None
-    if tool is None:
-        return AgentFinish({"output": content}, reply[:end])
-    return AgentAction(tool, content, reply[:end])
+    # The log is replayed to the model, so a closing fence stays in it.
+    log = reply[:end] if reply[end:].strip("`*\r\n\t ") else reply
+    return (
+        AgentFinish({"output": content}, log) if tool is None else AgentAction(tool, content, log)
+    )
 
 
-def _decide(text: str, tools: dict[str, ToolSpec]) -> _Decision:
-    labels = find_labels(text)
+def _decide(text: str, labels: list[Label], tools: dict[str, ToolSpec]) -> _Decision:
     for index, label in enumerate(labels):
         if label.kind == "answer":
-            return _answer(text, label, labels[index + 1 :], tools)
-        if label.kind != "action":
-            continue
-        following = labels[index + 1] if index + 1 < len(labels) else None
-        written = text[label.end : following.start if following else None].strip()
-        if find_tool(written, tools) or not (
-            _NO_TOOL.match(written) or (following and following.kind == "action")
-        ):
-            return _action(text, label, labels[index + 1 :], tools)
+            return _answer(text, labels[index:], tools)
+        if label.kind == "action" and _is_meant(text, labels[index : index + 2], tools):
+            return _action(text, labels[index:], tools)
     return _unlabelled(text, tools)
 
 
-def _action(text: str, label: Label, later: list[Label], tools: dict[str, ToolSpec]) -> _Decision:
-    written, end = _content(text, label, later)
-    if written.lstrip("`json \r\n").startswith("{"):
+def _written(text: str, labels: list[Label]) -> str:
+    """Return what stands between the first of some labels and the second."""
+    return text[labels[0].end : labels[1].start if labels[1:] else None].strip()
+
+
+def _is_meant(text: str, labels: list[Label], tools: dict[str, ToolSpec]) -> bool:
+    """Tell an action from `Action: None`, and from the word in a sentence."""
+    following = labels[1].kind if labels[1:] else None
+    if labels[0].inline:
+        lead = text[max(labels[0].start - 3, 0) : labels[0].start].strip()
+        return following == "input" and not (labels[1].inline and lead[-1:].isalnum())
+    written = _written(text, labels)
+    return bool(_name_and_input(written, tools)[0] in tools) or not (
+        _NO_TOOL.match(written) or following == "action"
+    )
+
+
+def _action(text: str, labels: list[Label], tools: dict[str, ToolSpec]) -> _Decision:
+    if _is_shown(text, labels):
+        raise OutputParserException(UNDECIDED)
+    written, end = read_content(text, labels[0], labels[1:])
+    if unquote(written).startswith("{"):
         return _unlabelled(written, tools)._replace(end=end)
     name, given = _name_and_input(written, tools)
-    while len(later) > 1 and later[0].kind == "thought" and later[1].kind == "input":
-        later = later[1:]
-    if later and later[0].kind == "input":
-        labelled, end = _content(text, later[0], later[1:])
-        given = labelled or given
+    at = next((i for i, label in enumerate(labels) if i and label.kind != "thought"), 0)
+    has_label = labels[at].kind == "input"
+    if has_label:
+        labelled, end = read_content(text, labels[at], labels[at + 1 :])
+        given = given if given and NOTHING.fullmatch(labelled) else labelled
     if name not in tools:
         is_answer = given and fold(name) in _ANSWER_AS_TOOL
         return _Decision(None if is_answer else name, unquote(given), end)
-    # A tool of one nameless string is often one that ignores it.
-    if not given and tools[name].parameters.get("required", []) not in ([], ["tool_input"]):
-        raise _Unreadable(NO_INPUT)
+    schema = tools[name].parameters
+    required = schema.get("required")
+    if has_label:  # a tool of one nameless string is often one that ignores it
+        is_needed = required and required != ["tool_input"]
+    else:
+        is_needed = required or (schema.get("properties") and "\n" in written)
+    if is_needed and not given:
+        raise OutputParserException(NO_INPUT)
     return _Decision(name, unquote(given), end)
+
+
+def _is_shown(text: str, labels: list[Label]) -> bool:
+    """An action in a fence may be an example, if another decision follows outside the fence."""
+    after = next((later for later in labels[1:] if later.kind not in ("input", "thought")), None)
+    if after is None or after.kind == "observation":
+        return False
+    return _in_fence(text, labels[0]) and not _in_fence(text, after)
+
+
+def _in_fence(text: str, label: Label) -> bool:
+    return text.count("```", 0, label.end) % 2 == 1
 
 
 def _name_and_input(written: str, tools: dict[str, ToolSpec]) -> tuple[str, str]:
     """Read what follows `Action:`, which may be a whole call, or a name among other words."""
-    line = written.partition("\n")[0].strip()
-    if name := find_tool(line, tools) or find_tool(unquote(written), tools):
+    line, whole = written.partition("\n")[0].strip(), unquote(written)
+    if name := find_tool(line, tools) or find_tool(whole, tools):
         return name, ""
-    if (call := _CALL.fullmatch(unquote(written))) and (
-        name := find_tool(call[1], [*tools, *_ANSWER_AS_TOOL])
-    ):
-        return name, call[2] or call[3] or ""
-    bare = re.sub(
-        r"(?i)^(?:(?:use|call|the)\b|使用|调用|\s)++|(?:\btool|\bfunction|工具)\W*+$", "", line
-    )
-    return find_tool(bare, tools) or line, ""
+    call = _CALL.fullmatch(whole) or _CALL.fullmatch(line)
+    if call and (name := find_tool(call[1], [*tools, *_ANSWER_AS_TOOL])):
+        given = call[2] or call[3] or ""
+        is_signature = name in tools and given in tools[name].parameters.get("properties", ())
+        return name, "" if is_signature else given
+    return find_tool(_AROUND_A_NAME.sub("", line), tools) or line, ""
 
 
-def _content(text: str, label: Label, later: list[Label]) -> tuple[str, int]:
-    """Return what follows a label, and where it ends. A label inside its quotes does not end it."""
-    start = len(text) - len(text[label.end :].lstrip())
-    closed = _closed_at(text, start)
-    end = next((other.start for other in later if other.start >= closed), len(text))
-    if closed == start and text.count("```", 0, start) % 2:  # the whole reply is in a fence
-        end = start + len(text[start:end].partition("\n```")[0])
-    rest = without_leftovers(text[max(closed, label.end) if closed > start else label.end : end])
-    if closed > start:
-        on_new_line = not rest.partition("\n")[0].strip()
-        if not rest.strip("`\r\n ") or (on_new_line and _REMARK.fullmatch(rest)):
-            rest = ""
-        content = text[start:closed] + rest
-    else:
-        content = rest.lstrip()
-    content = content.rstrip()
-    end = start + len(content) if content else label.end
-    return content.removesuffix(label.closing), end if text[end:].strip() else len(text)
-
-
-def _closed_at(text: str, start: int) -> int:
-    """Find the end of the fence, string or object that opens at `start`, if one does."""
-    if fenced := _FENCED.match(text, start):
-        return fenced.end()
-    if text.startswith(("{", '"', "'", "“"), start):
-        with suppress(ValueError):
-            end = read_value(text, start)[1]
-            if not text[end : end + 1].isalnum():
-                return end
-    return start
-
-
-def _answer(text: str, label: Label, later: list[Label], tools: dict[str, ToolSpec]) -> _Decision:
-    """An answer runs to the end, unless the model goes on to play another turn."""
-    end, fences, seen = len(text), 0, label.end
-    for index, other in enumerate(later):
-        fences, seen = fences + text.count("```", seen, other.start), other.start
-        if index == 0 and text[label.end : other.start].rstrip().endswith((":", "：")):
-            break  # it introduces an example
-        if fences % 2 or other.inline:
-            continue
-        following = later[index + 1] if index + 1 < len(later) else None
-        content = text[other.end : following.start if following else None].strip()
-        if other.kind == "question" and following and following.kind == "thought":
-            end = other.start
-            break
-        if other.kind == "action" and find_tool(content, tools):
-            raise _Unreadable(UNDECIDED)
-        if other.kind == "answer":
-            end = later[0].start
-            if content != text[label.end : end].strip():
-                raise _Unreadable(UNDECIDED)
-            break
-    answer = text[label.end : end].strip()
-    if text.count("```", 0, label.start) % 2 and answer.count("```") % 2:
+def _answer(text: str, labels: list[Label], tools: dict[str, ToolSpec]) -> _Decision:
+    end = _answer_end(text, labels, tools)
+    answer = text[labels[0].end : end].strip()
+    if _in_fence(text, labels[0]) and answer.count("```") % 2:
         answer = answer.removesuffix("```").rstrip()
-    return _Decision(None, answer.removesuffix(label.closing), end)
+    return _Decision(None, answer.removesuffix(labels[0].closing), end)
+
+
+def _answer_end(text: str, labels: list[Label], tools: dict[str, ToolSpec]) -> int:
+    """An answer runs to the end, labels and all, unless the model goes on to play another turn."""
+    first_part, fences = _written(text, labels), 0
+    if first_part.endswith((":", "：")):  # it introduces an example
+        return len(text)
+    for index in range(1, len(labels)):
+        pair, label = labels[index : index + 2], labels[index]
+        fences += text.count("```", labels[index - 1].start, label.start)
+        if fences % 2 or label.inline:
+            continue
+        if [each.kind for each in pair] == ["question", "thought"]:
+            return label.start
+        if label.kind == "answer" and _written(text, pair) == first_part:
+            return labels[1].start
+        if label.kind == "answer" or (
+            label.kind == "action" and _name_and_input(_written(text, pair), tools)[0] in tools
+        ):
+            raise OutputParserException(UNDECIDED)
+    return len(text)
 
 
 def _unlabelled(text: str, tools: dict[str, ToolSpec]) -> _Decision:
@@ -177,7 +183,8 @@ def _unlabelled(text: str, tools: dict[str, ToolSpec]) -> _Decision:
     with suppress(UnusableCall):
         calls = calls or find_calls(text, tools)[1]
     if len(calls) != 1:
-        raise _Unreadable(NO_ACTION)
-    name, given = calls[0].name, as_text(calls[0].arguments)
+        raise OutputParserException(NO_ACTION)
+    name, given = calls[0].name, calls[0].arguments
     is_answer = name not in tools and fold(name) in _ANSWER_AS_TOOL
-    return _Decision(None if is_answer else find_tool(name, tools) or name, given, len(text))
+    tool = None if is_answer else find_tool(name, tools) or name
+    return _Decision(tool, "" if given is None else as_text(given), len(text))

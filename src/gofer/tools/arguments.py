@@ -15,7 +15,9 @@ from gofer.tools.tool import Tool
 MAX_FAULTS = 10
 
 # What chat templates leave around a name, as in `functions.search:0<|channel|>commentary`.
-_TEMPLATE = re.compile(r"^\W*+(?:functions?|tools?|default_api)[.:/]++|:\d++$|(?<=\w)<\|.*", re.S)
+_TEMPLATE = re.compile(
+    r"^\W*+(?:functions?|tools?|call|default_api)[.:/]++|:\d++$|(?<=\w)<\|.*", re.S
+)
 
 
 def find_tool(name: str, names: Collection[str]) -> str | None:
@@ -100,7 +102,7 @@ def _refusal(tool: Tool, faults: list[str]) -> ArgumentError:
 
 
 def _kind(schema: Any, root: Schema) -> str:
-    kinds = []
+    kinds: list[str] = []
     for choice in choices(schema, root):
         kinds += map(_shown, choice["enum"]) if "enum" in choice else [choice.get("type", "any")]
     return " or ".join(kinds)

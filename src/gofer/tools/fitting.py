@@ -17,6 +17,8 @@ _TYPES: dict[str, tuple[type, ...]] = {
     "object": (dict,),
     "null": (type(None),),
 }
+_LEFT_OUT = (None, "", "null", "None")
+"""What models give for an optional field that they do not mean to set."""
 
 
 def fold(name: str) -> str:
@@ -60,9 +62,9 @@ def fit(value: Any, schema: Any, root: Schema, depth: int = 0) -> Any:
             return {
                 key: fit(item, properties.get(key), root, depth + 1)
                 for key, item in value.items()
-                if item is not None  # null for an optional field means that it is left out
+                if item not in _LEFT_OUT
                 or key in wanted.get("required", ())
-                or accepting(None, properties.get(key), root)
+                or accepting(item, properties.get(key), root)
             }
         case str(), [{"enum": list(names)}] if value not in names:
             alike = [name for name in names if str(name).casefold() == value.casefold()]

@@ -11,7 +11,9 @@ from gofer.tools.literals import read_call_arguments, read_json
 
 _QUOTES = {'"""': '"""', "'''": "'''", "`": "`", '"': '"', "'": "'", "“": "”", "‘": "’", "「": "」"}
 _FENCE = re.compile(r"(`{3,}+)(?:[\w+#-]*+[ \t\r]*+\n|json(?=\s*[{\[]))?+(.*)\1", re.S)
-_NOTHING = re.compile(r"[(\[（]?(?:none|null|n/?a|no (?:input|arg).*|-|无|空)?[)\]）.。]?", re.I)
+# The first inner quote of `"say "hi""` or `'it's'` ends no string. That of `'a' + 'b'` does.
+_INNER_QUOTE = re.compile(r"""(?<=[ {(=])["'`]\w|(?<=[a-z])['’][a-z]""")
+NOTHING = re.compile(r"[(\[（]?(?:none|null|n/?a|no (?:input|arg).*|-|无|空)?[)\]）.。]?", re.I)
 _FIRST_KEY = re.compile(r"""[{(]*+\s*+(?:- )?\\?["'“]?(\w++)\\?["'”]?\s*+([=:：])(?!=)""")
 _WRAPPERS = {"arguments", "args", "parameters", "params", "input", "kwargs", "properties"}
 _WRAPPERS |= {"action_input", "tool_input"}
@@ -29,16 +31,9 @@ def unquote(text: str) -> str:
             if opening == '"' and re.search(r'\\["u]', inside):  # written as JSON, escapes and all
                 with suppress(ValueError):
                     return str(json.loads(text, strict=False))
-            # In `'a' + 'b'` the first inner quote ends a string. In `'it's'` it does not.
-            before, inner, after = inside.partition(closing)
-            if not inner or re.fullmatch(r"[ {]\w|[a-z]'[a-z]", _around(before, inner, after)):
+            if closing not in inside or _INNER_QUOTE.match(inside, inside.index(closing)):
                 return inside
     return text
-
-
-def _around(before: str, quote: str, after: str) -> str:
-    is_apostrophe = quote in "'’" and before[-1:].isalpha()
-    return before[-1:] + "'" * is_apostrophe + after[:1]
 
 
 def by_name(given: dict[str, Any], parameters: Schema) -> dict[str, Any]:
@@ -62,7 +57,7 @@ def read_input(text: str, tool: ToolSpec) -> dict[str, Any]:
     """
     schema = tool.parameters
     properties, required = schema.get("properties", {}), schema.get("required", [])
-    if not required and (not properties or _NOTHING.fullmatch(text)):
+    if not required and (not properties or NOTHING.fullmatch(text)):
         return {}
     main = next(iter(required or properties))
     first = _FIRST_KEY.match(text)
@@ -79,7 +74,9 @@ def read_input(text: str, tool: ToolSpec) -> dict[str, Any]:
     elif (given := _listed(text, schema)) is not None:
         return given
     elif first and is_named and (len(properties) > 1 or "\n" not in text):
-        return _unquoted_pairs(text, first[2], schema)
+        given = _unquoted_pairs(text, first[2], schema)
+        if main in given or len(required) != 1:
+            return given
     if len(required) > 1:
         raise ValueError("it is one value, and the tool takes several")
     return {main: fit(text, properties.get(main), schema)}

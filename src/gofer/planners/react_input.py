@@ -1,0 +1,95 @@
+"""Where an action's input ends, which no server's `stop` can be trusted to say."""
+
+import re
+from contextlib import suppress
+
+from gofer.core.errors import OutputParserException
+from gofer.planners.react_labels import Label
+from gofer.tools.literals import read_value
+
+UNCLOSED = "Invalid Format: The input opens a quote or a code fence, and never closes it"
+UNCLEAR = (
+    "Invalid Format: It is not clear where the input ends. Put the whole of it in quotes or a code "
+    "fence, and write nothing after it"
+)
+
+_FENCED = re.compile(r"(`{3,}+)[^`\n]*+\n.*?\n[ \t]*+\1|```[^`]++```", re.S)
+_END_TOKEN = re.compile(r"<[|｜](?:im_end|eot_id|end)[\w▁]*+[|｜]>|<end_of_turn>")
+_LEFTOVERS = {word[:size] for word in ("Observation:", "观察结果") for size in range(1, 13)} | {
+    "PAUSE"
+}
+_SENTENCE = re.compile(r"[^\n]*[.。…!！)）]")
+_ASIDE = re.compile(r" ++(?:[(（](?:\S++ ){2}[^()]*+[)）]|（[^（）]*+）|(?:#|//) .*+)")
+# A last line that talks of the next step may be meant for the tool, or for the reader.
+_NEXT_STEP = re.compile(
+    r"(?=[(（]?[A-Z\u4e00-\u9fff])(?!.*=).*?"
+    r"(?:\b(?:a?[Ww]ait(?:ing)?|[Oo]bservation|[Rr]esults?|Output)\b|等待|结果)"
+)
+
+
+def read_content(text: str, label: Label, later: list[Label]) -> tuple[str, int]:
+    """Return what follows a label, and where that ends."""
+    start = len(text) - len(text[label.end :].lstrip())
+    closed = _closed_at(text, start)
+    end = next((other.start for other in later if other.start >= (closed or label.end)), len(text))
+    if text.count("```", 0, label.end) % 2:  # the reply stands in a fence, which ends it
+        fence = text.find("\n```", closed or label.end, end)
+        end = end if fence < 0 else fence
+    if closed:
+        content = _delimited(
+            text[start:closed], text[closed:end].rstrip().removesuffix(label.closing)
+        )
+    else:
+        content = _bare(text[label.end : end]).removesuffix(label.closing)
+    if later and later[0].inline:
+        content = content.rstrip(",，;")
+    return content, start + len(content) if content else label.end
+
+
+def _closed_at(text: str, start: int) -> int | None:
+    """Find the end of the fence, string or JSON that opens at `start`. It may quote labels."""
+    if fenced := _FENCED.match(text, start):
+        return fenced.end()
+    if text.startswith(("{", "[", '"', "'", "“"), start):
+        with suppress(ValueError):
+            end = read_value(text, start)[1]
+            # An apostrophe much further on does not close `'tis`.
+            if "\n" not in text[start:end] or not text[end : end + 1].isalnum():
+                return end
+    return None
+
+
+def _delimited(value: str, rest: str) -> str:
+    """The input ends with its closing mark, unless an expression goes on from there."""
+    rest = _without_leftover("\n" + rest) and _without_leftover(rest)
+    same_line, _, below = rest.partition("\n")
+    is_string = value[0] not in "{[`"
+    if _ASIDE.fullmatch(same_line):
+        if is_string:
+            raise OutputParserException(UNCLEAR)
+    elif same_line.strip("`.。\r\t ") or re.match(r"\s*+[+.,%]", below):
+        return value + rest
+    if below := below.strip("`\r\n\t "):
+        is_remark = _SENTENCE.fullmatch(below) if is_string else "```" not in below
+        if not is_remark or "{" in below or "=" in below:
+            raise OutputParserException(UNCLEAR)
+    return value
+
+
+def _bare(written: str) -> str:
+    content = _without_leftover(written).strip()
+    for opening, closing in (('"', '"'), ("“", "”"), ("```", "```")):
+        if content.startswith(opening) and closing not in content[len(opening) :]:
+            raise OutputParserException(UNCLOSED)
+    earlier, _, last = content.rpartition("\n")
+    if earlier and _NEXT_STEP.match(last):
+        raise OutputParserException(UNCLEAR)
+    return content
+
+
+def _without_leftover(text: str) -> str:
+    """Remove what a server leaves of the text that it stops at: `Observ`, or an end token."""
+    text = _END_TOKEN.split(text, 1)[0].rstrip()
+    kept, newline, line = text.rpartition("\n")
+    is_leftover = line == "**" or line.strip("*# \t") in _LEFTOVERS
+    return kept.rstrip() if newline and is_leftover else text
