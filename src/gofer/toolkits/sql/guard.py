@@ -1,0 +1,66 @@
+"""The first guard, which reads a statement. The second, in `sessions`, is the database's own.
+
+It looks at words and builds no tree, so that valid SQL which a parser cannot follow still runs.
+"""
+
+import re
+
+from sqlglot import Dialect, TokenError, TokenType
+
+from gofer.core.errors import ToolException
+
+READ_ONLY = "The database is read-only. Send one SELECT statement."
+
+# SQLAlchemy's names, where sqlglot has another.
+_DIALECTS = {"postgresql": "postgres", "mariadb": "mysql", "mssql": "tsql"}
+_QUERY = re.compile(r"select|with|values|table|\(")
+_REPORT = re.compile("explain|show|describe|desc")
+# SQL Server needs no semicolon between statements, so these are refused wherever they stand.
+_WRITING = re.compile(
+    "insert|update|delete|merge|into|create|alter|drop|grant|revoke|deny|commit|exec(ute)?"
+    "|shutdown|kill|dbcc|backup|restore|reconfigure"
+)
+# Functions that a read-only transaction allows, though they reach files, sessions or servers.
+_REACHING_OUT = re.compile(
+    r"""pg_(read|ls|file|stat_file|stat_reset|terminate|cancel|reload|rotate|promote|switch|backup
+           |create|drop|copy|logical|wal_replay|(try_)?advisory)(_\w+)?
+      | lo_(im|ex)port | dblink\w* | set_config | query_to_xml\w* | ts_(stat|rewrite)
+      | load_file | open(rowset|query|datasource)""",
+    re.VERBOSE,
+)
+
+
+class Statement:
+    def __init__(self, sql: str, dialect: str) -> None:
+        self.sql = sql
+        reader = (Dialect.get(_DIALECTS.get(dialect, dialect)) or Dialect)()
+        try:  # after a bracket, or what follows EXPLAIN would come as one string
+            tokens = reader.tokenize(f"({sql}")[1:]
+        except TokenError:
+            raise ToolException("Error: a quote or a comment is not closed.") from None
+        # Every kind of string is left out: what one says cannot run.
+        tokens = [token for token in tokens if not token.token_type.name.endswith("STRING")]
+        self.names = {token.text.lower() for token in tokens}
+        self.words = [t.text.lower() for t in tokens if t.token_type is not TokenType.IDENTIFIER]
+        while self.words[-1:] == [";"]:
+            self.words.pop()
+        if not self.words:
+            raise ToolException("Error: there is no statement. Send one SELECT statement.")
+
+    @property
+    def is_query(self) -> bool:
+        return bool(_QUERY.fullmatch(self.words[0])) and not self._writing()
+
+    def _writing(self) -> str | None:
+        return next((word for word in self.words if word == ";" or _WRITING.fullmatch(word)), None)
+
+    def check_reads_only(self) -> None:
+        if word := self._writing():
+            raise ToolException(f"Error: {word.upper()} is not allowed here. {READ_ONLY}")
+        # PostgreSQL would itself refuse a second statement after a query, but not after a report.
+        if not self.is_query and (not _REPORT.fullmatch(self.words[0]) or ";" in self.sql):
+            raise ToolException(f"Error: that is not a query. {READ_ONLY}")
+        # MySQL runs what is in such a comment, and PostgreSQL spells any name after U&.
+        disguises = re.findall(r'/\*M?!|\bU&"', self.sql, re.IGNORECASE)
+        if refused := disguises or list(filter(_REACHING_OUT.fullmatch, self.names)):
+            raise ToolException(f"Error: {min(refused)} is not allowed here. {READ_ONLY}")

@@ -1,0 +1,62 @@
+"""Tables and rows as text for a model."""
+
+import json
+from collections.abc import Iterable
+
+from sqlalchemy import Dialect, Inspector
+from sqlalchemy.types import NullType
+
+from gofer.core.text import shorten
+
+
+def row_text(values: Iterable[object], width: int) -> str:
+    return " | ".join(_cell(value, width) for value in values)
+
+
+def _cell(value: object, width: int) -> str:
+    if value is None:
+        return "NULL"
+    if isinstance(value, bytes | memoryview):
+        return f"<{len(value):,} bytes>"
+    text = shorten(f"{value:.15g}" if isinstance(value, float) else str(value), width)
+    unclear = text in ("", "NULL") or any(sign in text for sign in "|\r\n")
+    return json.dumps(text, ensure_ascii=False) if unclear else text
+
+
+def quoted(dialect: Dialect, *names: str) -> str:
+    """Quote only the names that need it, since small models garble quotes."""
+    quote = dialect.identifier_preparer.quote
+    any_case = dialect.name in ("sqlite", "mysql", "mariadb", "mssql")
+    return ", ".join(
+        name if any_case and quote(name.lower()) == name.lower() else quote(name) for name in names
+    )
+
+
+def summary(inspector: Inspector, table: str, schema: str | None) -> str:
+    columns = [column["name"] for column in inspector.get_columns(table, schema)]
+    return f"{quoted(inspector.dialect, table)}({quoted(inspector.dialect, *columns)})"
+
+
+def definition(inspector: Inspector, table: str, schema: str | None, indexes: bool) -> str:
+    """Write CREATE TABLE. SQLAlchemy's own fails on a column of a type that it does not know."""
+    dialect = inspector.dialect
+    lines = []
+    for column in inspector.get_columns(table, schema):
+        line = quoted(dialect, column["name"])
+        if not isinstance(column["type"], NullType):
+            line += f" {column['type'].compile(dialect)}"
+        if not column["nullable"]:
+            line += " NOT NULL"
+        lines.append(f"{line} /* {column['comment']} */" if column.get("comment") else line)
+    if primary := inspector.get_pk_constraint(table, schema)["constrained_columns"]:
+        lines.append(f"PRIMARY KEY ({quoted(dialect, *primary)})")
+    for key in inspector.get_foreign_keys(table, schema):
+        own = quoted(dialect, *key["constrained_columns"])
+        other = quoted(dialect, *key["referred_columns"])
+        target = quoted(dialect, key["referred_table"])
+        lines.append(f"FOREIGN KEY ({own}) REFERENCES {target} ({other})")
+    for index in inspector.get_indexes(table, schema) if indexes else ():
+        columns = quoted(dialect, *filter(None, index["column_names"]))
+        lines.append(f"{'UNIQUE' if index['unique'] else 'INDEX'} ({columns})")
+    body = ",\n  ".join(lines)
+    return f"CREATE TABLE {quoted(dialect, table)} (\n  {body}\n)"

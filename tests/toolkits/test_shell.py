@@ -1,0 +1,200 @@
+import asyncio
+import os
+import socket
+import subprocess
+import sys
+import time
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from gofer import Agent, GoferError, ScriptedModel, ShellTool
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """A working folder inside a home that holds a secret."""
+    home = tmp_path / "home"
+    (home / "work").mkdir(parents=True)
+    (home / "secret").write_text("hunter2")
+    monkeypatch.setenv("HOME", str(home))
+    return home / "work"
+
+
+@pytest.fixture(params=["bubblewrap", "landlock"])
+def shell(request, folder):
+    try:
+        ShellTool(folder, sandbox=request.param)
+    except GoferError as error:
+        pytest.skip(str(error))
+    return lambda **options: ShellTool(folder, sandbox=request.param, **options)
+
+
+def python(code):
+    """A command that runs the system's Python, which a sandbox can read."""
+    if not Path("/usr/bin/python3").exists():
+        pytest.skip("there is no /usr/bin/python3")
+    return f"/usr/bin/python3 - <<'END'\nfrom socket import *\nprint('began')\n{code}\nEND"
+
+
+def snapshot(home):
+    paths = [path for path in home.iterdir() if path.name != "work"]
+    return {path: (path.read_text(), path.stat().st_mode, path.stat().st_mtime) for path in paths}
+
+
+def is_running(mark):
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        with suppress(OSError):
+            if mark.encode() in path.read_bytes():
+                return True
+    return False
+
+
+def eventually(test):
+    deadline = time.monotonic() + 20
+    while not test() and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return test()
+
+
+def test_an_agent_makes_a_file(shell, folder):
+    command = "echo '你好, World!' > test.txt; cat test.txt"
+    model = ScriptedModel([ScriptedModel.call("terminal", commands=command), "Done."])
+    result = Agent(model, [shell()]).run("Make the file.")
+    assert result.status == "finished"
+    assert result.steps[0].observation == "你好, World!\n[Exit status 0.]"
+    assert (folder / "test.txt").read_text() == "你好, World!\n"
+
+
+def test_it_reports_both_streams_and_the_status(shell):
+    commands = ["echo out", "echo err >&2", r"printf '\377'", "exit 3"]
+    assert shell().invoke({"commands": commands}) == "out\nerr\n\ufffd\n[Exit status 3.]"
+    assert shell().invoke("cat") == "Done, with exit status 0."
+
+
+def test_everyday_work_is_possible(shell):
+    script = "set -e; mkdir a b; touch a/f; mv a/f b; tar cf t b; tar xf t -C a; mktemp; ls a/b"
+    assert shell().invoke(script).endswith("\nf\n[Exit status 0.]")
+
+
+def test_long_output_keeps_its_start_and_its_end(shell):
+    output = shell().invoke("seq 1000000")
+    assert len(output) < 8200
+    assert output.startswith("1\n2\n")
+    assert "[Cut: 6,880,896 bytes." in output
+    assert output.endswith("\n1000000\n[Exit status 0.]")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "cat ../secret",
+        "cat {home}/secret",
+        "ln -s {home}/secret link; cat link; echo x > link",
+        "ln ../secret hard; cat hard; echo x > hard",
+        "cat /proc/{pid}/root{home}/secret",
+        "echo x > ../secret; echo x > ../new",
+        "rm ../secret",
+        "mv ../secret here; cat here",
+        "truncate -s 0 ../secret",
+        "chmod 777 ../secret; touch -d 2001-01-01 ../secret",
+    ],
+)
+def test_nothing_outside_the_folder_is_read_or_changed(shell, folder, command):
+    before = snapshot(folder.parent)
+    output = shell().invoke(command.format(home=folder.parent, pid=os.getpid()))
+    assert "hunter2" not in output
+    assert snapshot(folder.parent) == before
+
+
+def test_options_open_other_folders(shell, folder, tmp_path):
+    (out := tmp_path / "out").mkdir()
+    tool = shell(readable=folder.parent / "secret", writable=[out])
+    tool.invoke(f"cp ../secret {out}; echo x > ../secret")
+    assert (out / "secret").read_text() == (folder.parent / "secret").read_text() == "hunter2"
+
+
+def test_a_readable_folder_cannot_be_swapped_for_a_link(shell, folder):
+    (folder / "lib").mkdir()
+    tool = shell(readable=[folder / "lib"])
+    tool.invoke("rmdir lib; ln -s .. lib")
+    assert "hunter2" not in tool.invoke("cat lib/secret ../secret")
+
+
+def test_secrets_stay_out_of_the_environment(shell, folder):
+    script = f"""from gofer import ShellTool
+tool = ShellTool(sandbox={shell().sandbox!r}, env={{"GIVEN": "yes"}})
+print(tool.invoke("env; cat /proc/$PPID/environ"))"""
+    env = {**os.environ, "INNOCENT_NAME": "hunter2"}
+    output = subprocess.check_output([sys.executable, "-c", script], cwd=folder, env=env, text=True)
+    assert "GIVEN=yes" in output
+    assert "hunter2" not in output
+
+
+@pytest.mark.parametrize("family", ["AF_INET", "AF_UNIX"])
+@pytest.mark.parametrize("kind", ["SOCK_STREAM", "SOCK_DGRAM"])
+def test_there_is_no_network(shell, tmp_path, family, kind):
+    with socket.socket(getattr(socket, family), getattr(socket, kind)) as server:
+        server.bind(("127.0.0.1", 0) if family == "AF_INET" else f"\0{uuid.uuid4()}")
+        if kind == "SOCK_STREAM":
+            server.listen()
+        server.setblocking(False)
+        for made in f"socket({family}, {kind})", f"socketpair({family}, {kind})[0]":
+            code = f"s = {made}; s.connect({server.getsockname()!r}); s.send(b'x')"
+            assert "began" in shell().invoke(python(code))
+        with pytest.raises(BlockingIOError):
+            server.accept() if kind == "SOCK_STREAM" else server.recv(1)
+
+
+def test_the_network_can_be_opened(shell):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        output = shell(network=True).invoke(python(f"create_connection({server.getsockname()})"))
+    assert output == "began\n[Exit status 0.]"
+
+
+@pytest.mark.parametrize(("last", "ending"), [("wait", "Timed out after 1 s"), (":", "status 0")])
+def test_no_process_outlives_a_call(shell, last, ending):
+    mark = f"300.{uuid.uuid4().int}"
+    script = f"echo began; (setsid sleep {mark} &); nohup sleep {mark} & {last}"
+    output = shell(timeout=1 if last == "wait" else 60).invoke(script)
+    assert ending in output
+    assert eventually(lambda: not is_running(mark))
+
+
+def test_cancelling_a_call_ends_its_processes(shell, folder):
+    mark = f"300.{uuid.uuid4().int}"
+
+    async def cancel():
+        call = asyncio.create_task(shell().ainvoke(f"sleep {mark} & touch began; wait"))
+        assert await asyncio.to_thread(eventually, (folder / "began").exists)
+        assert is_running(mark)
+        call.cancel()
+        assert await asyncio.to_thread(eventually, lambda: not is_running(mark))
+
+    asyncio.run(cancel())
+
+
+def test_a_wide_folder_needs_approval(shell, folder):
+    assert not shell().needs_approval
+    assert shell(ask_human_input=True).needs_approval
+    for wide in folder.parent, folder.parent.parent, "/":
+        assert ShellTool(wide).needs_approval
+
+
+def test_without_a_sandbox_a_command_waits_for_a_person(folder):
+    model = ScriptedModel([ScriptedModel.call("terminal", commands="touch made"), "Done."])
+    agent = Agent(model, [ShellTool(folder, sandbox="none")])
+    paused = agent.run("Make it.")
+    assert paused.status == "paused"
+    assert not (folder / "made").exists()
+    agent.resume(paused.run_id, paused.pending[0].approve())
+    assert (folder / "made").exists()
+
+
+def test_bad_options_are_named(folder):
+    with pytest.raises(GoferError, match="missing: No such file"):
+        ShellTool(folder / "missing")
+    with pytest.raises(GoferError, match="no sandbox 'docker'"):
+        ShellTool(folder, sandbox="docker")
