@@ -111,7 +111,8 @@ def test_a_react_agent_gives_plain_strings(research_site):
 
 
 def test_a_page_gives_its_title_and_main_text(read):
-    assert read(Page(article(PROSE, PROSE[::-1]))) == f"# Report\n\n{PROSE}\n\n{PROSE[::-1]}"
+    assert read(Page(article(PROSE, PROSE[::-1]))) == f"# Report\n\n{PROSE}\n{PROSE[::-1]}"
+    assert read(Page(article("Set max_size to 3 * n.", head=""))) == "Set max_size to 3 * n."
 
 
 @pytest.mark.parametrize(

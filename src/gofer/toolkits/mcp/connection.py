@@ -77,7 +77,7 @@ class Connection:
         except Exception as error:
             is_lost = isinstance(error, ConnectionClosedError | SessionNotFoundError)
             if isinstance(error, MCPError) and not is_lost:
-                raise ToolException(f"{tool} was refused: {self._cause(error)}") from None
+                raise ToolException(f"{tool} failed: {self._cause(error)}") from None
             if is_lost:
                 await session.end()
             raise ToolException(

@@ -3,6 +3,7 @@
 import io
 import re
 import time
+import warnings
 from collections.abc import Iterator
 
 from gofer.core.errors import ToolException
@@ -10,7 +11,8 @@ from gofer.core.text import shorten
 from gofer.extras import needs_extra
 from gofer.toolkits.web.download import Download
 
-with needs_extra("web"):
+# trafilatura's own downloader, which is not used, warns on import that it lacks SOCKS.
+with needs_extra("web"), warnings.catch_warnings(action="ignore"):
     import charset_normalizer
     import pypdf
     import trafilatura
@@ -46,9 +48,7 @@ def _decoded(found: Download) -> str:
 def _html_text(found: Download) -> str:
     # The extra root lets a bare fragment through, which trafilatura would take for no page at all.
     tree = trafilatura.load_html(f"<html>{_decoded(found)}")
-    text = tree is not None and trafilatura.extract(
-        tree, output_format="markdown", prune_xpath="//nav"
-    )
+    text = tree is not None and trafilatura.extract(tree, prune_xpath="//nav")
     if tree is None or not text:
         raise ToolException(
             f"{found.url} has no readable text. It may need JavaScript. Try another page."
