@@ -51,6 +51,10 @@ class Session:
 
     def __post_init__(self) -> None:
         self.run: Run
+        self.found = 0
+        """How many events the run had when this session took hold of it."""
+        self.closers: list[Callable[[], object]] = []
+        """Each is called when the session lets go, which no event may have announced."""
         self._journal: Journal | None = None
         self._unsaved: deque[ev.Event] = deque()
         self._in_step = False  # the store has every event that has left `_unsaved`, and some have
@@ -79,6 +83,7 @@ class Session:
 
     def _open(self) -> Flow[None]:
         events = yield from self._claim()
+        self.found = len(events)
         if events:
             self.run = Run.of(events)
             self._check_same_question()
@@ -189,6 +194,8 @@ class Session:
                     self._journal.append(stored, self.run)
         finally:
             self._journal.release()
+            for closer in self.closers:
+                closer()
 
 
 def _stored(events: Iterable[ev.Event]) -> list[ev.Event]:
