@@ -1,0 +1,1 @@
+"""An agent behind HTTP and MCP, and the web page over its store."""

@@ -1,0 +1,72 @@
+"""Every error as a response in OpenAI's shape, which its clients know how to show."""
+
+from typing import Any
+
+from fastapi import Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from gofer.core.errors import GoferError, RunBusy, RunNotFound, StoreError, UsageError
+from gofer.core.text import shorten
+from gofer.server.responses import Json
+
+_STATUSES = {RunNotFound: 404, RunBusy: 409, UsageError: 400, StoreError: 503}
+_CODES = {
+    400: "invalid_request",
+    401: "invalid_api_key",
+    403: "forbidden",
+    404: "not_found",
+    405: "method_not_allowed",
+    409: "conflict",
+    413: "request_too_large",
+    429: "rate_limit_exceeded",
+    502: "run_failed",
+    503: "unavailable",
+}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
+
+
+class Refusal(GoferError):
+    def __init__(self, status: int, message: str, param: str | None = None) -> None:
+        super().__init__(message)
+        self.status, self.param = status, param
+
+    def body(self) -> dict[str, Any]:
+        kind = "invalid_request_error" if self.status < 500 else "server_error"
+        code = _CODES.get(self.status)
+        return {"error": {"message": str(self), "type": kind, "param": self.param, "code": code}}
+
+    def response(self) -> Response:
+        # OpenAI's clients would send the question again, and a new run would repeat its calls.
+        retry = {} if self.status == 429 else {"X-Should-Retry": "false"}
+        return Json(self.body(), self.status, retry | _HEADERS.get(self.status, {}))
+
+
+def stopping() -> Refusal:
+    return Refusal(503, "The server is stopping. It will carry its runs on when it starts again.")
+
+
+def as_refusal(error: Exception) -> Refusal:
+    match error:
+        case Refusal():
+            return error
+        case RequestValidationError():
+            return _invalid(error.errors()[0])
+        case HTTPException():
+            return Refusal(error.status_code, f"{error.detail}.")
+        case GoferError():
+            statuses = (status for kind, status in _STATUSES.items() if isinstance(error, kind))
+            return Refusal(next(statuses, 500), str(error))
+    return Refusal(500, "The server failed. Its log has the cause.")
+
+
+async def answer_error(request: Request, error: Exception) -> Response:
+    return as_refusal(error).response()
+
+
+def _invalid(fault: dict[str, Any]) -> Refusal:
+    place, *path = fault["loc"]
+    if fault["type"] == "json_invalid" or (place == "body" and not path):
+        return Refusal(400, "Send a JSON object, with Content-Type: application/json.")
+    param = shorten(".".join(map(str, path)), 100)
+    return Refusal(400, f"{param}: {fault['msg']}.", param)

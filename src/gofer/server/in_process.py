@@ -1,0 +1,110 @@
+"""The carrier that needs no other process: each run is a task on the server's event loop."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from contextlib import aclosing, suppress
+from typing import NamedTuple
+
+from anyio.to_thread import run_sync
+
+from gofer.core.approvals import Decision
+from gofer.core.errors import GoferError, RunBusy
+from gofer.core.events import Started
+from gofer.core.text import printable
+from gofer.drivers.asynchronous import adrive
+from gofer.runtime import control
+from gofer.runtime.face import Face
+from gofer.runtime.session import Session
+from gofer.server.errors import Refusal, stopping
+from gofer.server.feed import Feed
+
+GRACE_SECONDS = 8
+"""How long a stopping server waits for the calls in hand. Docker kills it after 10."""
+
+log = logging.getLogger("gofer.server")
+
+
+class Held(NamedTuple):
+    session: Session
+    task: asyncio.Task[None]
+
+
+class InProcess:
+    def __init__(self, face: Face, feed: Feed, max_runs: int) -> None:
+        self.face, self.feed, self.max_runs = face, feed, max_runs
+        self._held: dict[str, Held] = {}
+        self._closing = False
+
+    async def start(self, started: Started) -> None:
+        self._check_room()
+        await self._take(self.face.session(None, started.run_id, start=started, tokens=True))
+
+    async def resume(self, run_id: str, decisions: Sequence[Decision]) -> None:
+        if held := self._held.get(run_id):  # a client may see a pause just before the task ends
+            await asyncio.wait([held.task], timeout=0.5)
+        self._check_room()
+        await self._take(self.face.session(None, run_id, decisions=decisions, tokens=True))
+
+    async def cancel(self, run_id: str) -> None:
+        if held := self._held.get(run_id):
+            held.task.cancel()
+            await asyncio.wait([held.task])
+            with suppress(RunBusy):  # a write that the task had begun may get in first, once
+                await run_sync(control.cancel, self.face.store, run_id)
+                return
+        await run_sync(control.cancel, self.face.store, run_id)
+
+    async def recover(self, run_id: str) -> None:
+        with suppress(RunBusy):
+            await self._take(self.face.session(None, run_id, tokens=True))
+
+    async def close(self) -> None:
+        self._closing = True
+        if not (tasks := [held.task for held in self._held.values()]):
+            return
+        for held in self._held.values():
+            held.session.halted = True
+        await asyncio.wait(tasks, timeout=GRACE_SECONDS)
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+
+    def _check_room(self) -> None:
+        if len(self._held) >= self.max_runs:
+            raise Refusal(
+                429,
+                f"The server is at its limit of {self.max_runs} runs at once. "
+                "Try again shortly, or raise --max-runs.",
+            )
+
+    async def _take(self, session: Session) -> None:
+        """Give a session a task of its own, which outlives the request, and wait for it to begin."""
+        run_id = session.run_id
+        if self._closing:
+            raise stopping()
+        if run_id in self._held:
+            raise RunBusy(f"Run {run_id} is running. Wait for it to end or pause.")
+        begun = asyncio.get_running_loop().create_future()
+        task = asyncio.create_task(self._carry(session, begun))
+        self._held[run_id] = Held(session, task)
+        task.add_done_callback(lambda _: self._held.pop(run_id))
+        await asyncio.wait([begun, task], return_when="FIRST_COMPLETED")
+        if begun.done():
+            return
+        if task.cancelled():
+            raise stopping() if self._closing else RunBusy(f"Run {run_id} is being cancelled.")
+        task.result()
+
+    async def _carry(self, session: Session, begun: asyncio.Future[None]) -> None:
+        async with aclosing(adrive(session.flow())) as events:
+            if (first := await anext(events, None)) is None:  # the run was over already
+                return
+            begun.set_result(None)
+            try:
+                with self.feed.writing(session.run_id, session.found) as live:
+                    live.add(first)
+                    async for event in events:
+                        live.add(event)
+            except GoferError as error:
+                log.warning("Run %s failed: %s", session.run_id, printable(str(error)))

@@ -1,0 +1,35 @@
+"""JSON and server-sent events that carry any text, even half a surrogate pair."""
+
+import time
+from collections.abc import AsyncIterable, AsyncIterator
+
+from fastapi.responses import JSONResponse, StreamingResponse
+
+from gofer.server.feed import QUIET_SECONDS
+from gofer.store.codec import to_json
+
+
+class Json(JSONResponse):
+    def render(self, content: object) -> bytes:
+        return to_json(content).encode()
+
+
+class EventStream(StreamingResponse):
+    """Sends each text as it comes. An empty one becomes a comment if the line has been quiet."""
+
+    media_type = "text/event-stream"
+
+    def __init__(self, texts: AsyncIterable[str], status_code: int = 200) -> None:
+        super().__init__(_kept_alive(texts), status_code, {"X-Accel-Buffering": "no"})
+
+
+def sse(data: object, id: int | None = None) -> str:
+    return ("" if id is None else f"id: {id}\n") + f"data: {to_json(data)}\n\n"
+
+
+async def _kept_alive(texts: AsyncIterable[str]) -> AsyncIterator[str]:
+    last = time.monotonic()
+    async for text in texts:
+        if text or time.monotonic() - last >= QUIET_SECONDS:
+            yield text or ": still here\n\n"
+            last = time.monotonic()
