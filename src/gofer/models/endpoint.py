@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import urlsplit
 
 from gofer.core.errors import ModelError, UsageError
 from gofer.models.presets import PRESETS, Quirk, preset_at
+from gofer.models.transport.route import Route
 from gofer.models.wires.chat import ChatCompletions
 from gofer.models.wires.messages import Messages
 from gofer.models.wires.responses import Responses
 from gofer.models.wires.wire import Wire
-
-if TYPE_CHECKING:
-    from gofer.models.transport.route import Route
 
 WIRES: dict[str, type[Wire]] = {
     "chat": ChatCompletions,
@@ -47,6 +46,9 @@ class Endpoint:
         self.preset = preset_at(base_url) if provider == "openai" else preset
         self.key_variables = [f"{p.prefix}_API_KEY" for p in dict.fromkeys([self.preset, preset])]
         self.given_key, self.own_headers = key, dict(headers)
+        for name, value in headers.items():
+            if not (re.fullmatch(r"[\w.-]+", name, re.ASCII) and _fits_header(value)):
+                raise UsageError(f"The header {name!r} must be one line of ASCII text.")
         if wire not in (None, *WIRES):
             raise UsageError(f"There is no wire {wire!r}. Choose from: {', '.join(WIRES)}.")
         self.format = WIRES[wire or self.preset.wire]
@@ -60,8 +62,6 @@ class Endpoint:
 
     @cached_property
     def route(self) -> Route:
-        from gofer.models.transport.route import Route
-
         base, path = self.base.path.rstrip("/").removesuffix(self.format.path), self.format.path
         if path.startswith("/v1/"):
             base = base.removesuffix("/v1")
@@ -78,7 +78,7 @@ class Endpoint:
                 "" if self.preset.base_url else " If the server wants none, any text will do."
             )
             raise ModelError(f"There is no API key. {self.key_advice()}{anything}")
-        if not (key.isascii() and key.isprintable()):
+        if not _fits_header(key):
             raise ModelError(f"The API key has characters that no key has. {self.key_advice()}")
         return key
 
@@ -93,6 +93,10 @@ class Endpoint:
                 value = f"{value},{headers[name.lower()]}"
             headers[spelling.get(name.lower(), name)] = value
         return headers
+
+
+def _fits_header(value: object) -> bool:
+    return isinstance(value, str) and value.isascii() and value.isprintable()
 
 
 def _checked(base_url: str) -> str:

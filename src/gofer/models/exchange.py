@@ -46,7 +46,6 @@ class Exchange:
         self.key = ""
         self.wire = self.endpoint.wire
         self.body = self.encode(self.wire)
-        self.head = Head(0, {})
 
     def encode(self, wire: Wire) -> bytes:
         request = in_text(self.request) if Quirk.NO_TOOLS in wire.quirks else self.request
@@ -55,6 +54,7 @@ class Exchange:
 
     def begin(self) -> tuple[Route, dict[str, str], bytes, float]:
         """What to post, and the seconds that it may take."""
+        self.head = Head(200, {})  # until the server has spoken
         self.key = self.endpoint.key()
         self.decoder = self.wire.decoder(self.wire.provider, self.request)
         self.events: EventStream | None = None
@@ -88,31 +88,39 @@ class Exchange:
                 raise TransientError(f"The stream cannot be read at: {event}") from None
 
     def end(self) -> Iterator[Token | Reply]:
-        if self.events:
-            yield from self.decode(self.events.end())
-            if not self.decoder.closed:
-                raise TransientError("The connection closed before the reply was complete.")
-        text = "" if self.events else b"".join(self.pieces).decode("utf-8-sig", "replace")
+        body = b"".join(self.pieces)
+        text = body.decode("utf-8-sig", "replace")
         if self.head.status != 200:
             raise Refusal(_json_or_text(text), self.head.status)
+        if text.startswith(("data:", "event:", ":")):  # a stream, under another content type
+            self.events = EventStream()
+        if self.events:
+            yield from self.decode(self.events.feed(body) + self.events.end())
+            if not self.decoder.closed:
+                raise TransientError("The connection closed before the reply was complete.")
         try:
             if not self.events:
                 self.decoder.whole(_parse(text))
             reply = self.decoder.reply()
-            for call in reply.calls:
-                call.name = real_name(call.name, self.request.tools)
         except UNREADABLE:
             raise TransientError(f"The reply cannot be read: {text or 'it is empty'}") from None
-        for stop in stop_strings(self.request.options):  # which a server may lack or ignore
-            reply.text = reply.text.partition(stop)[0]
         if self.wire is not self.endpoint.wire:  # a lesson is kept only once it has worked
             self.endpoint.learn(self.wire.quirks)
-        yield reply
+        yield self.tidy(reply)
+
+    def tidy(self, reply: Reply) -> Reply:
+        for call in reply.calls:
+            call.name = real_name(str(call.name or ""), self.request.tools)
+            call.id = str(call.id or "")
+        for stop in stop_strings(self.request.options):  # which a server may lack or ignore
+            reply.text = reply.text.partition(stop)[0]
+        return reply
 
     def recover(self, error: Refusal | ModelError) -> None:
         """Get ready to ask in another way, if the error shows one. Otherwise raise it."""
+        status = f"HTTP {self.head.status}: " if self.head.status != 200 else ""
+        error.args = (self.describe(f"{status}{error}") + self.advice(),)
         if isinstance(error, ModelError):
-            error.args = (self.describe(str(error)),)
             raise error from None
         for quirk in error.lessons():
             if quirk is Quirk.NO_TOOLS and self.model.tool_calling == "native":
@@ -121,9 +129,7 @@ class Exchange:
             if (body := self.encode(wire)) != self.body:
                 self.wire, self.body = wire, body
                 return
-        status = "" if self.head.status == 200 else f"HTTP {self.head.status}: "
-        message = self.describe(f"{status}{error}") + self.advice()
-        raise error.as_error(message, self.head.headers) from None
+        raise error.as_error(self.head.headers) from None
 
     def advice(self) -> str:
         if self.head.status == 401:

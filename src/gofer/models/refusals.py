@@ -7,6 +7,7 @@ import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from typing import Any
 
 from gofer.core.errors import ContextOverflow, ModelError, TransientError
@@ -62,12 +63,12 @@ class Refusal(Exception):
         """The quirks that might explain this."""
         return [quirk for quirk, sign in _LESSONS.items() if re.search(sign, self.text)]
 
-    def as_error(self, message: str, headers: Mapping[str, str]) -> ModelError:
+    def as_error(self, headers: Mapping[str, str]) -> ModelError:
         if self.status == 413 or (self.status != 429 and re.search(_TOO_LONG, self.text)):
-            return ContextOverflow(message)
+            return ContextOverflow(str(self))
         if self.passes(headers):
-            return TransientError(message, self.retry_after(headers))
-        return ModelError(message)
+            return TransientError(str(self), self.retry_after(headers))
+        return ModelError(str(self))
 
     def passes(self, headers: Mapping[str, str]) -> bool:
         if advice := headers.get("x-should-retry"):
@@ -79,8 +80,6 @@ class Refusal(Exception):
         return self.status in (408, 409, 429) or self.status >= 500
 
     def retry_after(self, headers: Mapping[str, str]) -> float | None:
-        from email.utils import parsedate_to_datetime
-
         with suppress(KeyError, ValueError):
             return max(0, float(headers["retry-after-ms"]) / 1000)
         with suppress(KeyError, ValueError):

@@ -1,5 +1,6 @@
 """A reply as it came from a model, before anything has been made of it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,3 +25,11 @@ class Reply:
     usage: Usage | None = None
     cut_off: bool = False
     """The model ran out of output tokens before it was done."""
+
+
+def joined(pieces: Iterable[str]) -> str:
+    """Join a stream's pieces. Some servers split an emoji between two of them."""
+    text = "".join(pieces)
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

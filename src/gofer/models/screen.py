@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 from gofer.core.events import Event, Reset, Token
 from gofer.core.messages import AIMessage
+from gofer.models.reply import joined
 
-_UNFINISHED_TAG = re.compile(r"<[/a-z_]{0,10}\Z")
+_UNFINISHED = re.compile(r"(<[/a-z_]{0,10}|[\ud800-\udbff])\Z")  # a tag, or an emoji
 
 
 class Screen:
@@ -39,12 +40,11 @@ class Screen:
             self.calling = bool(call)
             if self.thought and not self.shown:
                 text = text.lstrip()
-        tag = _UNFINISHED_TAG.search(text)
-        ready = text[: tag.start()] if tag else text
-        if not self.shown and ready.isspace() and len(ready) < 10:  # a tag may yet follow
+        ready = _UNFINISHED.sub("", text)
+        if not self.shown and ready.isspace() and len(ready) < 10:  # `<think>` may yet follow
             ready = ""
         self.held = text[len(ready) :]
-        self.show(ready, reasoning=self.thinking)
+        self.show(joined([ready]), reasoning=self.thinking)
 
     def show(self, text: str, reasoning: bool = False) -> None:
         if not text:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import atexit
+import io
 import math
 from collections.abc import AsyncIterator
 
@@ -21,7 +22,7 @@ async def post(
     try:
         async with (await _session()).post(
             route.url,
-            data=body,
+            data=body if len(body) < 2**20 else io.BytesIO(body),  # or aiohttp warns
             headers=headers,
             timeout=timeout,
             proxy=route.proxy,

@@ -17,9 +17,9 @@ from gofer.core.text import as_text
 from gofer.core.usage import Usage
 from gofer.models.presets import Quirk
 from gofer.models.refusals import Refusal
-from gofer.models.reply import RawCall, Reply
+from gofer.models.reply import RawCall, Reply, joined
 from gofer.models.wires.names import legal_name, titled_schema
-from gofer.models.wires.wire import Decoder, Json, Wire, count, joined, json_object
+from gofer.models.wires.wire import Decoder, Json, Wire, count, json_object
 
 NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
@@ -35,7 +35,7 @@ class _Call:
 
     def add(self, part: Json) -> None:
         function = part.get("function") or {}
-        self.id = self.id or (str(part["id"]) if part.get("id") else None)
+        self.id = self.id or part.get("id")
         self.extra = self.extra or part.get("extra_content")
         name = function.get("name") or ""
         self.name = name if name.startswith(self.name) else self.name + name
@@ -53,10 +53,7 @@ class _Call:
         growing = all(after.startswith(before) for before, after in pairwise(self.pieces))
         if not earlier or not (growing or last == "".join(earlier)):
             return text
-        with suppress(ValueError):
-            json.loads(text)
-            return text
-        return last
+        return text if _is_whole(text) else last
 
 
 class ChatDecoder(Decoder):
@@ -113,25 +110,29 @@ class ChatDecoder(Decoder):
 
     def call_for(self, part: Json) -> _Call:
         """The call that a delta belongs to. Its index, id and name may each be missing or stale."""
-        index, id_ = part.get("index"), part.get("id")
-        name = (part.get("function") or {}).get("name")
+        index, id_, function = part.get("index"), part.get("id"), part.get("function") or {}
         call = self.by_index.get(index)
-        if id_ in self.by_id and id_ and (index is None or (call and call.id != id_)):
-            call = self.by_id[id_]
-        elif call is None and not (id_ or name) and self.calls:
+        if id_ and (index is None or call):
+            call = self.by_id.get(id_, call)
+        if call is None and not (id_ or function.get("name")) and self.calls:
             call = self.calls[-1]
-        if call is None or (name and call.name and self.starts_anew(call, id_, name)):
-            call = _Call()
-            self.calls.append(call)
+        if call is None or self.starts_anew(call, id_, function):
+            self.calls.append(call := _Call())
         return call
 
-    def starts_anew(self, call: _Call, id_: str | None, name: str) -> bool:
-        if (id_ and call.id and id_ != call.id) or call.decoded:
-            return True
-        if name == call.name:
+    def starts_anew(self, call: _Call, id_: str | None, function: Json) -> bool:
+        name, arguments = function.get("name"), function.get("arguments")
+        if not (name and call.name):
             return False
-        # A name can come in pieces too, but only ahead of the arguments.
-        return bool(call.pieces) or any(legal_name(t.name) == call.name for t in self.request.tools)
+        if id_ and call.id and id_ != call.id:  # a gateway may give each piece an id of its own
+            opens = not isinstance(arguments, str) or arguments.lstrip()[:1] in ("", "{")
+            return opens or name != call.name or not call.pieces or _is_whole(call.pieces[0])
+        if name != call.name:  # a name can come in pieces too, but only ahead of the arguments
+            is_tool = any(legal_name(tool.name) == call.name for tool in self.request.tools)
+            return is_tool or bool(call.pieces)
+        # The name is being repeated, unless these are two whole calls, as Gemini sends them.
+        before = call.pieces[0] if len(call.pieces) == 1 else call.decoded
+        return arguments != before and all(map(_is_whole, (before, arguments)))
 
     def reply(self) -> Reply:
         if not self.has_choice:
@@ -152,6 +153,13 @@ class ChatDecoder(Decoder):
             usage=_usage(self.usage),
             cut_off=self.finish in ("length", "content_filter"),
         )
+
+
+def _is_whole(arguments: Any) -> bool:
+    with suppress(ValueError):
+        value = json.loads(arguments) if isinstance(arguments, str) else arguments
+        return isinstance(value, dict) and bool(value)
+    return False
 
 
 def _call_parts(message: Json) -> list[Json]:

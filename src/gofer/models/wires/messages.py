@@ -17,9 +17,9 @@ from gofer.core.requests import Request, ToolSpec
 from gofer.core.usage import Usage
 from gofer.models.presets import Quirk
 from gofer.models.refusals import Refusal
-from gofer.models.reply import RawCall, Reply
+from gofer.models.reply import RawCall, Reply, joined
 from gofer.models.wires.names import legal_name, titled_schema
-from gofer.models.wires.wire import Decoder, Json, Wire, count, joined, json_object, stop_strings
+from gofer.models.wires.wire import Decoder, Json, Wire, count, json_object, stop_strings
 
 VERSION = "2023-06-01"  # later versions take no `temperature`, even for models that have one
 MAX_TOKENS = 16_384

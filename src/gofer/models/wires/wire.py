@@ -84,14 +84,6 @@ def json_object(fields: Mapping[str, Any], **arrays: list[bytes]) -> bytes:
     return b"".join([*parts, b"}"])
 
 
-def joined(pieces: Iterable[str]) -> str:
-    """Join a stream's pieces. Some servers split an emoji between two of them."""
-    text = "".join(pieces)
-    if text.isascii():
-        return text
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-
-
 def count(usage: Any, *path: str) -> int:
     """A token count. Servers leave out or null any of them."""
     for name in path:
@@ -101,4 +93,4 @@ def count(usage: Any, *path: str) -> int:
 
 def stop_strings(options: Mapping[str, Any]) -> list[str]:
     stop = options.get("stop") or []
-    return [stop] if isinstance(stop, str) else list(stop)
+    return [stop] if isinstance(stop, str) else list(filter(None, stop))

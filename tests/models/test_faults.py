@@ -1,0 +1,146 @@
+"""Which errors are waited out, which shrink the request, and which stop at once."""
+
+import time
+from email.utils import formatdate
+
+import pytest
+from support.chat_server import KEY, Raw, chunk, error, sse
+
+from gofer import ModelError, Tool
+from gofer.core.errors import ContextOverflow
+
+GOOGLE = {"code": 429, "status": "RESOURCE_EXHAUSTED", "message": "Check your billing details."}
+
+PASSING = {
+    "rate limit": lambda: error(429, "Slow down", code="rate_limit_exceeded"),
+    "server error": lambda: error(500, "Oops"),
+    "overloaded": lambda: error(529, "Overloaded", type="overloaded_error"),
+    "gateway page": lambda: Raw([b"<html>Bad gateway</html>"], 502),
+    "qwen's throttle": lambda: error(
+        429, "See https://example.com/error-code#token-limit", code="insufficient_quota"
+    ),
+    "told to retry": lambda: error(400, "Hiccup", {"x-should-retry": "true"}),
+    "error in a 200": lambda: error(200, "Upstream overloaded", code=502),
+    "error in a stream": lambda: sse([chunk({"role": "assistant"}), {"error": "Overloaded"}]),
+    "cut body": lambda: Raw([b'{"choices": ['], cut=True),
+    "cut stream": lambda: sse([chunk({"role": "assistant"})], cut=True),
+    "unclosed stream": lambda: sse([chunk({"role": "assistant"})]),
+    "no choices": lambda: Raw({"choices": []}),
+    "empty reply": lambda: "",
+    "no capacity": lambda: {"finish_reason": "insufficient_system_resource"},
+}
+FINAL = [
+    error(401, "Incorrect API key provided"),
+    error(402, "Insufficient Balance"),
+    error(404, "The model does not exist"),
+    error(400, "Your account is overdue", code="Arrearage"),
+    error(400, "Invalid schema for function 'add': 'object' is not allowed here"),
+    error(400, "Unsupported parameter: 'stop' is not supported", param="stop"),
+    error(429, "You exceeded your current quota", type="insufficient_quota"),
+    error(429, "Spent", details={"error_code": "enforced_spend_limit_reached"}),
+    error(429, "Used up", details=[{"violations": [{"quotaId": "RequestsPerDayPerModel"}]}]),
+    error(429, "Come back tomorrow", {"Retry-After": "86400"}),
+    error(500, "Broken for good", {"x-should-retry": "false"}),
+    error(200, "Bad key", code=401),
+]
+TOO_LONG = [
+    error(400, "Too much", code="context_length_exceeded"),
+    error(400, "This model's maximum context length is 4096 tokens."),
+    error(400, "Your input exceeds the context window of this model."),
+    error(400, "prompt is too long: 300000 tokens > 200000 maximum"),
+    error(400, "input length and `max_tokens` exceed context limit: 1 + 2 > 2"),
+    error(400, "Range of input length should be [1, 30720]", code="InvalidParameter"),
+    error(400, "The input token count exceeds the maximum number of tokens allowed"),
+    error(400, "This model's maximum prompt length is 131072"),
+    error(400, "Too much", type="exceed_context_size_error"),
+    error(500, "the input is longer than the context length"),
+    error(200, "maximum context length is 8 tokens"),
+    Raw({"object": "error", "message": "maximum context length is 8 tokens"}, 400),
+    Raw([b"Request Entity Too Large"], 413),
+]
+
+
+@pytest.mark.parametrize("fault", PASSING.values(), ids=PASSING)
+def test_a_passing_fault_is_retried(chat_server, ask, fault):
+    server = chat_server(fault(), "Hello.")
+    assert ask(server.model(), "Hi").content == "Hello."
+    assert server.bodies[0] == server.bodies[1]
+
+
+@pytest.mark.parametrize("fault", FINAL, ids=lambda fault: fault.body["error"]["message"])
+def test_a_final_fault_stops_at_once_in_the_providers_words(chat_server, fault):
+    server = chat_server(fault, "Hello.")
+    with pytest.raises(ModelError, match=fault.body["error"]["message"]):
+        server.model().bind_tools([Tool(name="add", func=str, description="Add.")]).invoke("Hi")
+    assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize("fault", TOO_LONG)
+def test_a_full_context_is_told_apart(chat_server, fault):
+    with pytest.raises(ContextOverflow):
+        chat_server(fault).model().invoke("Hi")
+
+
+@pytest.mark.parametrize(
+    ("headers", "details", "least", "most"),
+    [
+        ({"Retry-After": "7"}, [], 7, 7),
+        ({"Retry-After": "7", "retry-after-ms": "6500"}, [], 6.5, 6.5),
+        ({"Retry-After": "in a minute"}, [], 30, 60),
+        ({"Retry-After": "soon"}, [], 0, 1),
+        ({}, [{"retryDelay": "22s"}], 22, 22),
+    ],
+)
+def test_the_wait_that_a_server_asks_for(chat_server, monkeypatch, headers, details, least, most):
+    if "in a minute" in headers.values():
+        headers = {"Retry-After": formatdate(time.time() + 60, usegmt=True)}
+    fault = Raw({"error": GOOGLE | {"details": details}}, 429, headers)
+    monkeypatch.setattr(time, "sleep", (waits := []).append)
+    chat_server(fault, "Hello.").model().invoke("Hi")
+    assert least <= sum(waits) <= most
+
+
+def test_waits_grow_and_retries_run_out(chat_server, monkeypatch):
+    monkeypatch.setattr("gofer.models.attempts.FIRST_WAIT", 1)
+    monkeypatch.setattr(time, "sleep", (waits := []).append)
+    server = chat_server(error(503, "Still down"), repeat=True)
+    with pytest.raises(ModelError, match="openai:m: HTTP 503: Still down"):
+        server.model(max_retries=3).invoke("Hi")
+    assert len(server.requests) == 4
+    assert [0.74 < wait / 2**n <= 1 for n, wait in enumerate(waits)] == [True] * 3
+
+
+def test_an_empty_reply_is_paid_for(chat_server):
+    assert chat_server("", "Hello.").model().invoke("Hi").usage.input_tokens == 200
+
+
+def test_a_fallback_is_asked_without_waiting_and_with_its_own_parameters(chat_server, send):
+    first, second = chat_server(error(429, "Busy", {"Retry-After": "100"})), chat_server("Hello.")
+    spare = second.model(api_key="another-key", top_p=0.5).bind(seed=1)
+    assert send(first.model(temperature=0).with_fallbacks([spare]), "Hi").content == "Hello."
+    assert second.requests[0].keys() == {"model", "messages", "top_p", "seed"}
+    assert second.headers[0]["Authorization"] == "Bearer another-key"
+
+
+def test_the_first_model_is_asked_again_if_its_fallback_is_dead(chat_server):
+    first, second = chat_server(error(500, "Oops"), "Hello."), chat_server(error(401, "Bad key"))
+    assert first.model().with_fallbacks([second.model()]).invoke("Hi").content == "Hello."
+
+
+def test_when_all_fail_each_is_heard(chat_server):
+    model = chat_server(error(402, "No balance")).model().with_fallbacks(["deepseek:chat"])
+    with pytest.raises(ModelError, match=r"No balance\n.*DEEPSEEK_API_KEY"):
+        model.invoke("Hi")
+
+
+@pytest.mark.parametrize("status", [200, 401, 500])
+def test_an_error_is_one_safe_line_without_the_key(chat_server, send, status):
+    words = f"Bad key {KEY} and gateway-token\n\x1b[2J" + f"{KEY} " * 9000
+    server = chat_server(error(status, words), repeat=True)
+    model = server.model(headers={"X-Gateway": "Token gateway-token"})
+    with pytest.raises(ModelError, match=r"Bad key \[key\] and \[key\] ") as caught:
+        send(model, "Hi")
+    message = str(caught.value)
+    assert message.isprintable() and len(message) < 800
+    assert "sk-" not in f"{caught.value!r} {model!r} {vars(model)}"
+    assert KEY not in str(caught.value.__context__) and not caught.value.__cause__

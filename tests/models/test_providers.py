@@ -1,0 +1,245 @@
+"""Settings, presets, and what particular servers need."""
+
+import pytest
+from pydantic import SecretStr
+from support.chat_server import KEY, ChatServer, call, error, require
+from support.strict_servers import MessagesServer
+
+from gofer import AIMessage, ChatOpenAI, HostedModel, ModelError, ToolMessage, Usage, tool
+from gofer.models.lookup import as_model
+
+PREFIXES = {
+    "openai": "OPENAI",
+    "anthropic": "ANTHROPIC",
+    "deepseek": "DEEPSEEK",
+    "qwen": "DASHSCOPE",
+    "gemini": "GEMINI",
+    "xai": "XAI",
+}
+FOREIGN = AIMessage(tool_calls=[{"name": "now", "args": {}, "id": "foreign"}])
+
+
+@tool
+def now() -> str:
+    """Tell the time."""
+    return "noon"
+
+
+def answered(*replies):
+    history = ["Hi"]
+    for reply in replies:
+        history += [reply, *(ToolMessage("noon", made["id"]) for made in reply.tool_calls)]
+    return history
+
+
+@pytest.mark.parametrize(("provider", "prefix"), PREFIXES.items())
+def test_a_preset_needs_its_own_key_and_takes_no_other(chat_server, monkeypatch, provider, prefix):
+    server = chat_server("Hello.", kind=MessagesServer if provider == "anthropic" else ChatServer)
+    monkeypatch.setenv(f"{prefix}_BASE_URL", server.url)
+    for other in set(PREFIXES.values()) - {prefix}:
+        monkeypatch.setenv(f"{other}_API_KEY", "the-wrong-key")
+    model = as_model(f"{provider}:some/model:7b")
+    with pytest.raises(ModelError, match=f"{prefix}_API_KEY"):
+        model.invoke("Hi")
+    monkeypatch.setenv(f"{prefix}_API_KEY", f" {KEY}\r\n")
+    assert model.invoke("Hi").content == "Hello."
+    assert server.requests[0]["model"] == "some/model:7b"
+    assert {KEY, f"Bearer {KEY}"} & set(server.headers[0].values())
+
+
+@pytest.mark.parametrize("provider", ["ollama", "vllm", "llamacpp"])
+def test_ones_own_server_needs_no_key(chat_server, monkeypatch, provider):
+    server = chat_server("Hello.")
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    HostedModel(f"{provider}:m", base_url=server.url).invoke("Hi")
+    assert "Authorization" not in server.headers[0]
+
+
+@pytest.mark.parametrize("variable", ["OPENAI_BASE_URL", "OPENAI_API_BASE"])
+@pytest.mark.parametrize("ending", ["", "/", "/chat/completions", "?api-version=1"])
+def test_openais_variables(chat_server, monkeypatch, variable, ending):
+    server = chat_server("Hello.", repeat=True)
+    monkeypatch.setenv(variable, server.url + ending)
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    assert ChatOpenAI().invoke("Hi").content == as_model("openai:m").invoke("Hi").content
+
+
+@pytest.mark.parametrize(
+    ("base_url", "name", "url"),
+    [
+        (None, "openai:m", "https://api.openai.com/v1/responses"),
+        (
+            "https://api.deepseek.com/v1",
+            "deepseek:m",
+            "https://api.deepseek.com/v1/chat/completions",
+        ),
+        (
+            "https://api.openai.com.example",
+            "openai:m",
+            "https://api.openai.com.example/chat/completions",
+        ),
+    ],
+)
+def test_the_host_decides_the_format_and_the_price(base_url, name, url):
+    model = ChatOpenAI(model="m", base_url=base_url)
+    assert (model.name, model.endpoint.route.url) == (name, url)
+
+
+def test_classic_options(chat_server):
+    server = chat_server("Hello.")
+    model = ChatOpenAI(
+        model_name="m",
+        openai_api_base=server.url,
+        openai_api_key=SecretStr(KEY),
+        temperature=0,
+        max_tokens=None,
+        request_timeout=30,
+        streaming=True,
+        default_headers={"user-agent": "mine"},
+        model_kwargs={"user": "ada"},
+        extra_body={"enable_thinking": False},
+    )
+    assert model.bind_tools([now]) is not model
+    assert model.invoke([("system", "Be brief."), ("user", "Hi")]).content == "Hello."
+    assert server.requests[0] == {
+        "model": "m",
+        "messages": [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hi"}],
+        "temperature": 0,
+        "user": "ada",
+        "enable_thinking": False,
+        "stream": True,
+        "stream_options": {"include_usage": True},
+    }
+    assert server.headers[0].get_all("User-Agent") == ["mine"]
+    assert server.headers[0]["Authorization"] == f"Bearer {KEY}"
+
+
+@pytest.mark.parametrize(
+    ("make", "advice"),
+    [
+        (lambda: as_model("deepseak:m"), "Unknown provider 'deepseak'.*deepseek"),
+        (lambda: as_model("gpt-4o"), "PROVIDER:NAME"),
+        (lambda: as_model(object()), "ChatOpenAI"),
+        (lambda: ChatOpenAI(callbacks=[]), "Agent.stream"),
+        (lambda: ChatOpenAI(base_url="localhost:8000"), "http://HOST:PORT"),
+        (lambda: ChatOpenAI(base_url="https://me:secret@host/v1"), "no user name"),
+        (lambda: ChatOpenAI(timeout=0), "above 0"),
+        (lambda: ChatOpenAI(wire="grpc"), "chat, responses, messages"),
+        (lambda: ChatOpenAI(default_headers={"A": "b\r\nC: d"}), "header 'A'"),
+        (lambda: ChatOpenAI().bind_tools([now], tool_choice="then"), "a tool's name"),
+    ],
+)
+def test_a_wrong_setting_says_how_to_put_it_right(make, advice):
+    with pytest.raises(ValueError, match=advice):
+        make()
+
+
+def test_a_key_that_cannot_be_a_header_is_not_shown(chat_server):
+    with pytest.raises(ModelError, match="characters that no key has") as caught:
+        chat_server().model(api_key="“sk-secret”").invoke("Hi")
+    assert "sk-secret" not in str(caught.value)
+
+
+class DeepSeek(ChatServer):
+    def check(self, request, headers):
+        super().check(request, headers)
+        complete = all("reasoning_content" in m for m in request["messages"] if "tool_calls" in m)
+        require(complete, "The `reasoning_content` in the thinking mode must be passed back.")
+
+
+@pytest.mark.parametrize("name", ["deepseek:m", "openai:m"])
+def test_deepseek_gets_its_reasoning_back(chat_server, ask_either_way, name):
+    server = chat_server(
+        {"reasoning_content": "想一想", "tool_calls": [call("now")]}, "A", kind=DeepSeek
+    )
+    model = server.model(name).bind_tools([now])
+    model.invoke(answered(FOREIGN, ask_either_way(model, "Hi")))
+    turns = [m for m in server.requests[-1]["messages"] if m["role"] == "assistant"]
+    assert [turn["reasoning_content"] for turn in turns] == ["", "想一想"]
+
+
+def test_gemini_gets_its_signatures_back(chat_server, ask_either_way):
+    signed = call("now") | {"id": "", "extra_content": {"google": {"thought_signature": "abc"}}}
+    server = chat_server({"tool_calls": [signed, call("now")], "finish_reason": "stop"}, "A")
+    model = server.model("gemini:m").bind_tools([now])
+    model.invoke(answered(FOREIGN, ask_either_way(model, "Hi")))
+    calls = [made for m in server.requests[1]["messages"] for made in m.get("tool_calls", ())]
+    assert [made.get("extra_content") for made in calls] == [
+        {"google": {"thought_signature": "skip_thought_signature_validator"}},
+        signed["extra_content"],
+        None,
+    ]
+
+
+def test_qwen_is_always_asked_for_a_stream(chat_server):
+    server = chat_server("Hello.")
+    assert server.model("qwen:m").invoke("Hi").usage.total_tokens == 110
+    assert server.requests[0]["stream"]
+
+
+def test_ollama_is_kept_from_calling_by_having_no_tools(chat_server):
+    server = chat_server("Hello.")
+    server.model("ollama:m").bind_tools([now], tool_choice="none").invoke("Hi")
+    assert server.requests[0].keys() == {"model", "messages"}
+
+
+@pytest.mark.parametrize(
+    ("status", "refusal", "field"),
+    [
+        (400, "'max_tokens' is not supported. Use 'max_completion_tokens' instead.", "max_tokens"),
+        (422, "Extra inputs are not permitted: stream_options", "stream_options"),
+        (400, "This model does not support this tool_choice", "tool_choice"),
+        (400, "registry.ollama.ai/library/gemma:2b does not support tools", "tools"),
+        (400, '"auto" tool choice requires --enable-auto-tool-choice', "tools"),
+        (400, "This model does not support Function Calling", "tools"),
+        (400, "Unrecognized request argument supplied: tools", "tools"),
+        (400, "`tools` is not supported with this model", "tools"),
+        (400, "当前模型不支持工具调用", "tools"),
+        (404, "No endpoints found that support tool use.", "tools"),
+        (500, "tools param requires --jinja flag", "tools"),
+    ],
+)
+def test_a_refusal_teaches_the_model_for_good(chat_server, status, refusal, field):
+    server = chat_server(error(status, refusal), "A", "B")
+    model = server.model(max_tokens=9, max_retries=0)
+    for answer in "AB":
+        chunks = model.bind_tools([now], tool_choice="none").stream("Hi")
+        assert next(chunks).content == answer
+        list(chunks)
+    assert [field in request for request in server.requests] == [True, False, False]
+
+
+def test_a_server_that_only_streams(chat_server, send):
+    refusal = error(400, "parameter.enable_thinking must be set to false for non-streaming calls")
+    server = chat_server(refusal, "Hello.")
+    assert send(server.model(), "Hi").content == "Hello."
+    assert server.requests[1]["stream"]
+
+
+def test_a_lesson_that_did_not_help_is_forgotten(chat_server):
+    server = chat_server(*[error(400, "does not support tools")] * 2, "Hello.")
+    model = server.model().bind_tools([now])
+    with pytest.raises(ModelError):
+        model.invoke("Hi")
+    model.invoke("Hi")
+    assert ["tools" in request for request in server.requests] == [True, False, True]
+
+
+def test_native_tool_calling_can_be_insisted_on(chat_server):
+    model = chat_server(error(400, "does not support tools"), "A").model(tool_calling="native")
+    with pytest.raises(ModelError, match="does not support tools"):
+        model.bind_tools([now]).invoke("Hi")
+
+
+@pytest.mark.parametrize(
+    "usage",
+    [
+        {"completion_tokens": 10, "prompt_tokens_details": {"cached_tokens": 60}},
+        {"completion_tokens": 10, "prompt_cache_hit_tokens": 60, "prompt_tokens_details": None},
+        {"completion_tokens": 6, "total_tokens": 110, "prompt_cache_hit_tokens": 60},
+    ],
+)
+def test_usage_in_each_dialect(chat_server, ask_either_way, usage):
+    usage = usage | {"prompt_tokens": 100, "completion_tokens_details": {"reasoning_tokens": 4}}
+    model = chat_server({"content": "A", "usage": usage}).model(price=(1, 2))
+    assert ask_either_way(model, "Hi").usage == Usage(100, 10, 60, 0, 4, cost=0.00012)

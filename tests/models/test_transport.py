@@ -1,0 +1,280 @@
+"""Deadlines, proxies, certificates, Ctrl-C, fork and event loops, on real sockets."""
+
+import asyncio
+import base64
+import os
+import select
+import signal
+import socket
+import socketserver
+import ssl
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from itertools import repeat
+from urllib.parse import urlsplit
+
+import pytest
+import trustme
+from support.chat_server import KEY, Raw, chunk, sse
+
+from gofer import ChatOpenAI, ModelError
+
+PRELUDE = "import asyncio, os, gofer; model = gofer.ChatOpenAI(max_retries=0)\n"
+ASKS = ["model.invoke('Hi')", "asyncio.run(model.ainvoke('Hi'))"]
+
+
+def program(server, code, **env):
+    """A fresh process, for what depends on how one starts or ends."""
+    command = [sys.executable, "-W", "default::ResourceWarning", "-c", PRELUDE + code]
+    env = os.environ | server.env | env
+    return subprocess.Popen(command, env=env, text=True, stdout=-1, stderr=-1)
+
+
+@pytest.fixture
+def tcp_server():
+    servers = []
+
+    def start(handle):
+        def handler(connection, address, server):
+            with suppress(OSError):
+                handle(connection)
+
+        servers.append(server := socketserver.ThreadingTCPServer(("127.0.0.1", 0), handler))
+        server.daemon_threads = True
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        return f"127.0.0.1:{server.server_address[1]}"
+
+    yield start
+    for server in servers:
+        server.shutdown()
+        server.server_close()
+
+
+@pytest.fixture
+def proxy(tcp_server):
+    """A forward proxy's address, and the first request on each connection to it."""
+    heads = []
+
+    def relay(client):
+        heads.append(head := client.recv(65536))
+        method, target = head.decode().split()[:2]
+        port = urlsplit(f"//{target}" if method == "CONNECT" else target).port
+        with socket.create_connection(("127.0.0.1", port)) as server:
+            if method == "CONNECT":
+                client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+            else:
+                server.sendall(head)
+            while data := (ready := select.select([client, server], [], [])[0][0]).recv(65536):
+                (server if ready is client else client).sendall(data)
+
+    return tcp_server(relay), heads
+
+
+@pytest.fixture
+def tls(tmp_path):
+    """A server's context, and the file that holds its authority."""
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(path := tmp_path / "authority.pem")
+    return context, str(path)
+
+
+@pytest.mark.parametrize(
+    ("start", "drip"),
+    [
+        (b"", b""),
+        (b"HTTP/1.1 200 OK\r\nX-Slow: ", b"a"),
+        (b"HTTP/1.1 200 OK\r\nContent-Length: 99999\r\n\r\n", b"\n"),
+        (b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\n", b": keep-alive\n\n"),
+    ],
+    ids=["silence", "headers", "body", "stream"],
+)
+def test_no_slow_drip_outlasts_the_deadline(tcp_server, send, start, drip):
+    done = threading.Event()
+
+    def drips(connection):
+        connection.sendall(start)
+        while not done.wait(0.05):
+            connection.sendall(drip)
+
+    url = f"http://{tcp_server(drips)}"
+    with pytest.raises(ModelError, match="timed out"):
+        send(ChatOpenAI(base_url=url, api_key=KEY, timeout=0.3, max_retries=0), "Hi")
+    done.set()
+
+
+def test_an_unreachable_server_is_named(send):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        host = f"127.0.0.1:{deaf.getsockname()[1]}"
+        with pytest.raises(ModelError, match=f"The connection to {host} failed: .*Errno"):
+            send(ChatOpenAI(base_url=f"http://{host}/v1", api_key=KEY), "Hi")
+
+
+def test_an_endless_reply_is_refused(chat_server, send):
+    with pytest.raises(ModelError, match="larger than 128 MB"):
+        send(chat_server(Raw(repeat(b" " * 2**20))).model(), "Hi")
+
+
+def test_a_redirect_is_not_followed(chat_server, send):
+    elsewhere = chat_server("Hello.")
+    server = chat_server(Raw({}, 307, {"Location": f"{elsewhere.url}/chat/completions"}))
+    with pytest.raises(ModelError, match="Redirects are not followed"):
+        send(server.model(), "Hi")
+    assert not elsewhere.requests
+
+
+def test_a_connection_is_reused_within_a_loop_and_not_across_loops(chat_server):
+    server = chat_server("Hello.", repeat=True)
+    model = server.model()
+
+    async def twice():
+        async for _ in model.astream("Hi"):
+            pass
+        await model.ainvoke("Hi")
+
+    list(model.stream("Hi"))
+    model.invoke("Hi")
+    asyncio.run(twice())
+    asyncio.run(twice())
+    assert server.clients[::2] == server.clients[1::2] and len(set(server.clients)) == 3
+
+
+def test_async_requests_are_not_queued(chat_server):
+    everyone = threading.Barrier(120, timeout=60)
+    model = chat_server(lambda request: str(everyone.wait()), repeat=True).model(max_retries=0)
+
+    async def crowd():
+        return await asyncio.gather(*(model.ainvoke("Hi") for _ in range(120)))
+
+    assert len({reply.content for reply in asyncio.run(crowd())}) == 120
+
+
+def test_closing_a_stream_hangs_up(chat_server):
+    hung_up = threading.Event()
+
+    def endless():
+        try:
+            yield from sse(repeat(chunk({"content": "la"}))).body
+        finally:
+            hung_up.set()
+
+    server = chat_server(lambda request: Raw(endless(), headers=sse([]).headers))
+    chunks = server.model().stream("Hi")
+    next(chunks)
+    chunks.close()
+    assert hung_up.wait(30)
+
+
+def test_a_proxy_is_used_unless_the_host_is_exempt(chat_server, proxy, monkeypatch, send):
+    server, (address, heads) = chat_server("Hello.", repeat=True), proxy
+    monkeypatch.setenv("HTTP_PROXY", f"http://ada:p%40ss@{address}")
+    send(server.model(), "Hi")
+    assert not heads
+    monkeypatch.delenv("no_proxy")
+    assert send(server.model(), "Hi").content == "Hello."
+    assert heads[0].startswith(f"POST {server.url}".encode())
+    assert base64.b64encode(b"ada:p@ss") in heads[0]
+
+
+def test_a_proxys_refusal_does_not_show_its_password(tcp_server, monkeypatch, send):
+    def refuse(client):
+        client.recv(65536)
+        client.sendall(b"HTTP/1.1 407 Login first\r\nContent-Length: 0\r\n\r\n")
+
+    address = tcp_server(refuse)
+    monkeypatch.setenv("ALL_PROXY", f"ada:secret@{address}")
+    with pytest.raises(ModelError, match=f"through the proxy {address}.*Login first") as caught:
+        send(ChatOpenAI(base_url=f"https://{address}", api_key=KEY, max_retries=0), "Hi")
+    assert "secret" not in str(caught.value)
+
+
+def test_a_socks_proxy_is_never_bypassed_in_silence(chat_server, tcp_server, monkeypatch):
+    model = chat_server("Hello.").model()
+    monkeypatch.delenv("no_proxy")
+    monkeypatch.setenv("ALL_PROXY", f"socks5://{tcp_server(print)}")
+    with pytest.raises(ModelError, match="Only HTTP proxies"):
+        model.invoke("Hi")
+
+
+def test_an_unknown_authority_is_refused(chat_server, tls, send):
+    server = chat_server("Hello.", tls=tls[0])
+    with pytest.raises(ModelError, match=r"not trusted.*SSL_CERT_FILE"):
+        send(server.model(), "Hi")
+    assert not server.requests
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the variable names OpenSSL's store")
+@pytest.mark.parametrize("tunnel", [False, True])
+def test_the_systems_authorities_are_trusted(chat_server, tls, proxy, tunnel):
+    server, (address, heads) = chat_server("Hello.", repeat=True, tls=tls[0]), proxy
+    env = {"HTTPS_PROXY": f"http://{address}", "no_proxy": ""} if tunnel else {}
+    code = "\n".join(f"print({ask}.content)" for ask in ASKS)
+    assert program(server, code, SSL_CERT_FILE=tls[1], **env).communicate()[0] == "Hello.\n" * 2
+    assert [head.split()[0] for head in heads] == [b"CONNECT"] * 2 * tunnel
+    assert KEY.encode() not in b"".join(heads)
+
+
+@pytest.mark.parametrize("ask", ASKS)
+def test_ctrl_c_stops_a_request_and_the_model_still_works(chat_server, ask):
+    asked, done = threading.Event(), threading.Event()
+
+    def hang(request):
+        asked.set()
+        done.wait()
+        return "Too late."
+
+    code = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+    code += f"try: {ask}\nexcept KeyboardInterrupt: print({ask}.content)"
+    process = program(chat_server(hang, "Hello."), code)
+    try:
+        assert asked.wait(60)
+        process.send_signal(signal.SIGINT)
+        assert process.communicate(timeout=60) == ("Hello.\n", "")
+    finally:
+        done.set()
+
+
+def test_a_forked_child_has_connections_of_its_own(chat_server):
+    server = chat_server("Hello.", repeat=True)
+    code = f"""
+loop = asyncio.new_event_loop()
+def both():
+    model.invoke('Hi')
+    loop.run_until_complete(model.ainvoke('Hi'))
+both()
+if not os.fork():
+    {"; ".join(ASKS)}
+    os._exit(0)
+assert os.wait()[1] == 0
+both()
+"""
+    process = program(server, code)
+    _, errors = process.communicate(timeout=60)
+    assert process.returncode == 0 and "Unclosed" not in errors
+    before, child, after = (set(server.clients[n : n + 2]) for n in (0, 2, 4))
+    assert before == after and len(before | child) == 4
+
+
+def test_loops_end_without_warnings(chat_server):
+    code = """
+async def leave_early():
+    await model.ainvoke('Hi' * 2**20)
+    async for chunk in model.astream('Hi'):
+        break
+    kept.append(chunks := model.astream('Hi'))
+    await anext(chunks)
+kept = []
+for _ in range(3):
+    asyncio.run(leave_early())
+"""
+    assert program(chat_server("Hello there.", repeat=True), code).communicate() == ("", "")
+
+
+def test_a_blocking_request_loads_only_its_own_client(chat_server):
+    code = (
+        f"{ASKS[0]}; import sys; print({{'aiohttp', 'truststore', 'urllib3'}} & set(sys.modules))"
+    )
+    assert program(chat_server("Hello."), code).communicate()[0] == "{'urllib3'}\n"
