@@ -1,4 +1,5 @@
 import datetime
+import decimal
 import enum
 import json
 import math
@@ -99,9 +100,17 @@ def test_other_values_are_stored_plain():
 
     odd = {"day": datetime.date(2026, 1, 2), "set": {1}, "enum": Colour.RED, "sub": Measure(1.5)}
     expected = {"day": "2026-01-02", "set": [1], "enum": "red", "sub": 1.5}
-    assert through_text(events.Started("r", odd)).inputs == expected
+    assert through_text(events.Finished("", extras=odd)).extras == expected
     assert through_text(events.Finished((odd,))).output == [expected]
     assert math.isnan(through_text(events.Finished([math.nan])).output[0])
+
+
+def test_objects_among_the_inputs_fill_a_prompt_as_they_did():
+    now = datetime.datetime(2026, 1, 2, 3, 4)
+    inputs = {"now": now, "day": now.date(), "sum": decimal.Decimal("1.50"), "all": [range(3), {1}]}
+    template = "{now} {now:%H.%M} {day:%d} {sum} {sum!r} {all}"
+    exported = through_text(through_text(events.Started("r", inputs)))
+    assert template.format(**exported.inputs) == template.format(**inputs)
 
 
 def test_the_calls_of_one_reply_still_share_its_message():

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import fields
+from datetime import date, datetime
 from itertools import pairwise
 from typing import Any
 
@@ -112,7 +113,29 @@ def to_json(data: object) -> str:
     return _compact(data).encode(errors="backslashreplace").decode()
 
 
-def pack(value: Any) -> Any:
+class _Printed(str):
+    """Stands in for an object among a run's inputs, and fills a prompt exactly as that did."""
+
+    shown: str
+
+    def __repr__(self) -> str:
+        return self.shown
+
+
+def _pack_other(value: object) -> Any:
+    # By way of text, since `plain` leaves a subclass of float, such as NumPy's, as it is.
+    return pack(json.loads(_compact(plain(value))))
+
+
+def _pack_input(value: object) -> Any:
+    if isinstance(value, int | float):
+        return _pack_other(value)
+    if type(value) is date or type(value) is datetime:  # a prompt may give these a format
+        return {_TAG: type(value).__name__, "value": value.isoformat()}
+    return {_TAG: "object", "value": str(value), "repr": repr(value)}
+
+
+def pack(value: Any, other: Callable[[object], Any] = _pack_other) -> Any:
     """Reduce a value to JSON's types, with a tag on whatever they alone would not bring back."""
     cls = type(value)
     if cls is str or cls is int or cls is bool or value is None:
@@ -120,18 +143,18 @@ def pack(value: Any) -> Any:
     if cls is float:
         return value if math.isfinite(value) else {_TAG: "float", "value": str(value)}
     if isinstance(value, list):
-        return [pack(item) for item in value]
+        return [pack(item, other) for item in value]
     if isinstance(value, tuple):
-        return {_TAG: "tuple", "value": [pack(item) for item in value]}
+        return {_TAG: "tuple", "value": [pack(item, other) for item in value]}
     if isinstance(value, dict):
         if all(type(key) is str and key != _TAG for key in value):
-            return {key: pack(item) for key, item in value.items()}
-        return {_TAG: "dict", "value": [[pack(key), pack(item)] for key, item in value.items()]}
+            return {key: pack(item, other) for key, item in value.items()}
+        pairs = [[pack(key, other), pack(item, other)] for key, item in value.items()]
+        return {_TAG: "dict", "value": pairs}
     for base in cls.__mro__:
         if _PARTS.get(base.__name__) is base:
             return {_TAG: base.__name__, **_pack_fields(value, base)}
-    # By way of text, since `plain` leaves a subclass of float, such as NumPy's, as it is.
-    return pack(json.loads(_compact(plain(value))))
+    return other(value)
 
 
 def _pack_fields(instance: object, cls: type) -> dict[str, Any]:
@@ -144,7 +167,7 @@ def _pack_fields(instance: object, cls: type) -> dict[str, Any]:
             value = plain(value)
         elif name in _TUPLE_FIELDS:
             value = list(value)
-        data[name] = pack(value)
+        data[name] = pack(value, _pack_input if name == "inputs" else _pack_other)
     return data
 
 
@@ -163,5 +186,13 @@ def unpack(data: Any) -> Any:
             return tuple(values["value"])
         case "dict":
             return dict(values["value"])
+        case "date":
+            return date.fromisoformat(values["value"])
+        case "datetime":
+            return datetime.fromisoformat(values["value"])
+        case "object":
+            printed = _Printed(values["value"])
+            printed.shown = values["repr"]
+            return printed
         case name:
             return _PARTS[name](**values)
