@@ -173,6 +173,7 @@ def test_a_table_can_be_left_out(url, option):
     assert made["list_tables"].invoke("") == "artist"
     assert made["schema"].invoke("album") == "Error: there is no table 'album'. There are: artist"
     assert "off limits" in made["query"].invoke("SELECT * FROM ALBUM")
+    assert made["query"].invoke("SELECT max(id) AS album FROM artist") == "album\n3"
 
 
 def test_a_shared_engine_can_still_write_afterwards(db):

@@ -93,7 +93,7 @@ class SQLDatabase:
         statement = Statement(sql, self.dialect)
         if self.read_only and self.dialect != "sqlite":  # whose own guard is complete
             statement.check_reads_only()
-        if hidden := self._hidden & statement.names:
+        if hidden := statement.tables_among(self._hidden):
             raise ToolException(f"Error: {min(hidden)} is off limits. Use sql_db_list_tables.")
         with self._session() as connection:
             try:
@@ -170,10 +170,7 @@ class SQLDatabase:
 
     @contextmanager
     def _session(self) -> Iterator[sqlalchemy.Connection]:
-        with (
-            self._connect() as connection,
-            sessions.limited(connection, self.read_only, self.timeout, self.schema),
-        ):
+        with self._connect() as connection, sessions.limited(connection, self):
             yield connection
 
 

@@ -1,11 +1,12 @@
 """The first guard, which reads a statement. The second, in `sessions`, is the database's own.
 
-It looks at words and builds no tree, so that valid SQL which a parser cannot follow still runs.
+It goes by words and not by a tree, so that valid SQL which a parser cannot follow still runs.
 """
 
 import re
+from contextlib import suppress
 
-from sqlglot import Dialect, TokenError, TokenType
+from sqlglot import Dialect, ParseError, TokenError, TokenType, exp
 
 from gofer.core.errors import ToolException
 
@@ -33,9 +34,9 @@ _REACHING_OUT = re.compile(
 class Statement:
     def __init__(self, sql: str, dialect: str) -> None:
         self.sql = sql
-        reader = (Dialect.get(_DIALECTS.get(dialect, dialect)) or Dialect)()
+        self.reader = (Dialect.get(_DIALECTS.get(dialect, dialect)) or Dialect)()
         try:  # after a bracket, or what follows EXPLAIN would come as one string
-            tokens = reader.tokenize(f"({sql}")[1:]
+            tokens = self.reader.tokenize(f"({sql}")[1:]
         except TokenError:
             raise ToolException("Error: a quote or a comment is not closed.") from None
         # Every kind of string is left out: what one says cannot run.
@@ -51,6 +52,14 @@ class Statement:
     def is_query(self) -> bool:
         return bool(_QUERY.fullmatch(self.words[0])) and not self._writing()
 
+    def tables_among(self, names: set[str]) -> set[str]:
+        """Say which of these it may use as tables, and not just as columns of the same name."""
+        if (found := names & self.names) and self.is_query:
+            with suppress(ParseError, RecursionError):
+                trees = filter(None, self.reader.parse(self.sql))
+                found &= {node.name.lower() for tree in trees for node in tree.find_all(exp.Table)}
+        return found
+
     def _writing(self) -> str | None:
         return next((word for word in self.words if word == ";" or _WRITING.fullmatch(word)), None)
 
@@ -60,7 +69,7 @@ class Statement:
         # PostgreSQL would itself refuse a second statement after a query, but not after a report.
         if not self.is_query and (not _REPORT.fullmatch(self.words[0]) or ";" in self.sql):
             raise ToolException(f"Error: that is not a query. {READ_ONLY}")
-        # MySQL runs what is in such a comment, and PostgreSQL spells any name after U&.
-        disguises = re.findall(r'/\*M?!|\bU&"', self.sql, re.IGNORECASE)
+        # MySQL obeys what is in such a comment, and PostgreSQL spells any name after U&.
+        disguises = re.findall(r'/\*(?:M?!|\+)|\bU&"', self.sql, re.IGNORECASE)
         if refused := disguises or list(filter(_REACHING_OUT.fullmatch, self.names)):
             raise ToolException(f"Error: {min(refused)} is not allowed here. {READ_ONLY}")

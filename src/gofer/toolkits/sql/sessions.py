@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from math import ceil
-from typing import Any
+from typing import Any, Protocol
 
 from sqlalchemy import Connection
 
@@ -16,21 +16,26 @@ _REPORTING_PRAGMAS = {
 }
 
 
-def limited(
-    connection: Connection, read_only: bool, seconds: float, schema: str | None
-) -> AbstractContextManager[object]:
+class Limits(Protocol):
+    read_only: bool
+    timeout: float
+    max_rows: int
+    schema: str | None
+
+
+def limited(connection: Connection, limits: Limits) -> AbstractContextManager[object]:
     match connection.dialect.name:
         case "sqlite":
-            return _sqlite(connection.connection.driver_connection, read_only, seconds)
+            return _sqlite(connection.connection.driver_connection, limits)
         case "postgresql":
-            _postgresql(connection, read_only, seconds, schema)
+            _postgresql(connection, limits)
         case "mysql" | "mariadb":
-            _mysql(connection, read_only, seconds, schema)
+            _mysql(connection, limits)
     return nullcontext()
 
 
 @contextmanager
-def _sqlite(connection: Any, read_only: bool, seconds: float) -> Iterator[None]:
+def _sqlite(connection: Any, limits: Limits) -> Iterator[None]:
     """Set the limits, then lift them, for the engine may be one that the user's code shares."""
 
     def authorize(action: int, name: str, *details: object) -> int:
@@ -40,9 +45,9 @@ def _sqlite(connection: Any, read_only: bool, seconds: float) -> Iterator[None]:
         )
         return sqlite3.SQLITE_DENY if refused else sqlite3.SQLITE_OK
 
-    deadline = time.monotonic() + seconds
+    deadline = time.monotonic() + limits.timeout
     (before,) = connection.execute("PRAGMA query_only").fetchone()
-    connection.execute(f"PRAGMA query_only = {before or read_only}")
+    connection.execute(f"PRAGMA query_only = {before or limits.read_only}")
     connection.set_authorizer(authorize)
     connection.set_progress_handler(lambda: time.monotonic() > deadline, 1_000)
     try:
@@ -53,26 +58,26 @@ def _sqlite(connection: Any, read_only: bool, seconds: float) -> Iterator[None]:
         connection.execute(f"PRAGMA query_only = {before}")
 
 
-def _postgresql(
-    connection: Connection, read_only: bool, seconds: float, schema: str | None
-) -> None:
+def _postgresql(connection: Connection, limits: Limits) -> None:
     # Naming a level makes a transaction even on an engine that is set to autocommit.
-    connection.execution_options(isolation_level="READ COMMITTED")
-    if read_only:
-        connection.exec_driver_sql("SET TRANSACTION READ ONLY")
-    connection.exec_driver_sql(f"SET LOCAL statement_timeout = {ceil(seconds * 1000)}")
-    if schema:
-        quoted = connection.dialect.identifier_preparer.quote(schema)
-        connection.exec_driver_sql(f"SET LOCAL search_path = {quoted}")
+    run = connection.execution_options(isolation_level="READ COMMITTED").exec_driver_sql
+    if limits.read_only:
+        run("SET TRANSACTION READ ONLY")
+    run(f"SET LOCAL statement_timeout = {ceil(limits.timeout * 1000)}")
+    if limits.schema:
+        quoted = connection.dialect.identifier_preparer.quote(limits.schema)
+        run(f"SET LOCAL search_path = {quoted}")
 
 
-def _mysql(connection: Connection, read_only: bool, seconds: float, schema: str | None) -> None:
+def _mysql(connection: Connection, limits: Limits) -> None:
     connection.detach()  # these settings last as long as it does, so keep it out of the pool
-    if read_only:
-        connection.exec_driver_sql("SET SESSION TRANSACTION READ ONLY")
+    run = connection.exec_driver_sql
+    if limits.read_only:
+        run("SET SESSION TRANSACTION READ ONLY")
+    run(f"SET SESSION sql_select_limit = {limits.max_rows + 1}")  # its drivers read every row
     if getattr(connection.dialect, "is_mariadb", False):
-        connection.exec_driver_sql(f"SET SESSION max_statement_time = {seconds}")
+        run(f"SET SESSION max_statement_time = {limits.timeout}")
     else:
-        connection.exec_driver_sql(f"SET SESSION max_execution_time = {ceil(seconds * 1000)}")
-    if schema:
-        connection.exec_driver_sql(f"USE {connection.dialect.identifier_preparer.quote(schema)}")
+        run(f"SET SESSION max_execution_time = {ceil(limits.timeout * 1000)}")
+    if limits.schema:
+        run(f"USE {connection.dialect.identifier_preparer.quote(limits.schema)}")
