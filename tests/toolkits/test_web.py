@@ -120,6 +120,7 @@ def test_a_page_gives_its_title_and_main_text(read):
     [
         ("gbk", '<meta charset="gbk">'),
         ("gbk", '<meta http-equiv="Content-Type" content="text/html; charset=gb2312">'),
+        ("gbk", ""),
         ("utf-8-sig", ""),
         ("utf-16", ""),
     ],
@@ -133,10 +134,6 @@ def test_chinese_comes_out_right_in_any_encoding(read, encoding, head, script):
 def test_a_charset_may_be_only_in_the_header(read):
     headers = {"Content-Type": "text/html; charset=GB2312"}
     assert read(Page("<p>镕</p>".encode("gbk"), headers=headers)) == "镕"
-
-
-def test_a_charset_that_is_declared_nowhere_is_guessed(read):
-    assert read(Page(article(CHINESE, head="").encode("gbk"))) == CHINESE
 
 
 def test_xhtml_is_a_page_too(read):

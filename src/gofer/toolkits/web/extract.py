@@ -13,7 +13,6 @@ from gofer.toolkits.web.download import Download
 
 # trafilatura's own downloader, which is not used, warns on import that it lacks SOCKS.
 with needs_extra("web"), warnings.catch_warnings(action="ignore"):
-    import charset_normalizer
     import pypdf
     import trafilatura
     from w3lib.encoding import html_to_unicode
@@ -38,11 +37,7 @@ def text_of(found: Download, deadline: float) -> Iterator[str]:
 
 def _decoded(found: Download) -> str:
     # As a browser does. trafilatura guesses from a page's two ends, which may be all script.
-    return html_to_unicode(
-        f"charset={found.charset or ''}",
-        found.body,
-        auto_detect_fun=lambda body: charset_normalizer.detect(body)["encoding"],
-    )[1]
+    return html_to_unicode(f"charset={found.charset or ''}", found.body)[1]
 
 
 def _html_text(found: Download) -> str:
