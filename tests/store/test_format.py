@@ -1,0 +1,93 @@
+"""What the first format stored must keep opening whole, whatever gofer becomes."""
+
+import json
+import sqlite3
+from contextlib import closing
+from dataclasses import MISSING
+from pathlib import Path
+
+import psycopg
+import pytest
+from store import office
+
+from gofer import Agent, ScriptedModel, open_store
+from gofer.core.run import Run
+from gofer.store import codec
+from gofer.store.store import RunInfo
+
+FORMAT_1 = Path(__file__).with_name("fixtures") / "format1"
+FIELDS = json.loads((FORMAT_1 / "fields.json").read_text())
+
+
+@pytest.fixture
+def old(location):
+    """A store of format 1, and the events that it held before gofer opened it."""
+    postgres = "://" in location
+    with closing((psycopg.connect if postgres else sqlite3.connect)(location)) as connection:
+        dump = (FORMAT_1 / ("postgres.sql" if postgres else "sqlite.sql")).read_text()
+        (connection.execute if postgres else connection.executescript)(dump)
+        rows = connection.execute("SELECT event FROM gofer_events ORDER BY run, position")
+        events = [json.loads(event) for (event,) in rows]
+        connection.commit()
+    return open_store(location), events
+
+
+def test_every_run_reads_as_it_was_written(old):
+    store, written = old
+    runs = store.runs()[::-1]
+    assert {run.id: run.status for run in runs} == {
+        "paused": "paused",
+        "first": "finished",
+        "summarised": "finished",
+        "stopped": "stopped",
+        "failed": "failed",
+        "approved": "finished",
+    }
+    assert [codec.encode(event) for run in runs for event in store.events(run.id)] == written
+    assert runs == [RunInfo.of(Run.of(store.events(run.id))) for run in runs]
+    assert {event["type"] for event in written} == {name for name in FIELDS if "at" in FIELDS[name]}
+
+
+def test_its_paused_run_goes_on(old, tmp_path):
+    ledger = office.Ledger(tmp_path / "ledger")
+    agent = office.manager(old[0], ledger)
+    (pending,) = agent.resume("paused").pending
+    assert agent.resume("paused", pending.approve()).status == "finished"
+    assert ledger.read("stock", "mail", "pay") == [("pay", "40")]
+
+
+def test_its_conversation_goes_on(old):
+    store, model = old[0], ScriptedModel(["Yes."])
+    Agent(model, store=store).run("Sure?", conversation="ada")
+    assert "She is Ada." in model.requests[0].messages[0].content
+    said = [message.content for message in store.messages("ada")[1:]]
+    assert said == ["你好，Ada。", "Who am I?", "Ada.", "Sure?", "Yes."]
+
+
+def test_its_export_loads():
+    run = Run.of(codec.loads((FORMAT_1 / "run.json").read_text()))
+    assert (run.finished.output, run.calls[0].input) == ("Paid.", {"sum": 4})
+
+
+def test_no_field_has_gone_and_no_default_has_changed():
+    """A default is not written, so to change one would change every stored run."""
+    now = {
+        cls.__name__: {name: "required" if v is MISSING else repr(v) for name, v in fields.items()}
+        for cls, fields in codec._DEFAULTS.items()
+    }
+    for name, fields in FIELDS.items():
+        assert fields.items() <= now[name].items()
+        assert all(now[name][added] != "required" for added in now[name].keys() - fields.keys())
+
+
+def test_a_steps_bytes_do_not_grow_with_the_run(tmp_path):
+    def echo(n: int) -> int:
+        """Echo a number."""
+        return n
+
+    def bytes_per_step(steps):
+        model = ScriptedModel([*(ScriptedModel.call("echo", n=n) for n in range(steps)), "Done."])
+        agent = Agent(model, [echo], store=tmp_path / "runs.db", max_iterations=None)
+        return len(codec.dumps(agent.store.events(agent.run("Echo.").run_id))) / steps
+
+    assert bytes_per_step(100) < bytes_per_step(10) * 1.05
