@@ -1,0 +1,123 @@
+"""The embedded model."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from importlib import import_module
+from importlib.util import find_spec
+from os import PathLike, fspath
+from typing import Any
+
+from gofer.core.errors import ContextOverflow, UsageError
+from gofer.core.events import Token
+from gofer.core.messages import ToolMessage
+from gofer.core.requests import Request
+from gofer.extras import needs_extra
+from gofer.models.local import react
+from gofer.models.local.engine import Engine, engine_for
+from gofer.models.local.transcript import Transcript
+from gofer.models.local.turn import Turn
+from gofer.models.local.weights import DEFAULT, gguf_path
+from gofer.models.model import Model
+from gofer.models.presets import Quirk
+from gofer.models.reply import RawCall, Reply
+from gofer.models.wires.chat import ChatCompletions
+from gofer.models.wires.names import real_name
+
+_SAMPLING = {
+    "max_tokens", "temperature", "top_p", "top_k", "min_p", "seed", "stop",
+    "repeat_penalty", "presence_penalty", "frequency_penalty",
+}  # fmt: skip
+_CHAT = ChatCompletions("local", Quirk(0))
+
+
+class LocalModel(Model):
+    """A model that runs on this computer. It loads on first use, and stays loaded.
+
+    Args:
+        source: `FILE.gguf`, `OWNER/REPO` or `OWNER/REPO/FILE.gguf`. The default is SmolLM2-1.7B.
+        context_window: In tokens. Memory grows with it.
+        threads: How many to compute with. The default is one for each physical core.
+        options: How to sample, such as `temperature` or `max_tokens`.
+    """
+
+    context_window: int
+    price = (0, 0)
+    max_retries = 1  # enough to restart an engine that was killed
+
+    def __init__(
+        self,
+        source: str | PathLike[str] | None = None,
+        *,
+        context_window: int = 8192,
+        threads: int | None = None,
+        **options: Any,
+    ) -> None:
+        if unknown := options.keys() - _SAMPLING:
+            known = ", ".join(["context_window", "threads", *sorted(_SAMPLING)])
+            raise UsageError(f"LocalModel has no option {min(unknown)!r}. It has: {known}.")
+        for name, number in ("context_window", context_window), ("threads", threads or 1):
+            if not (isinstance(number, int) and number > 0):
+                raise UsageError(f"{name} is a whole number above 0, not {number!r}.")
+        self.source = fspath(source or DEFAULT)
+        self.name = f"local:{self.source}" if source else "local"
+        self.context_window, self.threads, self.options = context_window, threads, options
+
+    def _engine(self) -> Engine:
+        if not find_spec("xllamacpp"):  # only the engine's process has to pay for importing it
+            with needs_extra("local"):
+                import_module("xllamacpp")
+        return engine_for(gguf_path(self.source), self.context_window, self.threads)
+
+    def generate(
+        self, request: Request, stream: bool, deadline: float | None
+    ) -> Iterator[Token | Reply]:
+        engine = self._engine()
+        request = replace(request, options={**self.options, **request.options})
+        has_tools = request.tools or any(isinstance(m, ToolMessage) for m in request.messages)
+        if engine.has_tool_template and not request.react:
+            yield from _chat(engine, request, deadline)
+            return
+        # A small model does best with its likeliest words, and may never stop by itself.
+        request = replace(
+            request, options={"temperature": 0, "max_tokens": 1024, **request.options}
+        )
+        if request.react:
+            yield from _react(Turn(engine, request, react.read_prompt(request), deadline))
+        elif has_tools:
+            yield from _calls(Turn(engine, request, Transcript.of(request.messages), deadline))
+        else:
+            yield from _chat(engine, request, deadline)
+
+
+def _calls(turn: Turn) -> Iterator[Token | Reply]:
+    move = yield from turn.take()
+    if isinstance(move, str):
+        yield Reply(move, usage=turn.usage, cut_off=turn.cut_off)
+    else:
+        yield Reply(calls=[RawCall(*call) for call in move], usage=turn.usage, cut_off=turn.cut_off)
+
+
+def _react(turn: Turn) -> Iterator[Token | Reply]:
+    move = yield from turn.take(preamble=react.ANSWER)
+    text = react.ANSWER + move if isinstance(move, str) else "".join(map(react.write_action, move))
+    yield Reply(text, usage=turn.usage, cut_off=turn.cut_off)
+
+
+def _chat(engine: Engine, request: Request, deadline: float | None) -> Iterator[Token | Reply]:
+    """Use the model's own template. llama.cpp holds any calls to the format that it describes."""
+    if (choice := request.tool_choice) not in ("auto", "none", "required"):
+        named = tuple(tool for tool in request.tools if tool.name == choice)
+        request = replace(request, tools=named, tool_choice="required")  # it takes no name
+    options = dict(request.options)
+    if request.output_schema and (choice == "none" or not request.tools):
+        options["json_schema"] = request.output_schema
+    body = _CHAT.encode("local", replace(request, output_schema=None, options=options), stream=True)
+    decoder = _CHAT.decoder(_CHAT.provider, request)
+    for event in engine.stream("/v1/chat/completions", body, deadline):
+        yield from decoder.event(event)
+    reply = decoder.reply()
+    if reply.cut_off and reply.usage and reply.usage.total_tokens >= engine.context_window:
+        raise ContextOverflow("The model's context window filled up while it wrote.")
+    for call in reply.calls:
+        call.name = real_name(call.name, request.tools)
+    yield reply
