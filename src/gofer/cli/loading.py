@@ -3,7 +3,7 @@
 import inspect
 import sys
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import redirect_stdout
 from functools import cache
 from importlib.machinery import SourceFileLoader
@@ -137,7 +137,7 @@ def _is_typed(value: Any, module: ModuleType) -> bool:
     return typed and bool(arguments or value.__doc__)
 
 
-def _names_used(function: Callable[..., Any] | None) -> Iterator[str]:
+def _names_used(function: Any) -> Iterator[str]:
     inner = inspect.unwrap(getattr(function, "func", function))  # sees through `partial`
     yield getattr(inner, "__name__", "")
     codes = [getattr(inner, "__code__", None)]

@@ -4,10 +4,10 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from pkgutil import resolve_name
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from gofer.cli.status import Status
-from gofer.core.errors import GoferError, UsageError
+from gofer.core.errors import UsageError
 
 Action = Callable[[Namespace], int | None]
 """Carries a command out, and returns the exit status unless it is 0."""
@@ -28,6 +28,10 @@ COMMANDS = {
 
 
 class _Parser(ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # A script that abbreviates an option would break when another option is added.
+        super().__init__(allow_abbrev=False, **options)
+
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}. See `{self.prog} --help`.")
 
@@ -39,10 +43,10 @@ def main() -> int:
         return args.action(args) or Status.FINISHED
     except BrokenPipeError:  # the reader has seen enough, as `head` does
         return Status.FAILED
-    except (GoferError, OSError, KeyboardInterrupt) as error:
+    except (Exception, KeyboardInterrupt) as error:
         from gofer.cli.output import report_error
 
-        return report_error(error, as_json="--json" in words)
+        return report_error(error, as_json="--json" in words, verbose="--verbose" in words)
 
 
 def _parser(chosen: str) -> ArgumentParser:
@@ -51,11 +55,12 @@ def _parser(chosen: str) -> ArgumentParser:
         description="Run an LLM agent: a model picks tools until it has an answer.",
         epilog='Try: gofer run "What is 17 * 23?" --tools calculator',
     )
+    parser.set_defaults(store=None, json=False)
     version = _version() if chosen == "--version" else ""
     parser.add_argument("--version", action="version", version=version)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, (where, summary) in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, allow_abbrev=False)
+        command = commands.add_parser(name, help=summary)
         if name == chosen:
             declare = resolve_name(f"gofer.cli.{where}")
             command.description = declare.__doc__

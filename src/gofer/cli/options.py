@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
-from argparse import ArgumentParser, Namespace
+import shlex
+from argparse import SUPPRESS, ArgumentParser, Namespace
 from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
 from typing import Any
 
 from platformdirs import user_data_path
@@ -16,6 +18,7 @@ from gofer.runtime.agent import Agent
 from gofer.runtime.face import Face
 from gofer.store.lookup import open_store
 from gofer.store.memory import MemoryStore
+from gofer.store.sql import SqlStore
 from gofer.store.store import Store
 from gofer.toolkits.builtin import NAMES
 
@@ -23,10 +26,19 @@ from gofer.toolkits.builtin import NAMES
 def add_store_option(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--store",
+        default=SUPPRESS,  # or a subcommand would undo what was given before its name
         metavar="PATH|URL",
         help="a SQLite file or a postgresql:// URL "
         "(default: GOFER_STORE, else a private file in your data folder)",
     )
+
+
+def add_json_option(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", default=SUPPRESS, help="print JSON")
+
+
+def add_verbose_option(parser: ArgumentParser) -> None:
+    parser.add_argument("--verbose", action="store_true", help="show each thought, call and result")
 
 
 def add_agent_options(parser: ArgumentParser, *, positional: bool = False) -> None:
@@ -126,4 +138,22 @@ def store_from(args: Namespace, face: Face | None = None) -> Store:
         return open_store(named)
     if face and not isinstance(face.store, MemoryStore):
         return face.store
-    return open_store(user_data_path("gofer", appauthor=False) / "runs.db")
+    return open_store(_default_store())
+
+
+def _default_store() -> Path:
+    return (user_data_path("gofer", appauthor=False) / "runs.db").resolve()
+
+
+def place_of(store: Store) -> str:
+    """A store's path, or its URL without the user and password."""
+    assert isinstance(store, SqlStore)
+    return store.database.name
+
+
+def store_flag(args: Namespace, store: Store) -> str:
+    """What a later command must be given to find this store."""
+    place = place_of(store)
+    if args.store is None and (os.environ.get("GOFER_STORE") or place == str(_default_store())):
+        return ""
+    return f" --store {'URL' if '://' in place else shlex.quote(place)}"

@@ -8,12 +8,15 @@ import json
 import os
 import re
 import sys
+import time
+import traceback
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import TextIO
 
 from gofer.cli.status import Status
-from gofer.core.errors import UsageError
-from gofer.core.text import printable
+from gofer.core.errors import GoferError, UsageError
+from gofer.core.text import as_text, printable, shorten
 
 
 class _Stray(io.TextIOWrapper):
@@ -45,38 +48,55 @@ def show(text: str) -> None:
 
 
 def show_json(value: object) -> None:
-    """Write one line of JSON, in UTF-8 whatever the locale, with Chinese left readable."""
+    show_json_text(json.dumps(value, ensure_ascii=False))
+
+
+def show_json_text(text: str) -> None:
+    """Write JSON as UTF-8 whatever the locale, escaping only what cannot be printed."""
 
     def escaped(found: re.Match[str]) -> str:
         return found[0] if found[0].isprintable() else json.dumps(found[0])[1:-1]
 
-    line = re.sub(r"[^ -~]", escaped, json.dumps(value, ensure_ascii=False))
-    claim_stdout().buffer.write(f"{line}\n".encode())
+    claim_stdout().buffer.write(re.sub(r"[^\n -~]", escaped, text.rstrip()).encode() + b"\n")
     claim_stdout().flush()
+
+
+def show_table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Line up columns, and cut none: an id must be whole to be of use."""
+    from rich.cells import cell_len, set_cell_size
+
+    lines = [heading, *([printable(cell) for cell in row] for row in rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        show("  ".join(map(set_cell_size, line, widths)).rstrip())
 
 
 def say(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
 
 
-def explain(error: BaseException) -> str:
-    """An error's message, with the notes that were added on its way up."""
-    message = "Interrupted." if isinstance(error, KeyboardInterrupt) else str(error)
-    return "\n".join([message, *getattr(error, "__notes__", ())])
+def one_line(value: object, limit: int = 100) -> str:
+    return shorten(" ".join(as_text(value).split(maxsplit=limit)[:limit]), limit)
 
 
-def report_error(error: BaseException, as_json: bool) -> Status:
-    interrupted = isinstance(error, KeyboardInterrupt)
-    say(f"gofer: {explain(error)}")
+def local_time(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
+
+
+def report_error(error: BaseException, as_json: bool = False, verbose: bool = False) -> Status:
+    """Say what went wrong, with the notes that were added on the error's way up."""
+    if isinstance(error, KeyboardInterrupt):
+        status, message = Status.INTERRUPTED, "Interrupted."
+    elif isinstance(error, GoferError | OSError):
+        status = Status.USAGE if isinstance(error, UsageError) else Status.FAILED
+        message = str(error)
+    else:
+        status, message = Status.FAILED, f"{type(error).__name__}: {error}"
+        if verbose:
+            say("".join(traceback.format_exception(error)))
+    say("\n".join([f"gofer: {message}", *getattr(error, "__notes__", ())]))
     if as_json:
-        show_json(
-            {
-                "status": "interrupted" if interrupted else "failed",
-                "output": None,
-                "error": str(error) or "Interrupted.",
-                "run_id": getattr(error, "run_id", None),
-            }
-        )
-    if interrupted:
-        return Status.INTERRUPTED
-    return Status.USAGE if isinstance(error, UsageError) else Status.FAILED
+        word = "interrupted" if status is Status.INTERRUPTED else "failed"
+        run_id = getattr(error, "run_id", None)
+        show_json({"status": word, "output": None, "error": message, "run_id": run_id})
+    return status

@@ -32,14 +32,14 @@ class Log:
         framed = self.chain is not None and not event.scope
         if framed and isinstance(event, ev.Started | ev.Resumed):
             yield BOLD, f"\n> Entering new {self.chain} chain..."
-        yield from _describe(event)
+        yield from describe(event)
         if not event.scope and isinstance(event, ev.Finished | ev.Stopped | ev.Failed):
             yield DIM, f"{run.usage}, {run.seconds:.1f} s"
             if framed:
                 yield BOLD, "\n> Finished chain."
 
 
-def _describe(event: ev.Event) -> Iterator[tuple[str, str]]:
+def describe(event: ev.Event) -> Iterator[tuple[str, str]]:
     match event:
         case ev.Replied(message=message) if message.reasoning:
             yield DIM, _brief(message.reasoning)

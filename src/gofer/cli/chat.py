@@ -1,0 +1,143 @@
+"""`gofer chat`."""
+
+import shlex
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import suppress
+
+from prompt_toolkit import PromptSession
+from prompt_toolkit.history import InMemoryHistory
+from prompt_toolkit.key_binding import KeyBindings
+from prompt_toolkit.output import create_output
+from rich.console import Console
+from rich.text import Text
+
+from gofer.cli.main import Action
+from gofer.cli.markdown import Answer
+from gofer.cli.options import add_agent_options, add_verbose_option, agent_from, place_of
+from gofer.cli.origin import origin_of
+from gofer.cli.outcome import Outcome, carry_on, progress_for, totals
+from gofer.cli.output import claim_stdout, one_line, report_error, say
+from gofer.cli.screen import Screen
+from gofer.core.errors import GoferError, StoreError, UsageError
+from gofer.core.messages import HumanMessage, text_of
+from gofer.core.text import printable
+from gofer.runtime import control
+from gofer.store.store import Store
+
+HELP = (
+    "Enter sends, Alt-Enter adds a line, and Ctrl-C stops a turn. "
+    "/new starts afresh, and /exit or Ctrl-D leaves."
+)
+
+
+def chat(parser: ArgumentParser) -> Action:
+    """Talk to an agent. The conversation is stored, so that you can come back to it."""
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--conversation", metavar="ID", help="start or continue the conversation with this id")
+    add("--continue", dest="latest", action="store_true", help="continue the latest conversation")
+    add_verbose_option(parser)
+    add_agent_options(parser)
+    parser.epilog = HELP
+    return lambda args: _Chat(args).hold()
+
+
+class _Chat:
+    def __init__(self, args: Namespace) -> None:
+        self.args, self.console = args, Console(file=claim_stdout())
+        self.origin, self.face = origin_of(args), agent_from(args)
+        self.store, self.progress = self.face.store, progress_for(args, self.face)
+        self.conversation = _latest(self.store) if args.latest else args.conversation or _new_id()
+
+    def hold(self) -> None:
+        self.greet()
+        for line in _lines(self.store):
+            match line.strip():
+                case "":
+                    pass
+                case "/exit" | "/quit":
+                    break
+                case "/new":
+                    self.conversation = _new_id()
+                    self.note(f"This is a new conversation, {self.conversation}.")
+                case word if word.startswith("/") and word[1:].isalpha():
+                    self.note(HELP)
+                case question:
+                    self.take_turn(question)
+        if self.store.recall(self.conversation).turns:
+            self.note(f"To come back, add: --conversation {shlex.quote(self.conversation)}")
+
+    def greet(self) -> None:
+        model, tools = self.face.setup.model, ", ".join(self.face.setup.tools)
+        self.note(f"{model.name if model else self.face.name}, with {tools or 'no tools'}.\n{HELP}")
+        if messages := self.store.messages(self.conversation):
+            asked = [message for message in messages if isinstance(message, HumanMessage)]
+            self.note(f"\nContinuing {self.conversation}, which ended with:")
+            self.note(f"you> {one_line(text_of(asked[-1]))}")
+            self.console.print(Answer([text_of(messages[-1])]))
+
+    def take_turn(self, question: str) -> None:
+        outcome = Outcome(self.args, self.store, control.new_run_id())
+        screen = Screen(self.console, self.progress)
+        try:
+            run = carry_on(
+                self.face,
+                outcome.run_id,
+                screen,
+                inputs={"input": question},
+                conversation=self.conversation,
+                origin=self.origin,
+                tokens=True,
+            )
+        except KeyboardInterrupt:
+            self.console.print(Answer([screen.clear()]))
+            # Cancelling adds the turn to the conversation, so the model knows which calls it made.
+            with suppress(StoreError):
+                control.cancel(self.store, outcome.run_id)
+            self.note("Stopped this turn.")
+        except GoferError as error:
+            screen.clear()
+            report_error(error)
+        else:
+            for line in outcome.advice(run):
+                say(line)
+            self.note(totals(run))
+
+    def note(self, text: str) -> None:
+        self.console.print(Text(printable(text), style="dim"))
+
+
+def _new_id() -> str:
+    return f"chat-{control.new_run_id()[:8]}"
+
+
+def _latest(store: Store) -> str:
+    for conversation in store.conversations(1):
+        return conversation.id
+    raise UsageError(f"There is no conversation to continue in {place_of(store)}.")
+
+
+def _lines(store: Store) -> Iterator[str]:
+    """Yield what the user types, with editing and history if that is at a terminal."""
+    if not (sys.stdin.isatty() and claim_stdout().isatty()):
+        yield from sys.stdin
+        return
+    # History comes from the store, so deleting a conversation leaves no copy of it in a file.
+    earlier = [run.question for run in store.runs(limit=200) if run.conversation]
+    whole = [question for question in reversed(earlier) if len(question) < 200]
+    keys = KeyBindings()
+    keys.add("escape", "enter")(lambda event: event.current_buffer.newline(copy_margin=False))
+    session: PromptSession[str] = PromptSession(
+        [("bold", "\nyou> ")],
+        history=InMemoryHistory(whole),
+        key_bindings=keys,
+        output=create_output(claim_stdout()),
+    )
+    while True:
+        try:
+            yield session.prompt()
+        except KeyboardInterrupt:  # drops the line, as in a shell
+            continue
+        except EOFError:
+            return

@@ -1,0 +1,53 @@
+"""Showing a run's events as lines of text, while it runs and afterwards."""
+
+from collections.abc import Iterator
+
+from gofer.cli.output import one_line
+from gofer.core import events as ev
+from gofer.core.actions import UNREADABLE
+from gofer.core.run import Run
+from gofer.runtime.verbose import CYAN, DIM, RED, Log, describe
+
+
+class Brief(Log):
+    """One line for each call, result and retry."""
+
+    def lines(self, event: ev.Event, run: Run) -> Iterator[tuple[str, str]]:
+        match event:
+            case ev.CallStarted(tool=tool, args=args):
+                yield CYAN, f"> {tool} {one_line(args)}"
+            case ev.CallEnded(tool=tool, result=result, failed=failed):
+                label = "Unreadable reply" if tool == UNREADABLE else tool
+                yield RED if failed else DIM, f"< {label}: {one_line(result)}"
+            case ev.Retried(model, error, wait):
+                yield RED, f"{model} failed. Next try in {wait:.1f} s. {one_line(error)}"
+            case ev.Shrunk():
+                yield from describe(event)
+
+
+class Verbose(Log):
+    """The library's verbose log, less the totals and the failure, which the command reports."""
+
+    def lines(self, event: ev.Event, run: Run) -> Iterator[tuple[str, str]]:
+        if event.scope or not isinstance(event, ev.Failed):
+            yield from describe(event)
+
+
+class Timeline(Log):
+    """A stored run: each event after the time that the run had taken by then."""
+
+    def lines(self, event: ev.Event, run: Run) -> Iterator[tuple[str, str]]:
+        for style, text in self._untimed(event):
+            yield style, f"{run.seconds:7.1f} s  " + text.replace("\n", "\n" + " " * 11)
+
+    def _untimed(self, event: ev.Event) -> Iterator[tuple[str, str]]:
+        match event:
+            case ev.Replied(model):
+                yield DIM, f"{model} replied: {event.usage}"
+            case ev.Decided(decision):
+                given = (decision.args, decision.reason or None, decision.result)
+                details = "".join(f" {one_line(each)}" for each in given if each is not None)
+                yield DIM, f"Decided on call {decision.call}: {decision.verdict}{details}"
+            case ev.Resumed():
+                yield DIM, "Resumed."
+        yield from describe(event)

@@ -1,0 +1,71 @@
+"""The parts of `gofer runs` that take a run up again: resume, approve, deny and use."""
+
+from argparse import Namespace
+from collections.abc import Callable
+
+from gofer.cli.loading import load_agent
+from gofer.cli.options import AgentOptions, store_from
+from gofer.cli.origin import rebuild
+from gofer.cli.outcome import Outcome, as_json, carry_on, progress_for
+from gofer.cli.output import claim_stdout, say, show_json
+from gofer.cli.status import Status
+from gofer.core.approvals import Decision, Pending
+from gofer.core.errors import UsageError
+from gofer.core.run import Run
+from gofer.runtime import control
+
+
+def resume(args: Namespace) -> int:
+    return _go_on(args, lambda run: [])
+
+
+def approve(args: Namespace) -> int:
+    only_one = args.args is not None
+    return _go_on(args, lambda run: [p.approve(args.args) for p in _chosen(args, run, only_one)])
+
+
+def deny(args: Namespace) -> int:
+    return _go_on(args, lambda run: [p.deny(args.reason) for p in _chosen(args, run, False)])
+
+
+def use(args: Namespace) -> int:
+    return _go_on(args, lambda run: [p.use(args.result) for p in _chosen(args, run, True)])
+
+
+def _go_on(args: Namespace, decide: Callable[[Run], list[Decision]]) -> int:
+    claim_stdout()
+    given = AgentOptions.of(args)
+    store = store_from(args, load_agent(given.agent) if given.agent else None)
+    run = Run.of(store.events(args.id))
+    decisions = decide(run)
+    outcome = Outcome(args, store, args.id, given.agent)
+    if run.is_over:
+        return outcome.report(run)
+    if face := rebuild(run.started.origin, given):
+        face.store = store
+        with outcome.resumable():
+            run = carry_on(face, args.id, progress_for(args, face), decisions=decisions)
+        return outcome.report(run)
+    advice = (
+        f"Run {args.id} began in a Python program, so its agent is not known here. Go on with "
+        f"`{outcome.command('resume')} --agent FILE.py:NAME`, or agent.resume({args.id!r})."
+    )
+    if not decisions:
+        raise UsageError(advice)
+    run = control.decide(store, args.id, decisions)
+    if args.json:
+        show_json(as_json(run))
+    say(f"Your decision is stored. {advice}")
+    return Status.FINISHED
+
+
+def _chosen(args: Namespace, run: Run, only_one: bool) -> list[Pending]:
+    """The pending calls that a decision is meant for: that of `--call`, or else all."""
+    if not run.pending:
+        way_out = "" if run.is_over else " Use `gofer runs resume` to go on."
+        raise UsageError(f"Run {args.id} is {run.status}, and waits for no decision.{way_out}")
+    chosen = [pending for pending in run.pending if args.call in (None, pending.id)]
+    if not chosen or (only_one and len(chosen) > 1):
+        calls = ", ".join(f"{pending.id} ({pending.tool})" for pending in run.pending)
+        raise UsageError(f"With --call, name one of the calls that wait: {calls}.")
+    return chosen

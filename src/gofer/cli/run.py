@@ -1,0 +1,43 @@
+"""`gofer run`."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+
+from gofer.cli.main import Action
+from gofer.cli.options import add_agent_options, add_json_option, add_verbose_option, agent_from
+from gofer.cli.origin import origin_of
+from gofer.cli.outcome import Outcome, carry_on, progress_for
+from gofer.cli.output import claim_stdout
+from gofer.core.errors import UsageError
+from gofer.runtime.control import new_run_id
+
+
+def run(parser: ArgumentParser) -> Action:
+    """Answer one question. The answer goes to standard output, and progress to standard error."""
+    parser.add_argument("question", help="in quotes, or - to read it from standard input")
+    parser.add_argument("--conversation", metavar="ID", help="remember earlier turns under this id")
+    parser.add_argument("--run-id", metavar="ID", help="name the run; if it exists, carry it on")
+    add_verbose_option(parser)
+    add_json_option(parser)
+    add_agent_options(parser)
+    parser.epilog = "Exit status: 0 finished, 1 failed, 2 misuse, 3 stopped, 4 paused, 130 Ctrl-C."
+    return _answer
+
+
+def _answer(args: Namespace) -> int:
+    claim_stdout()
+    question = sys.stdin.read().strip("\ufeff\r\n") if args.question == "-" else args.question
+    if not question.strip():
+        raise UsageError('The question is empty. Ask one, as in: gofer run "What is 17 * 23?"')
+    origin, face = origin_of(args), agent_from(args)
+    outcome = Outcome(args, face.store, new_run_id() if args.run_id is None else args.run_id)
+    with outcome.resumable():
+        run = carry_on(
+            face,
+            outcome.run_id,
+            progress_for(args, face),
+            inputs={"input": question},
+            conversation=args.conversation,
+            origin=origin,
+        )
+    return outcome.report(run)

@@ -1,0 +1,178 @@
+"""`gofer runs`."""
+
+import json
+import re
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from dataclasses import asdict
+from typing import Any, get_args
+
+from gofer.cli import resuming
+from gofer.cli.main import Action
+from gofer.cli.options import (
+    AgentOptions,
+    add_agent_options,
+    add_json_option,
+    add_store_option,
+    add_verbose_option,
+    place_of,
+    store_from,
+)
+from gofer.cli.outcome import Outcome, as_json, totals, usage_as_json
+from gofer.cli.output import (
+    claim_stdout,
+    local_time,
+    one_line,
+    say,
+    show,
+    show_json,
+    show_json_text,
+    show_table,
+)
+from gofer.cli.progress import Timeline
+from gofer.core.errors import UsageError
+from gofer.core.events import Status
+from gofer.core.run import Run
+from gofer.runtime import control
+from gofer.runtime.replay import export
+from gofer.store import codec
+from gofer.store.store import RunInfo
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_PAGE = 20
+
+
+def runs(parser: ArgumentParser) -> Action:
+    """Look at stored runs, take them up again, and delete them. With no command, list them."""
+    add_store_option(parser)
+    add_json_option(parser)
+    parser.set_defaults(status=None, search="", limit=_PAGE)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+
+    def command(name: str, action: Action, summary: str, goes_on: bool = False) -> ArgumentParser:
+        sub = commands.add_parser(name, help=summary, description=summary)
+        sub.set_defaults(action=action)
+        if goes_on or name in ("list", "show"):
+            add_json_option(sub)
+        if goes_on:
+            sub.add_argument("id", metavar="ID")
+            add_verbose_option(sub)
+            add_agent_options(sub)
+        else:
+            add_store_option(sub)
+        return sub
+
+    def decision(name: str, action: Action, summary: str) -> ArgumentParser:
+        sub = command(name, action, f"{summary}, and go on", goes_on=True)
+        sub.add_argument("--call", metavar="N", help="the call that is meant (default: all)")
+        return sub
+
+    add = command("list", _list, "list runs, newest first").add_argument
+    add("--status", choices=get_args(Status))
+    add("--search", default="", metavar="TEXT", help="in the id, question, agent or conversation")
+    add("--limit", type=int, default=_PAGE, metavar="N", help=f"(default: {_PAGE})")
+    add = command("show", _show, "show a run's steps, time, tokens and cost").add_argument
+    add("id", metavar="ID")
+    command("resume", resuming.resume, "go on after a crash, a failure or a limit", goes_on=True)
+    add = decision("approve", resuming.approve, "run the calls that wait").add_argument
+    add("--args", type=_json_object, metavar="JSON", help="in place of all the model's arguments")
+    add = decision("deny", resuming.deny, "skip the calls that wait").add_argument
+    add("--reason", default="", metavar="TEXT", help="for the model to read")
+    add = decision("use", resuming.use, "give the result of a call that waits").add_argument
+    add("--result", required=True, metavar="TEXT")
+    add = command("cancel", _cancel, "end a run for good").add_argument
+    add("id", metavar="ID")
+    add = command("export", _export, "write a run to a file that a test can replay").add_argument
+    add("id", metavar="ID")
+    add("file", nargs="?", metavar="FILE", help="(default: standard output)")
+    add = command("delete", _delete, "delete runs").add_argument
+    add("ids", nargs="+", metavar="ID")
+    add = command("prune", _prune, "delete old runs that have ended").add_argument
+    add("--older-than", type=_age, required=True, metavar="AGE", help="such as 12h, 30d or 2w")
+    return _list
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    try:
+        value = json.loads(text)
+    except ValueError:
+        value = None
+    if not isinstance(value, dict):
+        raise ArgumentTypeError("""give a JSON object, such as '{"name": "value"}'""")
+    return value
+
+
+def _age(text: str) -> float:
+    if not (age := re.fullmatch(r"(\d+(?:\.\d+)?) *([smhdw])", text.strip())):
+        raise ArgumentTypeError("give a number and one of s, m (minutes), h, d or w, such as 30d")
+    return float(age[1]) * _SECONDS[age[2]]
+
+
+def _list(args: Namespace) -> None:
+    store = store_from(args)
+    found = store.runs(status=args.status, search=args.search, limit=args.limit)
+    if args.json:
+        show_json([asdict(info) | {"usage": usage_as_json(info.usage)} for info in found])
+    elif found:
+        heading = ("ID", "STARTED", "STATUS", "STEPS", "TIME", "TOKENS", "COST", "QUESTION")
+        show_table(heading, map(_row, found))
+    else:
+        say(f"No runs were found in {place_of(store)}.")
+
+
+def _row(info: RunInfo) -> tuple[str, ...]:
+    cost = "?" if info.usage.cost is None else f"${info.usage.cost:.4f}"
+    return (
+        info.id, local_time(info.started_at), info.status, str(info.steps), f"{info.seconds:.1f} s",
+        f"{info.usage.total_tokens:,}", cost, one_line(info.question, 40),
+    )  # fmt: skip
+
+
+def _show(args: Namespace) -> None:
+    store = store_from(args)
+    events = store.events(args.id)
+    if args.json:
+        show_json(as_json(Run.of(events)))
+        return
+    run = Run.of(events[:1])
+    started = run.started
+    within = "" if started.conversation is None else f", in conversation {started.conversation}"
+    show(f"Run {args.id} of {started.agent}, started {local_time(started.at)}{within}")
+    options = AgentOptions(**started.origin.get("options", {}))
+    if sources := options.agent or ", ".join(options.tools):  # what resuming it would import
+        show(f"From {sources}, in {started.origin['folder']}")
+    show(f"Question: {started.question}\n")
+    timeline = Timeline(file=claim_stdout())
+    for event in events[1:]:
+        run.apply(event)
+        timeline(event, run)
+    show(f"\nStatus: {run.status}. Steps: {len(run.calls)}. {totals(run)}")
+    for line in Outcome(args, store, args.id).advice(run):
+        show(line)
+
+
+def _cancel(args: Namespace) -> None:
+    run = control.cancel(store_from(args), args.id)
+    if run.finished:
+        raise UsageError(f"Run {args.id} has finished, so there is nothing to cancel.")
+    show(f"Cancelled run {args.id}.")
+
+
+def _export(args: Namespace) -> None:
+    store = store_from(args)
+    if args.file in (None, "-"):
+        show_json_text(codec.dumps(store.events(args.id)))
+    else:
+        export(store, args.id, args.file)
+        say(f"Wrote {args.file}.")
+
+
+def _delete(args: Namespace) -> None:
+    store = store_from(args)
+    for run_id in args.ids:
+        store.delete(run_id)
+        show(f"Deleted run {run_id}.")
+
+
+def _prune(args: Namespace) -> None:
+    count = store_from(args).prune(args.older_than)
+    show(f"Deleted {count:,} run{'' if count == 1 else 's'}.")
