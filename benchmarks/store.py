@@ -1,0 +1,208 @@
+"""What the store costs: for each step as a run grows, and for each look-up as the store grows.
+
+    python benchmarks/store.py [--peer PYTHON]
+
+It needs gofer's `dev` extra and PostgreSQL's programs, and exits with 1 if a cost is not flat.
+`--peer` names a Python that has langgraph and langgraph-checkpoint-sqlite, to compare with.
+Both databases sync every commit, in the folder that TMPDIR names.
+"""
+
+import argparse
+import json
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from collections import defaultdict
+from contextlib import closing
+from pathlib import Path
+from statistics import median
+
+ROUNDS = 5
+LENGTHS = (10, 100, 1000)
+PEER_LENGTHS = (10, 100)
+TOLERANCE = 1.5
+
+
+def look_up(item: int) -> str:
+    """Describe an item."""
+    return f"Item {item:04} is in stock. " * 10
+
+
+def timed(function, *args):
+    """Return the wall time and the CPU time of a call, in milliseconds."""
+    wall, cpu = time.perf_counter(), time.process_time()
+    function(*args)
+    return (time.perf_counter() - wall) * 1000, (time.process_time() - cpu) * 1000
+
+
+def gofer_run(store, steps):
+    from gofer import Agent, ScriptedModel
+
+    model = ScriptedModel([*(ScriptedModel.call("look_up", item=n) for n in range(steps)), "Done."])
+    result = Agent(model, [look_up], store=store, max_iterations=None).run("Look them all up.")
+    assert (result.status, len(result.steps)) == ("finished", steps)
+    return result.run_id
+
+
+def journal_cost(store, steps):
+    """Measure only the writes, as wall ms, CPU ms, bytes and commits per step.
+
+    Runs of every length add up to as many steps, so that each bears its share of checkpoints.
+    """
+    from unittest.mock import patch
+
+    from gofer.store.sql import _Journal
+
+    append, writes = _Journal.append, []
+    with patch.object(_Journal, "append", lambda *args: writes.append(timed(append, *args))):
+        runs = [gofer_run(store, steps) for _ in range(LENGTHS[-1] // steps)]
+    sql = "SELECT sum(length(event)) FROM gofer_events JOIN gofer_runs ON run = number WHERE id = ?"
+    size = sum(store.database.read(sql, run_id)[0][0] for run_id in runs)
+    wall, cpu = map(sum, zip(*writes, strict=True))
+    return [total / LENGTHS[-1] for total in (wall, cpu, size, len(writes))]
+
+
+def fill(store, count):
+    """Make `count` runs of three steps, by copying the rows of a real one."""
+    gofer_run(store, 3)
+    store.database.write(
+        (
+            "WITH RECURSIVE copy (n) AS (SELECT 2 UNION ALL SELECT n + 1 FROM copy WHERE n < ?) "
+            "INSERT INTO gofer_runs (id, status, updated_at, search, info) "
+            "SELECT 'run-' || n, status, updated_at, search, info FROM copy, gofer_runs",
+            count,
+        ),
+        (
+            "INSERT INTO gofer_events SELECT number, position, event FROM gofer_runs, gofer_events "
+            "WHERE number > 1 ORDER BY number, position",
+        ),
+    )
+    if store.database.name.startswith("postgresql"):
+        store.database.write(("ANALYZE",))  # as autovacuum would have, had the store grown slowly
+    return store
+
+
+def reopen(store):
+    store.close()
+    store.database.prepare()
+
+
+LOOK_UPS = {
+    "connect": reopen,
+    "list 50": lambda store: store.runs(),
+    "list 50, far back": lambda store: store.runs(before="run-100"),
+    "list by a rare status": lambda store: store.runs(status="paused"),
+    "open a run": lambda store: (store.run("run-5000"), store.events("run-5000")),
+}
+
+
+def medians(measure, cases, rounds):
+    """Measure the cases in turn, so that a busy moment weighs on all of them alike."""
+    samples = defaultdict(list)
+    for _ in range(rounds):
+        for case in cases:
+            samples[case].append(measure(case))
+    return [[median(column) for column in zip(*samples[case], strict=True)] for case in cases]
+
+
+def measure_database(name, new_store):
+    """Print a database's figures, and return how much each cost that should be flat has grown."""
+    store = new_store()
+    costs = medians(lambda steps: journal_cost(store, steps), LENGTHS, ROUNDS)
+    print(f"\n{name}, the journal per step: wall ms, CPU ms, bytes, commits")
+    for steps, (wall, cpu, size, commits) in zip(LENGTHS, costs, strict=True):
+        print(f"  {steps:>5} steps {wall:8.2f} {cpu:8.2f} {size:8.0f} {commits:8.2f}")
+    growth = [long / short for short, long in zip(costs[0], costs[-1], strict=True)]
+
+    stores = [fill(new_store(), count) for count in (10_000, 100_000)]
+    print(f"{name}, wall ms with 10,000 and 100,000 runs")
+    scans = {"search, no match": lambda store: store.runs(search="螺栓")}
+    for label, look in (LOOK_UPS | scans).items():
+        (small, _), (large, _) = medians(lambda store, look=look: timed(look, store), stores, 51)
+        print(f"  {label:<22} {small:8.2f} {large:8.2f}")
+        if label not in scans:
+            growth.append(large / small)
+    return growth
+
+
+def langgraph_run(path, steps):
+    """The leanest tool loop that LangGraph allows, saved before each step goes on."""
+    from langchain_core.messages import AIMessage
+    from langgraph.checkpoint.sqlite import SqliteSaver
+    from langgraph.graph import MessagesState, StateGraph
+    from langgraph.prebuilt import ToolNode, tools_condition
+
+    calls = ({"name": "look_up", "args": {"item": n}, "id": f"call{n}"} for n in range(steps))
+    replies = iter([*(AIMessage("", tool_calls=[call]) for call in calls), AIMessage("Done.")])
+    graph = StateGraph(MessagesState)
+    graph.add_node("model", lambda state: {"messages": [next(replies)]})
+    graph.add_node("tools", ToolNode([look_up]))
+    graph.set_entry_point("model")
+    graph.add_conditional_edges("model", tools_condition)
+    graph.add_edge("tools", "model")
+    config = {"recursion_limit": 10 * steps, "configurable": {"thread_id": "1"}}
+    question = {"messages": ["Look them all up."]}
+    with closing(sqlite3.connect(path or ":memory:", check_same_thread=False)) as connection:
+        connection.execute("PRAGMA synchronous = FULL")
+        saver = SqliteSaver(connection)
+        saver.setup()
+        agent = graph.compile(saver if path else None)
+        durability = "sync" if path else None
+        return timed(lambda: agent.invoke(question, config, durability=durability))
+
+
+def gofer_timed(path, steps):
+    from gofer import open_store
+
+    store = open_store(path) if path else None
+    return timed(gofer_run, store, steps)
+
+
+def whole_steps(run, folder):
+    """For each length: wall ms and CPU ms per step without a store and with one, and file bytes."""
+
+    def measure(steps):
+        path = folder / f"{uuid.uuid4()}.db"
+        times = (*run(None, steps), *run(path, steps))
+        return [total / steps for total in (*times, path.stat().st_size)]
+
+    return medians(measure, PEER_LENGTHS, ROUNDS)
+
+
+def compare(peer, folder):
+    theirs = subprocess.run([peer, __file__, "--as-peer"], check=True, stdout=subprocess.PIPE)
+    figures = {"gofer": whole_steps(gofer_timed, folder), "LangGraph": json.loads(theirs.stdout)}
+    print("\nA whole step: wall ms and CPU ms with no store, the same with SQLite, file bytes")
+    for name, rows in figures.items():
+        for steps, (*times, size) in zip(PEER_LENGTHS, rows, strict=True):
+            print(f"  {name:<10} {steps:>4} steps", *(f"{ms:8.2f}" for ms in times), f"{size:8.0f}")
+
+
+def main(folder):
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("--peer")
+    parser.add_argument("--as-peer", action="store_true", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.as_peer:
+        return print(json.dumps(whole_steps(langgraph_run, folder)))
+
+    sys.path.append(str(Path(__file__).parents[1] / "tests"))
+    from support.postgres import running_postgres
+
+    from gofer import open_store
+
+    growth = measure_database("SQLite", lambda: open_store(folder / f"{uuid.uuid4()}.db"))
+    with running_postgres(durable=True) as server:
+        growth += measure_database("PostgreSQL", lambda: open_store(server.new_database()))
+    if options.peer:
+        compare(options.peer, folder)
+    print(f"\nThe cost that grew most grew {max(growth):.2f} times. The limit is {TOLERANCE}.")
+    return int(max(growth) > TOLERANCE)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        sys.exit(main(Path(scratch)))
