@@ -15,6 +15,8 @@ from gofer.models.written_calls import UnusableCall, find_calls
 from gofer.tools.arguments import find_tool
 from gofer.tools.literals import CutOff, read_call_arguments, read_json
 
+MAX_LAYERS = 3
+"""Each proxy on the way may encode the arguments as JSON once more."""
 CUT_OFF = "Your reply was cut off, so none of its calls ran. Make them again, shorter if need be."
 
 
@@ -22,7 +24,7 @@ def read_reply(reply: Reply, request: Request) -> AIMessage:
     thinking, text = split_thinking(reply.text)
     calls, refusal = reply.calls, CUT_OFF if reply.cut_off else ""
     names = [tool.name for tool in request.tools]
-    if names and not calls and not request.react and request.tool_choice != "none":
+    if names and not calls and _may_hold_calls(text, request):
         try:
             text, calls = find_calls(text, names)
         except UnusableCall as error:
@@ -37,6 +39,11 @@ def read_reply(reply: Reply, request: Request) -> AIMessage:
         usage=reply.usage,
         cut_off=reply.cut_off,
     )
+
+
+def _may_hold_calls(text: str, request: Request) -> bool:
+    is_typed_answer = request.output_schema is not None and text.lstrip().startswith(("{", "`"))
+    return not (request.react or request.tool_choice == "none" or is_typed_answer)
 
 
 def _sort(
@@ -66,14 +73,14 @@ def _sort(
 
 
 def _as_object(arguments: Any) -> dict[str, Any]:
-    for _ in range(4):  # each proxy on the way may have encoded them once more
+    for layer in range(MAX_LAYERS + 1):
         match arguments:
             case dict():
                 return arguments
-            case str() if arguments and not arguments.isspace():
-                arguments = _decode(arguments)
-            case None | str() | []:
+            case None | "" | []:
                 return {}
+            case str() if not layer or "{" in arguments:
+                arguments = "" if arguments.isspace() else _decode(arguments)
             case [dict(only)]:
                 return only
     raise ValueError("they have no names")

@@ -40,6 +40,7 @@ _PARAMETER = re.compile(
 _CLOSING = re.compile(r"\s*+(?:</(?!.{0,6}parameter|arg_)|<[|｜]tool.call.end)")
 _BEGUN = re.compile(r"""[\[{\s]*+"name":\s*+"([^"]*+)",\s*+"(?:arguments|parameters)\"""")
 _OTHER_SYNTAX = re.compile(
+    r"^<([\w.-]++)>\s*+<|"
     r"\A\s*+\[?([\w.]++)\(.*\)\]?\s*+\Z|^Action: *+(\S++)\s++Action Input:|\(default_api\.(\w++)\(",
     re.M,
 )
@@ -64,9 +65,9 @@ def find_calls(text: str, names: Collection[str]) -> tuple[str, list[RawCall]]:
         before = re.sub(r"```\w*+\Z", "", text[:start].rstrip()).strip()
         if calls and _are_meant(before, text[_past_markup(text, end) :], tagged):
             return before, calls
-    if "(" in text or "Action Input:" in text:
+    if "(" in text or "</" in text or "Action Input:" in text:
         other = _OTHER_SYNTAX.search(text)
-        if other and find_tool(other[other.lastindex or 0], names) and not _SHOWING.search(text):
+        if other and other[other.lastindex or 0] in names and not _SHOWING.search(text):
             raise UnusableCall(UNCLEAR)
     return text, []
 
@@ -97,6 +98,7 @@ def _are_meant(before: str, after: str, tagged: bool) -> bool:
 def _first_calls(text: str, names: Collection[str]) -> tuple[int, int, bool, list[RawCall]]:
     """Find the first run of calls: where it starts and ends, whether it has tags, and the calls."""
     end, in_fence, only_tags = 0, False, False
+    ends_in_a_tag = text.rstrip().endswith((">", "]"))
     while opening := _OPENING.search(text, end):
         start, end = opening.span()
         in_fence ^= opening[0] == "```"
@@ -114,8 +116,8 @@ def _first_calls(text: str, names: Collection[str]) -> tuple[int, int, bool, lis
         if calls and (tagged or any(find_tool(call.name, names) for call in calls)):
             return start, at, tagged, calls
         end = max(end, at, _past_markup(text, start))
-        if tagged and end == len(text) and not text[:start].rpartition("\n")[2]:
-            raise UnusableCall(UNREADABLE.format("it is empty"))
+        if tagged and text[start - 1 : start] in ("", "\n") and ends_in_a_tag:
+            raise UnusableCall(UNREADABLE.format("it needs a name, and arguments in JSON"))
     return 0, 0, False, []
 
 

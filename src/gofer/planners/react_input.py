@@ -14,16 +14,17 @@ UNCLEAR = (
 )
 
 _FENCED = re.compile(r"(`{3,}+)[^`\n]*+\n.*?\n[ \t]*+\1|```[^`]++```", re.S)
-_END_TOKEN = re.compile(r"<[|｜](?:im_end|eot_id|end)[\w▁]*+[|｜]>|<end_of_turn>")
-_LEFTOVERS = {word[:size] for word in ("Observation:", "观察结果") for size in range(1, 13)} | {
-    "PAUSE"
-}
+_END_TOKEN = re.compile(r"<(?:[|｜](?:im_end|eot_id|end)[\w▁]*+[|｜]|end_of_turn)>(?! ++\S)")
+_RESULT_TAG = re.compile(r"^<(?:observation|tool_response|tool_result)>", re.M | re.I)
+_LEFTOVERS = {word[:size] for word in ("Observation:", "观察结果") for size in range(1, 13)}
+_LEFTOVERS |= {"observation", "Thought", "PAUSE", "---", "**"}
+_PROSE = re.compile(r"[*(（]*+[A-Z\u4e00-\u9fff]")
+_BOLD = re.compile(r"\*\*([^*]++)\*\*")
 _SENTENCE = re.compile(r"[^\n]*[.。…!！)）]")
 _ASIDE = re.compile(r" ++(?:[(（](?:\S++ ){2}[^()]*+[)）]|（[^（）]*+）|(?:#|//) .*+)")
 # A last line that talks of the next step may be meant for the tool, or for the reader.
 _NEXT_STEP = re.compile(
-    r"(?=[(（]?[A-Z\u4e00-\u9fff])(?!.*=).*?"
-    r"(?:\b(?:a?[Ww]ait(?:ing)?|[Oo]bservation|[Rr]esults?|Output)\b|等待|结果)"
+    r"\b(?:a?wait(?:ing)?|observation|results?|output:|final answer)(?!\w)|等待|结果|最终答案", re.I
 )
 
 
@@ -41,6 +42,8 @@ def read_content(text: str, label: Label, later: list[Label]) -> tuple[str, int]
         )
     else:
         content = _bare(text[label.end : end]).removesuffix(label.closing)
+    if "**" in text[label.start : label.end] and (bold := _BOLD.fullmatch(content)):
+        return bold[1], start + len(content)
     if later and later[0].inline:
         content = content.rstrip(",，;")
     return content, start + len(content) if content else label.end
@@ -61,35 +64,44 @@ def _closed_at(text: str, start: int) -> int | None:
 
 def _delimited(value: str, rest: str) -> str:
     """The input ends with its closing mark, unless an expression goes on from there."""
-    rest = _without_leftover("\n" + rest) and _without_leftover(rest)
+    rest = _without_leftovers("\n" + rest) and _without_leftovers(rest)
     same_line, _, below = rest.partition("\n")
-    is_string = value[0] not in "{[`"
+    below, is_string = below.strip(), value[0] not in "{[`"
     if _ASIDE.fullmatch(same_line):
         if is_string:
             raise OutputParserException(UNCLEAR)
-    elif same_line.strip("`.。\r\t ") or re.match(r"\s*+[+.,%]", below):
+    elif same_line.strip("`.。\r\t ") or (below and value[0] != "`" and not _PROSE.match(below)):
         return value + rest
-    if below := below.strip("`\r\n\t "):
-        is_remark = _SENTENCE.fullmatch(below) if is_string else "```" not in below
-        if not is_remark or "{" in below or "=" in below:
-            raise OutputParserException(UNCLEAR)
+    is_remark = _SENTENCE.fullmatch(below) if is_string else not re.search("```|[{=]", below)
+    if below and not is_remark:
+        raise OutputParserException(UNCLEAR)
     return value
 
 
 def _bare(written: str) -> str:
-    content = _without_leftover(written).strip()
+    content = _without_leftovers(written).strip()
     for opening, closing in (('"', '"'), ("“", "”"), ("```", "```")):
         if content.startswith(opening) and closing not in content[len(opening) :]:
             raise OutputParserException(UNCLOSED)
     earlier, _, last = content.rpartition("\n")
-    if earlier and _NEXT_STEP.match(last):
+    if earlier and _PROSE.match(last) and _NEXT_STEP.search(last) and "=" not in last:
         raise OutputParserException(UNCLEAR)
     return content
 
 
-def _without_leftover(text: str) -> str:
-    """Remove what a server leaves of the text that it stops at: `Observ`, or an end token."""
-    text = _END_TOKEN.split(text, 1)[0].rstrip()
-    kept, newline, line = text.rpartition("\n")
-    is_leftover = line == "**" or line.strip("*# \t") in _LEFTOVERS
-    return kept.rstrip() if newline and is_leftover else text
+def _without_leftovers(text: str) -> str:
+    """Remove what was to come next, or what a server left of it: `Observ`, or an end token."""
+    for ending in (_END_TOKEN, _RESULT_TAG):
+        text = ending.split(text, 1)[0]
+    lines = without_stray_fence(text).split("\n")
+    while lines[1:] and {lines[-1].strip(), lines[-1].strip("*#\r\t ")} & _LEFTOVERS:
+        lines.pop()
+        while lines[1:] and not lines[-1].strip():
+            lines.pop()
+    return without_stray_fence("\n".join(lines))
+
+
+def without_stray_fence(text: str) -> str:
+    """Remove a fence that closes one which the prompt or the reply opened before this text."""
+    text = text.rstrip()
+    return text[:-3].rstrip() if text.endswith("\n```") and text.count("```") % 2 else text

@@ -58,6 +58,7 @@ def _starting_lines(text: str) -> list[Label]:
         is_key = in_content and found[0].islower() and _indent(found) > _indent(candidates[0])
         if not (
             is_key
+            or (found["question"] and last != "answer")
             or (found["after_action"] and last != "action")
             or (found["before_input"] and in_content)
             or (found["before_more"] and (found is candidates[-1] or found[0].islower()))

@@ -11,7 +11,7 @@ from gofer.core.requests import ToolSpec
 from gofer.core.text import as_text
 from gofer.models.thinking import split_thinking
 from gofer.models.written_calls import UnusableCall, calls_in, find_calls
-from gofer.planners.react_input import read_content
+from gofer.planners.react_input import read_content, without_stray_fence
 from gofer.planners.react_labels import Label, find_labels
 from gofer.tools.arguments import find_tool
 from gofer.tools.fitting import fold
@@ -27,16 +27,18 @@ NO_INPUT = "Invalid Format: Missing 'Action Input:' after 'Action:'"
 UNDECIDED = "Invalid Format: Give either one action or one answer"
 CUT_OFF = "Your reply was cut off, so nothing ran. Write it again, shorter"
 
+# Nearly every action is written exactly as the prompt asks, and needs none of the care below.
 _PLAIN = re.compile(
-    r"(?P<thought>(?:Thought:)?[^:：<`#]*?)^Action: (?P<tool>\S++) *+\n"
-    r"""Action Input: (?P<input>[\w+-][^\n<]*+|"[^\n"]*+"|\{[^\n<]*\})\s*+""",
+    r" ?(?:Thought:)?[^:：<`#]*?^Action: (?P<tool>\S++) *+\n"
+    r"""Action Input: (?!(?P=tool)\()(?P<input>[\w+-][^\n<]*+|"[^\n"]*+"|\{[^\n<]*\})\s*+""",
     re.M,
 )
-_NO_TOOL = re.compile(r"\W*+(?:$|(?:none|null|n/?a|no (?:action|tool))\b|无|不需要)", re.I)
+_NO_TOOL = re.compile(r"\W*+(?:$|(?:none|null|n/?a|no (?:action|tool))\b|无\b|无需|不需要)", re.I)
+_LAST_WORD = re.compile(r"\nObserv(?:ation:?)?\Z")
 _ANSWER_AS_TOOL = ("finalanswer", "finish", "最终答案")
 _CALL = re.compile(r"([^(（\[{\n]++)(?!(?<= )\(\w)(?:[(（\[](.*)[)）\]]|(\{.*\}))[`*.。]*+", re.S)
 _AROUND_A_NAME = re.compile(
-    r"^(?:(?:use|call|the)\b|使用|调用|\s)++|(?:\btool|\bfunction|工具)\W*+$", re.I
+    r"^(?:(?:use|call|the)\b|使用|调用|\s)++|(?:\btool|\bfunction|工具)\W*+$| (?:\(|- ).*", re.I
 )
 
 
@@ -64,18 +66,22 @@ def read_react(
         raise OutputParserException(f"{CUT_OFF if cut_off else error}. {FORMAT}", text) from None
     # The log is replayed to the model, so a closing fence stays in it.
     log = reply[:end] if reply[end:].strip("`*\r\n\t ") else reply
-    return (
-        AgentFinish({"output": content}, log) if tool is None else AgentAction(tool, content, log)
-    )
+    if tool is None:
+        return AgentFinish({"output": content}, log)
+    return AgentAction(tool, content, log)
 
 
 def _decide(text: str, labels: list[Label], tools: dict[str, ToolSpec]) -> _Decision:
+    ahead = text[: next((label.start for label in labels if label.kind != "thought"), None)]
+    if "{" in ahead or "<" in ahead:
+        with suppress(OutputParserException):
+            return _unlabelled(ahead, tools)
     for index, label in enumerate(labels):
         if label.kind == "answer":
             return _answer(text, labels[index:], tools)
         if label.kind == "action" and _is_meant(text, labels[index : index + 2], tools):
             return _action(text, labels[index:], tools)
-    return _unlabelled(text, tools)
+    raise OutputParserException(NO_ACTION)
 
 
 def _written(text: str, labels: list[Label]) -> str:
@@ -89,10 +95,8 @@ def _is_meant(text: str, labels: list[Label], tools: dict[str, ToolSpec]) -> boo
     if labels[0].inline:
         lead = text[max(labels[0].start - 3, 0) : labels[0].start].strip()
         return following == "input" and not (labels[1].inline and lead[-1:].isalnum())
-    written = _written(text, labels)
-    return bool(_name_and_input(written, tools)[0] in tools) or not (
-        _NO_TOOL.match(written) or following == "action"
-    )
+    is_void = following == "action" or _NO_TOOL.match(_written(text, labels))
+    return not is_void or _names_a_tool(text, labels, tools)
 
 
 def _action(text: str, labels: list[Label], tools: dict[str, ToolSpec]) -> _Decision:
@@ -105,7 +109,9 @@ def _action(text: str, labels: list[Label], tools: dict[str, ToolSpec]) -> _Deci
     at = next((i for i, label in enumerate(labels) if i and label.kind != "thought"), 0)
     has_label = labels[at].kind == "input"
     if has_label:
-        labelled, end = read_content(text, labels[at], labels[at + 1 :])
+        labelled, end = read_content(text, labels[at], _endings(text, labels[at + 1 :], tools))
+        if labelled.startswith(f"{name}("):  # the whole call once more
+            labelled = _name_and_input(labelled, tools)[1] or labelled
         given = given if given and NOTHING.fullmatch(labelled) else labelled
     if name not in tools:
         is_answer = given and fold(name) in _ANSWER_AS_TOOL
@@ -115,10 +121,27 @@ def _action(text: str, labels: list[Label], tools: dict[str, ToolSpec]) -> _Deci
     if has_label:  # a tool of one nameless string is often one that ignores it
         is_needed = required and required != ["tool_input"]
     else:
-        is_needed = required or (schema.get("properties") and "\n" in written)
+        is_needed = required or (schema.get("properties") and not find_tool(written, [name]))
     if is_needed and not given:
         raise OutputParserException(NO_INPUT)
     return _Decision(name, unquote(given), end)
+
+
+def _endings(text: str, labels: list[Label], tools: dict[str, ToolSpec]) -> list[Label]:
+    """Pick the labels that can end an input. `Action: ring Ada`, in a note, is part of it."""
+    pairs = (labels[index : index + 2] for index in range(len(labels)))
+    return [
+        pair[0]
+        for pair in pairs
+        if pair[0].kind != "action"
+        or pair[-1].kind == "input"
+        or _NO_TOOL.match(_written(text, pair))
+        or _names_a_tool(text, pair, tools)
+    ]
+
+
+def _names_a_tool(text: str, labels: list[Label], tools: dict[str, ToolSpec]) -> bool:
+    return _name_and_input(_written(text, labels), tools)[0] in tools
 
 
 def _is_shown(text: str, labels: list[Label]) -> bool:
@@ -142,15 +165,14 @@ def _name_and_input(written: str, tools: dict[str, ToolSpec]) -> tuple[str, str]
     if call and (name := find_tool(call[1], [*tools, *_ANSWER_AS_TOOL])):
         given = call[2] or call[3] or ""
         is_signature = name in tools and given in tools[name].parameters.get("properties", ())
-        return name, "" if is_signature else given
+        is_several = ")" in given.partition("(")[0] and "(" in given  # `a(1) and b(2)`
+        return name, "" if is_signature or is_several else given
     return find_tool(_AROUND_A_NAME.sub("", line), tools) or line, ""
 
 
 def _answer(text: str, labels: list[Label], tools: dict[str, ToolSpec]) -> _Decision:
     end = _answer_end(text, labels, tools)
-    answer = text[labels[0].end : end].strip()
-    if _in_fence(text, labels[0]) and answer.count("```") % 2:
-        answer = answer.removesuffix("```").rstrip()
+    answer = without_stray_fence(_LAST_WORD.sub("", text[labels[0].end : end].strip()))
     return _Decision(None, answer.removesuffix(labels[0].closing), end)
 
 
@@ -168,9 +190,7 @@ def _answer_end(text: str, labels: list[Label], tools: dict[str, ToolSpec]) -> i
             return label.start
         if label.kind == "answer" and _written(text, pair) == first_part:
             return labels[1].start
-        if label.kind == "answer" or (
-            label.kind == "action" and _name_and_input(_written(text, pair), tools)[0] in tools
-        ):
+        if label.kind == "answer" or (label.kind == "action" and _names_a_tool(text, pair, tools)):
             raise OutputParserException(UNDECIDED)
     return len(text)
 

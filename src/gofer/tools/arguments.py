@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from gofer.core.errors import ArgumentError
 from gofer.core.text import as_text, shorten
-from gofer.tools.fitting import Schema, choices, fit, fold
+from gofer.tools.fitting import Schema, accepting, choices, fit, fold
 from gofer.tools.inputs import by_name, read_input
 from gofer.tools.tool import Tool
 
@@ -43,6 +43,8 @@ def read_arguments(
         except ValueError as error:
             raise _refusal(tool, [f"The input cannot be read: {error}"]) from None
     given = tool_input if tool_input.keys() <= tool.args.keys() else _renamed(tool, tool_input)
+    if bool in map(type, given.values()):
+        _check_booleans(tool, given)
     if isinstance(tool.args_schema, dict):  # whoever serves the tool checks the values
         schema = tool.spec.parameters
         if missing := [name for name in schema.get("required", ()) if name not in given]:
@@ -73,6 +75,15 @@ def _renamed(tool: Tool, given: dict[str, Any]) -> dict[str, Any]:
     if unknown and unset and unset.isdisjoint(schema.get("required", ())):
         raise _refusal(tool, [f"{shorten(name, 40)}: No such argument" for name in unknown])
     return given
+
+
+def _check_booleans(tool: Tool, given: dict[str, Any]) -> None:
+    """pydantic would take `true` for the number 1, which the model cannot have meant."""
+    schema = tool.spec.parameters
+    for name, field in schema["properties"].items():
+        if isinstance(value := given.get(name), bool) and not accepting(value, field, schema):
+            wanted = _kind(field, schema)
+            raise _refusal(tool, [f"{name}: Input should be {wanted} (got {_shown(value)})"])
 
 
 def _faults(error: ValidationError) -> list[str]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
@@ -10,11 +11,14 @@ from gofer.tools.fitting import Schema, accepting, fit, fold
 from gofer.tools.literals import read_call_arguments, read_json
 
 _QUOTES = {'"""': '"""', "'''": "'''", "`": "`", '"': '"', "'": "'", "“": "”", "‘": "’", "「": "」"}
-_FENCE = re.compile(r"(`{3,}+)(?:[\w+#-]*+[ \t\r]*+\n|json(?=\s*[{\[]))?+(.*)\1", re.S)
+_FENCE = re.compile(
+    r"(`{3,}+)(?:[\w+#-]*+[ \t\r]*+\n|json(?=[{\[])|(?:json|sql|py) ++)?+(.*)\1", re.S
+)
 # The first inner quote of `"say "hi""` or `'it's'` ends no string. That of `'a' + 'b'` does.
 _INNER_QUOTE = re.compile(r"""(?<=[ {(=])["'`]\w|(?<=[a-z])['’][a-z]""")
 NOTHING = re.compile(r"[(\[（]?(?:none|null|n/?a|no (?:input|arg).*|-|无|空)?[)\]）.。]?", re.I)
 _FIRST_KEY = re.compile(r"""[{(]*+\s*+(?:- )?\\?["'“]?(\w++)\\?["'”]?\s*+([=:：])(?!=)""")
+_ONE_KEYWORD = re.compile(r"""\w{2,}+=(?:"[^"]*+"|'[^']*+')""")
 _WRAPPERS = {"arguments", "args", "parameters", "params", "input", "kwargs", "properties"}
 _WRAPPERS |= {"action_input", "tool_input"}
 _LABELS = {"name", "tool", "action", "function", "type", "id"}
@@ -57,8 +61,10 @@ def read_input(text: str, tool: ToolSpec) -> dict[str, Any]:
     """
     schema = tool.parameters
     properties, required = schema.get("properties", {}), schema.get("required", [])
-    if not required and (not properties or NOTHING.fullmatch(text)):
+    if not required and NOTHING.fullmatch(text):
         return {}
+    if not required and not properties:  # it takes nothing, or its schema does not say what
+        return dict(read_json(text)) if text.startswith('{"') else {}
     main = next(iter(required or properties))
     first = _FIRST_KEY.match(text)
     is_named = first is not None and fold(first[1]) in map(fold, properties)
@@ -77,6 +83,10 @@ def read_input(text: str, tool: ToolSpec) -> dict[str, Any]:
         given = _unquoted_pairs(text, first[2], schema)
         if main in given or len(required) != 1:
             return given
+    elif len(properties) > 1 and _names_one_later(text, properties):
+        return _unquoted_pairs(f"{main}={text}", "=", schema)
+    elif main != "tool_input" and _ONE_KEYWORD.fullmatch(text):
+        raise ValueError(f"the tool has no argument {text.partition('=')[0]!r}")
     if len(required) > 1:
         raise ValueError("it is one value, and the tool takes several")
     return {main: fit(text, properties.get(main), schema)}
@@ -94,6 +104,12 @@ def _is_value(given: dict[str, Any], main: str, tool: ToolSpec) -> bool:
     # `{"q": "tea"}` for `query` may as well be a wrong name as a value.
     is_misnamed = any(isinstance(value, str) for value in given.values())
     return bool(given) and (not is_misnamed or bool(accepting(given, properties.get(main), schema)))
+
+
+def _names_one_later(text: str, names: Collection[str]) -> bool:
+    """Spot `green tea, limit=2`, but not `find("tea", limit=2)`, which is one piece of code."""
+    is_code = "(" in text or "\n" in text
+    return not is_code and any(name in names for name in re.findall(r", ?(\w++)=(?!=)", text))
 
 
 def _listed(text: str, schema: Schema) -> dict[str, Any] | None:
