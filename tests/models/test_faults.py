@@ -9,11 +9,13 @@ from support.chat_server import KEY, Raw, chunk, error, sse
 from gofer import ModelError, Tool
 from gofer.core.errors import ContextOverflow
 
+TOOLS = [Tool(name="add", func=str, description="Add.")]
 GOOGLE = {"code": 429, "status": "RESOURCE_EXHAUSTED", "message": "Check your billing details."}
 
 PASSING = {
     "rate limit": lambda: error(429, "Slow down", code="rate_limit_exceeded"),
     "server error": lambda: error(500, "Oops"),
+    "error that names tools": lambda: error(500, "Unknown error in tool call"),
     "overloaded": lambda: error(529, "Overloaded", type="overloaded_error"),
     "gateway page": lambda: Raw([b"<html>Bad gateway</html>"], 502),
     "qwen's throttle": lambda: error(
@@ -63,7 +65,7 @@ TOO_LONG = [
 @pytest.mark.parametrize("fault", PASSING.values(), ids=PASSING)
 def test_a_passing_fault_is_retried(chat_server, ask, fault):
     server = chat_server(fault(), "Hello.")
-    assert ask(server.model(), "Hi").content == "Hello."
+    assert ask(server.model().bind_tools(TOOLS), "Hi").content == "Hello."
     assert server.bodies[0] == server.bodies[1]
 
 
@@ -71,7 +73,7 @@ def test_a_passing_fault_is_retried(chat_server, ask, fault):
 def test_a_final_fault_stops_at_once_in_the_providers_words(chat_server, fault):
     server = chat_server(fault, "Hello.")
     with pytest.raises(ModelError, match=fault.body["error"]["message"]):
-        server.model().bind_tools([Tool(name="add", func=str, description="Add.")]).invoke("Hi")
+        server.model().bind_tools(TOOLS).invoke("Hi")
     assert len(server.requests) == 1
 
 
@@ -144,3 +146,7 @@ def test_an_error_is_one_safe_line_without_the_key(chat_server, send, status):
     assert message.isprintable() and len(message) < 800
     assert "sk-" not in f"{caught.value!r} {model!r} {vars(model)}"
     assert KEY not in str(caught.value.__context__) and not caught.value.__cause__
+
+
+def test_a_key_echoed_as_the_reply_is_hidden(chat_server):
+    assert chat_server(f"{KEY} has expired.").model().invoke("Hi").content == "[key] has expired."

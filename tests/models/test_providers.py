@@ -85,6 +85,13 @@ def test_the_host_decides_the_format_and_the_price(base_url, name, url):
     assert (model.name, model.endpoint.route.url) == (name, url)
 
 
+def test_a_known_host_gets_its_own_key_in_preference_to_openais(monkeypatch):
+    endpoint = ChatOpenAI(base_url="https://api.deepseek.com").endpoint
+    for variable in ("OPENAI_API_KEY", "DEEPSEEK_API_KEY"):
+        monkeypatch.setenv(variable, variable.lower())
+        assert endpoint.key() == variable.lower()
+
+
 def test_classic_options(chat_server):
     server = chat_server("Hello.")
     model = ChatOpenAI(
@@ -223,6 +230,13 @@ def test_a_lesson_that_did_not_help_is_forgotten(chat_server):
         model.invoke("Hi")
     model.invoke("Hi")
     assert ["tools" in request for request in server.requests] == [True, False, True]
+
+
+def test_the_text_protocol_can_be_chosen_in_the_environment(chat_server, monkeypatch):
+    monkeypatch.setenv("GOFER_TOOL_CALLING", "text")
+    server = chat_server('<tool_call>{"name": "now", "arguments": {}}</tool_call>')
+    assert server.model().bind_tools([now]).invoke("Hi").tool_calls[0]["name"] == "now"
+    assert "tools" not in server.requests[0]
 
 
 def test_native_tool_calling_can_be_insisted_on(chat_server):

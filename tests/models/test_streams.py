@@ -9,11 +9,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support.chat_server import Raw, call, chunk, sse
-from support.strict_servers import MessagesServer, ResponsesServer, StrictChatServer
+from support.strict_servers import SERVERS
 
 from gofer import ModelError, Tool
 
-SERVERS = {"chat": StrictChatServer, "responses": ResponsesServer, "messages": MessagesServer}
 TOOLS = [Tool(name=name, func=str, description="Echo.") for name in ("find", "now")]
 EVENT_STREAM = {"Content-Type": "text/event-stream; charset=utf-8"}
 

@@ -5,12 +5,10 @@ from functools import partial
 
 import pytest
 from support.chat_server import Raw, call, sse
-from support.strict_servers import MessagesServer, ResponsesServer, StrictChatServer, conforms
+from support.strict_servers import SERVERS, conforms
 
 from gofer import AIMessage, HumanMessage, ModelError, SystemMessage, Tool, ToolMessage, Usage, tool
 from gofer.core.errors import ContextOverflow
-
-SERVERS = {"chat": StrictChatServer, "responses": ResponsesServer, "messages": MessagesServer}
 
 
 @tool
@@ -171,6 +169,17 @@ def test_responses_gets_each_messages_phase_back(serve):
     server, model = serve("responses", "One.", "Two.")
     model.invoke(["Hi", model.invoke("Hi"), "More."])
     assert server.requests[1]["input"][1]["phase"] == "final_answer"
+
+
+def test_responses_gets_a_repaired_call_back_with_its_reasoning(serve):
+    sloppy = call("price") | {
+        "function": {"name": "functions.price", "arguments": "{'fruit': 'fig'}"}
+    }
+    server, model = serve("responses", {"reasoning_content": "Hmm.", "tool_calls": [sloppy]}, "A")
+    reply = model.invoke("Hi")
+    model.invoke(["Hi", reply, *results(reply)])
+    _, reasoning, made, _ = server.requests[1]["input"]
+    assert (reasoning["type"], made["arguments"]) == ("reasoning", '{"fruit": "fig"}')
 
 
 def test_signed_thinking_may_be_dropped_once_the_history_has_changed(serve, ask_either_way):

@@ -65,8 +65,10 @@ class StrictChatServer(ChatServer):
         from openai.types.chat import completion_create_params as params
 
         super().check(request, headers)
+        # Servers that send this field, which OpenAI's lacks, also take it back.
+        plain = [{k: m[k] for k in m.keys() - {"reasoning_content"}} for m in request["messages"]]
         _require_type(
-            request,
+            request | {"messages": plain},
             params.CompletionCreateParamsNonStreaming,
             params.CompletionCreateParamsStreaming,
         )
@@ -122,11 +124,19 @@ class ResponsesServer(ChatServer):
             items.append({"type": "function_call", **ids, **made["function"]})
         status = "incomplete" if message.get("finish_reason") == "length" else "completed"
         response = {
-            "id": "resp_1", "object": "response", "created_at": 1, "model": "m", "tools": [],
-            "parallel_tool_calls": True, "tool_choice": "auto", "status": status,
+            "id": "resp_1",
+            "object": "response",
+            "created_at": 1,
+            "model": "m",
+            "tools": [],
+            "parallel_tool_calls": True,
+            "tool_choice": "auto",
+            "status": status,
             "output": items,
             "usage": {
-                "input_tokens": 100, "output_tokens": 10, "total_tokens": 110,
+                "input_tokens": 100,
+                "output_tokens": 10,
+                "total_tokens": 110,
                 "input_tokens_details": {"cached_tokens": 60, "cache_write_tokens": 30},
                 "output_tokens_details": {"reasoning_tokens": 4},
             },
@@ -229,3 +239,6 @@ class MessagesServer(ChatServer):
 def _sign(request, before, thought):
     bound = [request.get("system"), request.get("tools"), before, thought]
     return hashlib.sha256(json.dumps(bound).encode()).hexdigest()
+
+
+SERVERS = {"chat": StrictChatServer, "responses": ResponsesServer, "messages": MessagesServer}

@@ -114,6 +114,8 @@ class Exchange:
             call.id = str(call.id or "")
         for stop in stop_strings(self.request.options):  # which a server may lack or ignore
             reply.text = reply.text.partition(stop)[0]
+        if len(self.key) >= 20:  # some gateways report a bad key as a reply; short ones are words
+            reply.text = reply.text.replace(self.key, "[key]")
         return reply
 
     def recover(self, error: Refusal | ModelError) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -27,6 +28,7 @@ class HostedModel(Model):
         api_key: The key, or a function that gives it, in place of the `API_KEY` variable.
         wire: The format of requests, in place of the provider's usual one.
         tool_calling: `text` describes tools in the prompt. `auto` does so once they are refused.
+            The default is `GOFER_TOOL_CALLING`, or else `auto`.
         timeout: The most seconds that one request may take, from first byte to last.
         max_retries: How often to ask again after a fault that may pass.
         context_window: In tokens, for a server that does not say when a request is too long.
@@ -42,7 +44,7 @@ class HostedModel(Model):
         base_url: str | None = None,
         api_key: str | SecretStr | Callable[[], str] | None = None,
         wire: Literal["chat", "responses", "messages"] | None = None,
-        tool_calling: Literal["auto", "native", "text"] = "auto",
+        tool_calling: Literal["auto", "native", "text"] | None = None,
         timeout: float = 600,
         max_retries: int = Model.max_retries,
         context_window: int | None = None,
@@ -57,15 +59,16 @@ class HostedModel(Model):
                 f"{problem}. Write local, or PROVIDER:NAME with one of these providers: "
                 f"{', '.join(PRESETS)}. For another server, use openai:NAME and OPENAI_BASE_URL."
             )
-        if tool_calling not in ("auto", "native", "text"):
-            raise UsageError(f"tool_calling is auto, native or text, not {tool_calling!r}.")
+        self.tool_calling = tool_calling or os.environ.get("GOFER_TOOL_CALLING") or "auto"
+        if self.tool_calling not in ("auto", "native", "text"):
+            raise UsageError(f"tool_calling is auto, native or text, not {self.tool_calling!r}.")
         if not (isinstance(timeout, int | float) and 0 < timeout < 1e9):
             raise UsageError(f"timeout is a number of seconds above 0, not {timeout!r}.")
         self.endpoint = Endpoint(provider.lower(), base_url, api_key, wire, headers or {})
-        if tool_calling == "text":
+        if self.tool_calling == "text":
             self.endpoint.learn(Quirk.NO_TOOLS)
         self.name, self.model_name = f"{self.endpoint.preset.name}:{name}", name
-        self.tool_calling, self.timeout, self.max_retries = tool_calling, timeout, max_retries
+        self.timeout, self.max_retries = timeout, max_retries
         self.context_window, self.price = context_window, price
         options |= options.pop("extra_body", None) or {}
         self.options = {name: value for name, value in options.items() if value is not None}

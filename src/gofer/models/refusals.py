@@ -38,8 +38,8 @@ _LESSONS = {
     Quirk.NO_SCHEMA: r"response_format|json_schema|text\.format",
     Quirk.NO_TOOL_CHOICE: r"tool_choice",
     Quirk.NO_TOOLS: (
-        rf"(not support\w*|n't support|unsupported|unrecognized|unknown|that support|不支持)"
-        rf"[\w\s:'`]{{0,30}}{_TOOLS}|{_TOOLS}[\w\s'`]{{0,30}}(not |un)(supported|enabled|allowed)"
+        r"((not|n't|that) support|(unsupported|unrecognized|unknown) (request|field|param|arg))"
+        rf"[\w\s:'`]{{0,30}}{_TOOLS}|{_TOOLS}[\w\s'`]{{0,30}}(not |un)(supported|enabled)"
         r"|不支持.{0,6}(工具|函数|tool|function)|enable-auto-tool-choice|requires --jinja"
     ),
 }

@@ -43,11 +43,11 @@ async def _session() -> aiohttp.ClientSession:
         for other in list(_sessions):
             if other.is_closed():
                 _sessions.pop(other, None)
-        _sessions[loop] = _keep_session()
+        _sessions[loop] = _keep_session(loop)
     return await anext(_sessions[loop])
 
 
-async def _keep_session() -> AsyncIterator[aiohttp.ClientSession]:
+async def _keep_session(loop: asyncio.AbstractEventLoop) -> AsyncIterator[aiohttp.ClientSession]:
     """A generator, because closing those is the one thing that `asyncio.run` does for a library."""
     session = aiohttp.ClientSession(
         connector=_Connector(limit=0), cookie_jar=aiohttp.DummyCookieJar()
@@ -57,6 +57,7 @@ async def _keep_session() -> AsyncIterator[aiohttp.ClientSession]:
         while True:
             yield session
     finally:
+        _sessions.pop(loop, None)
         atexit.unregister(session.detach)
         await session.close()
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
+from contextlib import suppress
 
 from gofer.core.errors import ModelError, TransientError
 from gofer.core.events import Token
-from gofer.core.messages import AIMessage, Message, ProviderState, ToolMessage
+from gofer.core.messages import AIMessage, Message, ProviderState, ToolCall, ToolMessage
 from gofer.core.requests import Request, ToolSpec
 from gofer.core.text import as_text
 from gofer.core.usage import Usage
@@ -49,7 +51,9 @@ class ResponsesDecoder(Decoder):
         reason = (self.response.get("incomplete_details") or {}).get("reason")
         if reason == "content_filter" and not text:
             raise ModelError("The provider's content filter withheld the reply.")
-        keep = any(item["type"] == "reasoning" or item.get("phase") for item in self.items)
+        # Reasoning is refused if it is not sealed, or if a cut has lost the item that follows it.
+        sealed = [i.get("encrypted_content") for i in self.items if i["type"] == "reasoning"]
+        keep = all(sealed) and not cut_off and (sealed or any(i.get("phase") for i in self.items))
         return Reply(
             text=text,
             calls=[
@@ -58,8 +62,7 @@ class ResponsesDecoder(Decoder):
                 if item["type"] == "function_call"
             ],
             reasoning=_words(self.items, "reasoning"),
-            # Reasoning is refused without the item that followed it, which a cut may have lost.
-            state=ProviderState(self.provider, self.items) if keep and not cut_off else None,
+            state=ProviderState(self.provider, self.items) if keep else None,
             usage=_usage(self.response.get("usage")),
             cut_off=cut_off,
         )
@@ -130,19 +133,22 @@ class Responses(Wire):
 
     def assistant(self, message: AIMessage) -> Iterator[Json]:
         received = self.state_of(message) or []
-        ids = {item.get("call_id") for item in received if item["type"] == "function_call"}
-        if received and ids == {call["id"] for call in message.all_calls}:
-            yield from received
-            return
-        if message.content:
-            yield {"role": "assistant", "content": message.content}
-        for call in message.all_calls:
-            yield {
-                "type": "function_call",
-                "call_id": call["id"],
-                "name": legal_name(call["name"]),
-                "arguments": as_text(call["args"]),
-            }
+        calls = {call["id"]: call for call in message.all_calls}
+        if not received or calls.keys() != {i["call_id"] for i in received if "call_id" in i}:
+            text = {"type": "message", "role": "assistant", "content": message.content}
+            received = [text] if message.content else []
+            received += [{"type": "function_call", "call_id": call_id} for call_id in calls]
+        for item in received:
+            yield _as_read(item, calls[item["call_id"]]) if "call_id" in item else item
+
+
+def _as_read(item: Json, call: ToolCall) -> Json:
+    """A call goes back as it came, unless it had to be repaired."""
+    item = item | {"name": legal_name(call["name"])}
+    with suppress(KeyError, TypeError, ValueError):
+        if json.loads(item["arguments"]) == call["args"]:
+            return item
+    return item | {"arguments": as_text(call["args"])}
 
 
 def _part(part: Json) -> Json:
