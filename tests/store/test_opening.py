@@ -132,6 +132,7 @@ def test_a_store_shares_a_postgres_database_with_other_tables(postgres_url):
         ("postgresql://gofer:{secret}/a@{place}/postgres", "write @ as %40"),
         ("postgresql://gofer:{secret}%zz@{place}/postgres", "write @ as %40"),
         ("mysql://gofer:{secret}@{place}/postgres", "starts with 'mysql"),
+        ("user=gofer password={secret}", "postgresql:// URL"),
     ],
 )
 def test_no_error_shows_the_password(postgres_server, url, cause):

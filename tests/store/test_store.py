@@ -111,6 +111,20 @@ def test_an_append_is_all_or_none_and_leaves_no_hole(store):
     assert len(store.events("r")) == 1
 
 
+def test_a_write_begun_by_a_finalizer_cannot_undo_the_one_that_it_interrupts(tmp_path):
+    database = open_store(tmp_path / "runs.db").database
+    insert = "INSERT INTO gofer_conversations (id, updated_at) VALUES (?, 0)"
+
+    class Interruption:
+        def __conform__(self, protocol):  # sqlite3 calls this in the middle of the write
+            with pytest.raises(StoreError):
+                database.write((insert, "inner"))
+            return "second"
+
+    database.write((insert, "first"), (insert, Interruption()))
+    assert database.read("SELECT id FROM gofer_conversations") == [("first",), ("second",)]
+
+
 def test_a_run_pruned_under_its_holder_is_not_half_revived(store):
     start(store, "r", Failed("x"))
     journal = store.claim("r")

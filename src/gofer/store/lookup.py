@@ -43,7 +43,7 @@ def _find(location: str) -> tuple[object, Database]:
         from gofer.store.postgres import Postgres
 
         return location, Postgres(f"postgresql://{location[url.end() :]}")
-    if other := re.match(r"[\w+]{2,}:/", location):
+    if other := re.match(r"[\w+]{2,}:/|(host|dbname|user|password)=", location):
         raise UsageError(f"{_EXPECTED}. This one starts with {other[0]!r}.")
     if location in ("", ":memory:"):
         raise UsageError(f"{_EXPECTED}. To keep runs in memory only, name no store.")

@@ -6,7 +6,7 @@ import json
 import re
 import time
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
@@ -142,7 +142,7 @@ class SqlStore(Store):
             _key(run_id),
             _bounded(start),
         )
-        return [decode(self._parse(event)) for (event,) in rows]
+        return [self._load(event, decode) for (event,) in rows]
 
     def _turns(self, conversation: str, skip: int) -> list[list[Message]]:
         rows = self.database.read(
@@ -153,15 +153,12 @@ class SqlStore(Store):
         )
         return [self._load(messages) for (messages,) in rows]
 
-    def _load(self, text: str) -> Any:
-        return unpack(self._parse(text))
-
-    def _parse(self, text: str) -> Any:
+    def _load(self, text: str, build: Callable[[Any], Any] = unpack) -> Any:
         try:
-            return json.loads(text)
-        except ValueError as error:
+            return build(json.loads(text))
+        except (KeyError, TypeError, ValueError) as error:
             raise StoreError(
-                f"A row of the store {self.database.name} is damaged: {error}"
+                f"A row of the store {self.database.name} is damaged ({error!r})."
             ) from None
 
 

@@ -44,11 +44,15 @@ class Sqlite(Database):
             return connection.execute(sql, values).fetchall()
 
     def write(self, *statements: Statement) -> int:
-        with self._connected("write to") as connection, connection:
-            cursor = connection.execute("BEGIN IMMEDIATE")
-            for sql, *values in statements:
-                cursor.execute(sql, values)
-            return cursor.rowcount
+        with self._connected("write to") as connection:
+            # The garbage collector can close an abandoned run in the middle of another's write.
+            if connection.in_transaction:
+                raise StoreError(f"Cannot write to the store {self.name} inside another write.")
+            with connection:
+                cursor = connection.execute("BEGIN IMMEDIATE")
+                for sql, *values in statements:
+                    cursor.execute(sql, values)
+                return cursor.rowcount
 
     def hold(self, run: str) -> Hold | None:
         try:
