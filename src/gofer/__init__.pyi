@@ -35,6 +35,8 @@ from .prompts.templates import PromptTemplate as PromptTemplate
 from .runtime.agent import Agent as Agent
 from .runtime.executor import AgentExecutor as AgentExecutor
 from .runtime.result import Result as Result
+from .runtime.tracing import instrument as instrument
+from .server.app import asgi_app as asgi_app
 from .store.history import SQLChatMessageHistory as SQLChatMessageHistory
 from .store.lookup import open_store as open_store
 from .toolkits.calculator import calculator as calculator

@@ -79,7 +79,7 @@ class InProcess:
             )
 
     async def _take(self, session: Session) -> None:
-        """Give a session a task of its own, which outlives the request, and wait for it to begin."""
+        """Give a session a task that outlives the request, and wait for it to begin."""
         run_id = session.run_id
         if self._closing:
             raise stopping()

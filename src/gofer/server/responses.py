@@ -1,17 +1,25 @@
 """JSON and server-sent events that carry any text, even half a surrogate pair."""
 
+import json
 import time
 from collections.abc import AsyncIterable, AsyncIterator
+from dataclasses import is_dataclass
 
 from fastapi.responses import JSONResponse, StreamingResponse
 
+from gofer.core.text import plain
 from gofer.server.feed import QUIET_SECONDS
 from gofer.store.codec import to_json
 
 
 class Json(JSONResponse):
     def render(self, content: object) -> bytes:
-        return to_json(content).encode()
+        text = json.dumps(content, ensure_ascii=False, default=_fields)
+        return text.encode(errors="backslashreplace")
+
+
+def _fields(value: object) -> object:
+    return vars(value) if is_dataclass(value) else plain(value)
 
 
 class EventStream(StreamingResponse):

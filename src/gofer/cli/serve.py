@@ -1,0 +1,119 @@
+"""`gofer serve`, `gofer ui` and `gofer mcp`."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
+
+from gofer.cli.loading import load_tools
+from gofer.cli.options import (
+    AgentOptions,
+    add_agent_options,
+    add_store_option,
+    agent_from,
+    store_from,
+)
+from gofer.cli.origin import origin_of
+from gofer.cli.output import claim_stdout, say
+from gofer.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from gofer.cli.main import Action
+    from gofer.server.listening import Listener
+
+
+def serve(parser: ArgumentParser) -> Action:
+    """Serve an agent: an OpenAI-compatible API, a runs API and a web page. With GOFER_TOKEN set,
+    callers need that bearer token."""
+    add_agent_options(parser, positional=True)
+    _add_address_options(parser, port=8000)
+    parser.add_argument(
+        "--max-runs", type=int, metavar="N", help="runs at once, past which 429 (default: 256)"
+    )
+
+    def action(args: Namespace) -> None:
+        listener = _listen(args)
+        from gofer.server.service import MAX_RUNS, Service
+
+        face, origin = agent_from(args), origin_of(args)
+        # The same agent is the same server, whatever its port or limits.
+        identity = [origin["options"][name] for name in ("agent", "model", "tools", "instructions")]
+        max_runs = MAX_RUNS if args.max_runs is None else args.max_runs
+        service = Service(face, {**origin, "server": identity}, max_runs)
+        say(f"Serving {face.name} at {listener.url}")
+        say(f"OpenAI's clients take {listener.url}/v1 as their base URL.")
+        listener.serve(service.feed, service)
+
+    return action
+
+
+def ui(parser: ArgumentParser) -> Action:
+    """Look through the runs of a store in a web page. It changes nothing."""
+    add_store_option(parser)
+    _add_address_options(parser, port=8001)
+
+    def action(args: Namespace) -> None:
+        listener = _listen(args)
+        from gofer.server.feed import Feed
+
+        feed = Feed(store_from(args))
+        say(f"Showing the runs at {listener.url}")
+        listener.serve(feed)
+
+    return action
+
+
+def mcp(parser: ArgumentParser) -> Action:
+    """Offer an agent as an MCP server on standard input and output, with one tool that takes a
+    question."""
+    add_agent_options(parser, positional=True)
+    parser.add_argument(
+        "--tools-only", action="store_true", help="offer the tools themselves, and use no model"
+    )
+
+    def action(args: Namespace) -> None:
+        from gofer.server.mcp import agent_server, serve_stdio, tools_server
+
+        stdout, options = claim_stdout().buffer, AgentOptions.of(args)
+        if not args.tools_only:
+            server = agent_server(agent_from(args), origin_of(args))
+        elif options.agent:
+            face = options.build()
+            server = tools_server(face.tools, face.setup.limits.tool_timeout)
+        elif options.tools:
+            server = tools_server(load_tools(options.tools), args.tool_timeout)
+        else:
+            raise UsageError("--tools-only needs tools. Give --tools, or an agent as FILE.py:NAME.")
+        serve_stdio(server, stdout)
+
+    return action
+
+
+def _add_address_options(parser: ArgumentParser, port: int) -> None:
+    add = parser.add_argument_group("who gets in").add_argument
+    add(
+        "--host",
+        default="127.0.0.1",
+        help="any but loopback needs GOFER_TOKEN (default: %(default)s)",
+    )
+    add("--port", type=int, default=port, metavar="N", help="0 picks one (default: %(default)s)")
+    add(
+        "--allow-host",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a name for this server besides localhost, such as that of a proxy",
+    )
+    add(
+        "--allow-origin",
+        action="append",
+        default=[],
+        metavar="URL",
+        help="another site whose pages may call this server",
+    )
+
+
+def _listen(args: Namespace) -> Listener:
+    from gofer.server.listening import Listener
+
+    return Listener(args.host, args.port, args.allow_host, args.allow_origin)

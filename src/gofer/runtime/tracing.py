@@ -1,0 +1,194 @@
+"""A run's events as OpenTelemetry spans, under the GenAI semantic conventions."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from gofer.core import events as ev
+from gofer.core.messages import AIMessage, Message, ToolMessage, text_of
+from gofer.core.run import Run
+from gofer.core.text import as_text
+from gofer.core.usage import NO_USAGE
+from gofer.extras import needs_extra
+from gofer.runtime.face import watchers
+from gofer.runtime.session import Reader, Session
+
+with needs_extra("otel"):
+    from opentelemetry import trace
+    from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer, TracerProvider
+
+_PROVIDERS = {"gemini": "gcp.gemini", "xai": "x_ai"}
+"""Those whose name in the conventions is not gofer's."""
+_ROLES = {"system": "system", "human": "user", "ai": "assistant", "tool": "tool"}
+
+
+def instrument(
+    tracer_provider: TracerProvider | None = None, *, content: bool = False
+) -> Callable[[], None]:
+    """Trace every run in this process, in place of any earlier call. Returns the way to stop.
+
+    Spans go to the global provider unless one is given. Only with `content` do they hold messages,
+    arguments, results and the text of errors.
+    """
+
+    def stop() -> None:
+        watchers[:] = [each for each in watchers if not isinstance(each, _Watcher)]
+
+    stop()
+    watchers.append(_Watcher(trace.get_tracer("gofer", tracer_provider=tracer_provider), content))
+    return stop
+
+
+class _Watcher:
+    def __init__(self, tracer: Tracer, content: bool) -> None:
+        self.tracer, self.content = tracer, content
+
+    def __call__(self, session: Session) -> Reader:
+        spans = _Spans(self.tracer, self.content)
+        session.closers.append(spans.abandon)
+        return spans.read
+
+
+class _Spans:
+    """The open spans of one session. A call's key is its scope and its number, which is also the
+    scope of the sub-agent that it runs."""
+
+    def __init__(self, tracer: Tracer, content: bool) -> None:
+        self.tracer, self.content = tracer, content
+        self.agents: dict[ev.Scope, Span] = {}
+        self.chats: dict[ev.Scope, Span] = {}
+        self.calls: dict[ev.Scope, Span] = {}
+        self.now = 0
+
+    def read(self, event: ev.Event, root: Run) -> None:
+        if isinstance(event, ev.Token | ev.Reset | ev.Decided):
+            return
+        self.now, scope, run = int(event.at * 1e9), event.scope, root.at(event.scope)
+        agent = self.agent(run)
+        match event:
+            case ev.Requested():
+                self.end(self.chats.pop(scope, None), "context_overflow")  # nothing else asks anew
+                self.chats[scope] = self.chat(run, event)
+            case ev.Retried(model, error, wait) if scope in self.chats:
+                details: dict[str, Any] = {"gofer.model": model, "gofer.wait": wait}
+                details |= self.private({"exception.message": error})
+                self.chats[scope].add_event("gofer.retry", details, self.now)
+            case ev.Replied() if scope in self.chats:
+                self.chats[scope].set_attributes(self.reply(event))
+                self.end(self.chats.pop(scope))
+            case ev.CallStarted(number):
+                self.call(run, number)
+            case ev.CallEnded(number, result=result, failed=failed):
+                self.call(run, number).set_attributes(
+                    {} if failed else self.private({"gen_ai.tool.call.result": result})
+                )
+                self.end(self.calls.pop((*scope, number)), "tool_error" if failed else "", result)
+            case ev.Finished():
+                self.end_agent(scope, "finished")
+            case ev.Stopped(reason):
+                agent.set_attribute("gofer.reason", reason)
+                self.end_agent(scope, "stopped")
+            case ev.Paused():
+                self.end_agent(scope, "paused")
+            case ev.Failed(error):
+                self.end(self.chats.pop(scope, None), "model_error", error)
+                self.end_agent(scope, "failed", error)
+
+    def abandon(self) -> None:
+        self.now = time.time_ns()
+        self.end_agent((), "interrupted")
+
+    def agent(self, run: Run) -> Span:
+        """A resumed run has no event for what was under way, so spans open when first needed."""
+        started, scope = run.started, run.started.scope
+        if scope not in self.agents:
+            parent = self.call(run.lineage[1], scope[-1]) if scope else None
+            attributes = {"gen_ai.agent.name": started.agent, "gofer.run.id": started.run_id}
+            if started.conversation is not None:
+                attributes["gen_ai.conversation.id"] = started.conversation
+            self.agents[scope] = self.start("invoke_agent", started.agent, parent, attributes)
+        return self.agents[scope]
+
+    def call(self, run: Run, number: int) -> Span:
+        key, call = (*run.started.scope, number), run.calls[number]
+        if key not in self.calls:
+            name = call.started.tool if call.started else call.action.tool
+            args = call.started.args if call.started else call.input
+            attributes = {"gen_ai.tool.name": name, "gen_ai.tool.type": "function"}
+            if call.action.tool_call_id:
+                attributes["gen_ai.tool.call.id"] = call.action.tool_call_id
+            attributes |= self.private({"gen_ai.tool.call.arguments": args})
+            self.calls[key] = self.start("execute_tool", name, self.agent(run), attributes)
+        return self.calls[key]
+
+    def chat(self, run: Run, event: ev.Requested) -> Span:
+        provider, _, model = event.model.partition(":")
+        attributes = {
+            "gen_ai.provider.name": _PROVIDERS.get(provider, provider),
+            "gen_ai.request.model": model or provider,
+        }
+        if self.content:
+            attributes["gen_ai.input.messages"] = as_text(list(map(_message, run.sent.messages)))
+        return self.start("chat", model or provider, self.agent(run), attributes, SpanKind.CLIENT)
+
+    def reply(self, event: ev.Replied) -> dict[str, Any]:
+        message, usage = event.message, event.message.usage or NO_USAGE
+        finish = "length" if message.cut_off else "tool_call" if message.all_calls else "stop"
+        return {
+            "gen_ai.response.model": event.model.partition(":")[2] or event.model,
+            "gen_ai.response.finish_reasons": [finish],
+            "gen_ai.usage.input_tokens": usage.input_tokens,
+            "gen_ai.usage.output_tokens": usage.output_tokens,
+            "gen_ai.usage.cache_read.input_tokens": usage.cached_tokens,
+            "gen_ai.usage.reasoning.output_tokens": usage.reasoning_tokens,
+            **self.private(
+                {"gen_ai.output.messages": [{**_message(message), "finish_reason": finish}]}
+            ),
+        }
+
+    def private(self, attributes: dict[str, Any]) -> dict[str, str]:
+        return {name: as_text(value) for name, value in attributes.items() if self.content}
+
+    def start(
+        self,
+        operation: str,
+        subject: str,
+        parent: Span | None,
+        attributes: dict[str, str],
+        kind: SpanKind = SpanKind.INTERNAL,
+    ) -> Span:
+        context = trace.set_span_in_context(parent) if parent else None
+        attributes = {"gen_ai.operation.name": operation, **attributes}
+        name = f"{operation} {subject}"
+        return self.tracer.start_span(name, context, kind, attributes, start_time=self.now)
+
+    def end(self, span: Span | None, error_type: str = "", error: object = None) -> None:
+        if span is None:
+            return
+        if error_type:
+            span.set_attribute("error.type", error_type)
+            span.set_status(StatusCode.ERROR, as_text(error) if error and self.content else None)
+        span.end(self.now)
+
+    def end_agent(self, scope: ev.Scope, status: str, error: str = "") -> None:
+        """End an agent's span, and all that is still open inside it."""
+        for spans in (self.chats, self.agents, self.calls):
+            for key in [key for key in spans if key[: len(scope)] == scope]:
+                if spans is not self.calls or key != scope:  # that call is the caller's to end
+                    spans[key].set_attribute("gofer.status", status)
+                    self.end(spans.pop(key), "run_failed" if status == "failed" else "", error)
+
+
+def _message(message: Message) -> dict[str, Any]:
+    text = text_of(message)
+    parts: list[dict[str, Any]] = [{"type": "text", "content": text}] if text else []
+    if isinstance(message, ToolMessage):
+        parts = [{"type": "tool_call_response", "id": message.tool_call_id, "response": text}]
+    elif isinstance(message, AIMessage):
+        parts += [
+            {"type": "tool_call", "id": call["id"], "name": call["name"], "arguments": call["args"]}
+            for call in message.all_calls
+        ]
+    return {"role": _ROLES[message.type], "parts": parts}

@@ -1,0 +1,111 @@
+"""The ASGI app: the routes, the page, and the guard in front of them."""
+
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from gofer.core.errors import GoferError, UsageError
+from gofer.extras import needs_extra
+from gofer.runtime.face import Face
+
+with needs_extra("server"):
+    from fastapi import Depends, FastAPI, Response
+    from fastapi.exceptions import RequestValidationError
+    from fastapi.middleware.cors import CORSMiddleware
+    from fastapi.responses import FileResponse
+    from fastapi.security import HTTPBearer
+    from fastapi.staticfiles import StaticFiles
+    from starlette.exceptions import HTTPException
+
+    from gofer.server.acting import acting_routes
+    from gofer.server.chat import chat_routes
+    from gofer.server.errors import answer_error
+    from gofer.server.feed import Feed
+    from gofer.server.guard import MAX_BODY, Access, Guard, token_from_environment
+    from gofer.server.reading import reading_routes
+    from gofer.server.service import MAX_RUNS, Service
+    from gofer.server.views import Error, Served
+
+PAGE = Path(__file__).with_name("page")
+
+# Only to describe the token in OpenAPI. The guard is what checks it.
+_BEARER = Depends(HTTPBearer(auto_error=False, description="GOFER_TOKEN, if the server has one"))
+_ERRORS: dict[int | str, dict[str, Any]] = {"default": {"model": Error, "description": "An error"}}
+
+
+def asgi_app(
+    agent: Face,
+    *,
+    token: str | None = None,
+    hosts: Collection[str] = (),
+    origins: Collection[str] = (),
+    max_runs: int = MAX_RUNS,
+) -> FastAPI:
+    """Serve an `Agent` or an `AgentExecutor` as `gofer serve` does, on the agent's own store.
+
+    `token` is `GOFER_TOKEN` unless given. `hosts` are the server's names other than localhost, and
+    `origins` are the other sites whose pages may call it.
+    """
+    if not isinstance(agent, Face):
+        raise UsageError(f"{agent!r:.100} is not an Agent or an AgentExecutor.")
+    if isinstance(hosts, str) or isinstance(origins, str):
+        raise UsageError('hosts and origins are lists, such as hosts=["agent.example.com"].')
+    access = Access(token or token_from_environment(), hosts, origins)
+    service = Service(agent, {"server": "asgi_app"}, max_runs)
+    return build_app(service.feed, access, service)
+
+
+def build_app(feed: Feed, access: Access, service: Service | None = None) -> FastAPI:
+    """Without a service, the app only shows the feed's store."""
+
+    @asynccontextmanager
+    async def lifespan(app: object) -> AsyncIterator[None]:
+        assert service
+        await service.open()
+        yield
+        await service.close()
+
+    app = FastAPI(
+        title="gofer",
+        version=version("gofer"),
+        lifespan=lifespan if service else None,
+        # A mounted app is sent no lifespan events, so a request wakes it too.
+        dependencies=[Depends(service.open)] if service else [],
+        exception_handlers=dict.fromkeys(
+            [GoferError, HTTPException, RequestValidationError, Exception], answer_error
+        ),
+        generate_unique_id_function=lambda route: route.name,
+        max_body_size=MAX_BODY,
+        docs_url=None,  # both pages load their scripts from other sites
+        redoc_url=None,
+    )
+    routers = [acting_routes(service), chat_routes(service)] if service else []
+    for router in [reading_routes(feed), *routers]:
+        app.include_router(router, dependencies=[_BEARER], responses=_ERRORS)
+
+    @app.get("/health")
+    async def health() -> dict[str, str]:
+        return {"status": "ok"}
+
+    @app.get("/agent", dependencies=[_BEARER])
+    async def read_agent() -> Served:
+        """Say what is served."""
+        if service is None:
+            return Served(None, None, [])
+        setup = service.face.setup
+        return Served(setup.name, setup.model.name if setup.model else None, list(setup.tools))
+
+    @app.get("/", include_in_schema=False)
+    async def page() -> Response:
+        return FileResponse(PAGE / "index.html")
+
+    app.mount("/static", StaticFiles(directory=PAGE))
+    app.add_middleware(Guard, access=access)
+    if access.origins:
+        origins = list(access.origins)
+        app.add_middleware(
+            CORSMiddleware, allow_origins=origins, allow_methods=["*"], allow_headers=["*"]
+        )
+    return app

@@ -1,0 +1,124 @@
+"""The agent as a model, for OpenAI's clients and for chat front ends."""
+
+import time
+from collections.abc import AsyncIterator
+from typing import Any
+
+from fastapi import APIRouter, Response
+
+from gofer.core.errors import GoferError
+from gofer.core.events import Event, Replied, Started
+from gofer.core.run import Run
+from gofer.core.usage import NO_USAGE
+from gofer.server.chat_request import ChatRequest
+from gofer.server.deltas import Deltas
+from gofer.server.errors import Refusal, as_refusal, stopping
+from gofer.server.outcome import outcome
+from gofer.server.responses import EventStream, Json, sse
+from gofer.server.service import Service
+
+
+def chat_routes(service: Service) -> APIRouter:
+    router = APIRouter(prefix="/v1", tags=["chat"])
+    name = service.face.name
+    model = {"id": name, "object": "model", "created": int(time.time()), "owned_by": "gofer"}
+
+    @router.get("/models")
+    async def list_models() -> Response:
+        """List the agent, as the only model."""
+        return Json({"object": "list", "data": [model]})
+
+    @router.get("/models/{model_id:path}")
+    async def read_model(model_id: str) -> Response:
+        if model_id != name:
+            raise Refusal(404, f"There is no model {model_id!r}. There is {name!r}.", "model")
+        return Json(model)
+
+    @router.post("/chat/completions")
+    async def complete_chat(request: ChatRequest) -> Response:
+        """Answer the last message in a run of its own, with the others as its history."""
+        completion = Completion(service, await service.start(request.inputs()))
+        if not request.stream:
+            return Json(await completion.whole())
+        options = request.stream_options
+        return EventStream(completion.chunks(bool(options and options.include_usage)))
+
+    return router
+
+
+class Completion:
+    def __init__(self, service: Service, run_id: str) -> None:
+        self.service, self.run_id = service, run_id
+        self.created = int(time.time())
+        self.usage = NO_USAGE
+        self.run: Run
+
+    async def whole(self) -> dict[str, Any]:
+        async for _ in self._follow():
+            pass
+        message = {"role": "assistant", "content": outcome(self.service.face, self.run)}
+        choice = {"index": 0, "message": message, "finish_reason": self._finish_reason()}
+        return self._envelope("chat.completion", [choice], usage=self._usage(), gofer=self._state())
+
+    async def chunks(self, include_usage: bool) -> AsyncIterator[str]:
+        def chunk(delta: dict[str, str], finish: str | None = None, **more: object) -> str:
+            choice = {"index": 0, "delta": delta, "finish_reason": finish}
+            usage = {"usage": None} if include_usage else {}
+            return sse(self._envelope("chat.completion.chunk", [choice], **usage, **more))
+
+        deltas = Deltas(self.service.face.setup)
+        yield chunk({"role": "assistant", "content": ""})
+        try:
+            async for events in self._follow():
+                yield "".join(chunk(delta) for event in events for delta in deltas.of(event))
+            yield "".join(map(chunk, deltas.ending(outcome(self.service.face, self.run))))
+        except GoferError as error:
+            yield sse(as_refusal(error).body())
+            return
+        yield chunk({}, self._finish_reason(), gofer=self._state())
+        if include_usage:
+            yield sse(self._envelope("chat.completion.chunk", [], usage=self._usage()))
+        yield "data: [DONE]\n\n"
+
+    async def _follow(self) -> AsyncIterator[list[Event]]:
+        """Pass the run's events on, folding them. Raise if it comes to nothing."""
+        async for batch in self.service.feed.follow(self.run_id):
+            for event in (entry.event for entry in batch if entry.stored):
+                if isinstance(event, Started) and not event.scope:
+                    self.run = Run(event)
+                else:
+                    self.run.apply(event)
+                if isinstance(event, Replied):  # unlike `run.usage`, this loads no price list
+                    self.usage += event.message.usage or NO_USAGE
+            yield [entry.event for entry in batch]
+            if batch and self.run.status != "running":
+                break
+        else:
+            raise stopping()
+        if self.run.status == "failed":
+            raise Refusal(502, f"Run {self.run_id} failed. {self.run.error}")
+
+    def _envelope(self, kind: str, choices: list[Any], **more: object) -> dict[str, Any]:
+        head = {"id": f"chatcmpl-{self.run_id}", "object": kind, "created": self.created}
+        return {**head, "model": self.service.face.name, "choices": choices, **more}
+
+    def _finish_reason(self) -> str:
+        return "stop" if self.run.reason in (None, "cancelled") else "length"
+
+    def _state(self) -> dict[str, Any]:
+        run, pending = self.run, [vars(call) for call in self.run.pending]
+        return {
+            "run_id": self.run_id,
+            "status": run.status,
+            "reason": run.reason,
+            "pending": pending,
+        }
+
+    def _usage(self) -> dict[str, Any]:
+        return {
+            "prompt_tokens": self.usage.input_tokens,
+            "completion_tokens": self.usage.output_tokens,
+            "total_tokens": self.usage.total_tokens,
+            "prompt_tokens_details": {"cached_tokens": self.usage.cached_tokens},
+            "completion_tokens_details": {"reasoning_tokens": self.usage.reasoning_tokens},
+        }

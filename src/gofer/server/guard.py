@@ -1,0 +1,122 @@
+"""Who gets in. Every request passes here before any route sees it."""
+
+import os
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from hmac import compare_digest
+from ipaddress import IPv6Address, ip_address
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.routing import get_route_path  # type: ignore[attr-defined]
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from gofer.core.errors import UsageError
+from gofer.server.errors import Refusal
+
+MAX_BODY = 16 * 2**20
+
+_PUBLIC = re.compile(r"/|/health|/static/[\w-]+\.\w+")
+_HOST = re.compile(r"(?:\[(?P<ipv6>[\da-f:.]+)\]|(?P<name>[\w.-]+))(?::\d+)?")
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
+    "img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; "
+    "frame-ancestors 'none'; require-trusted-types-for 'script'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+def token_from_environment() -> str:
+    return os.environ.get("GOFER_TOKEN", "").strip()
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        address = ip_address(host)
+    except ValueError:
+        return host.lower() == "localhost"
+    return ((isinstance(address, IPv6Address) and address.ipv4_mapped) or address).is_loopback
+
+
+@dataclass
+class Access:
+    token: str = field(repr=False)
+    hosts: Collection[str] = ()
+    """Names for this server, besides loopback's. `*` is any."""
+    origins: Collection[str] = ()
+    """Other sites whose pages may call it."""
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch("[ -~]*", self.token):
+            raise UsageError("The token must be printable ASCII, as it travels in a header.")
+        self.hosts = [_host_of(host) or host for host in self.hosts]
+        self.origins = [origin.lower().rstrip("/") for origin in self.origins]
+        for origin in self.origins:
+            if not re.fullmatch(r"[\w+.-]+://[^/*]+", origin):
+                raise UsageError(f"{origin!r} is not an origin, such as https://chat.example.com.")
+        if "*" in self.hosts and not self.token:
+            raise UsageError("To answer to any host name, set a token in GOFER_TOKEN.")
+
+    def check(self, scope: Scope) -> None:
+        headers = Headers(scope=scope)
+        host = headers.get("host", "").lower()
+        self._check_host(_host_of(host))
+        self._check_origin(headers.get("origin"), host)
+        if not _PUBLIC.fullmatch(get_route_path(scope)):
+            self._check_caller(headers.get("authorization", ""), scope.get("client"))
+        length = headers.get("content-length", "")
+        if length.isdecimal() and float(length) > MAX_BODY:
+            raise Refusal(413, f"The body is over the limit of {MAX_BODY // 2**20} MiB.")
+
+    def _check_host(self, name: str) -> None:
+        """A page whose own name was pointed at this machine still sends that name."""
+        if not (is_loopback(name) or name in self.hosts or "*" in self.hosts):
+            raise Refusal(
+                403,
+                f"This server does not answer to the name {name!r:.100}. "
+                "Allow it with --allow-host, or with hosts= in asgi_app.",
+            )
+
+    def _check_origin(self, origin: str | None, host: str) -> None:
+        own = (f"http://{host}", f"https://{host}")
+        if origin is not None and origin.lower() not in (*own, *self.origins):
+            raise Refusal(
+                403,
+                f"Pages at {origin!r:.100} may not call this server. "
+                "Allow them with --allow-origin, or with origins= in asgi_app.",
+            )
+
+    def _check_caller(self, authorization: str, client: tuple[str, int] | None) -> None:
+        if self.token:
+            scheme, _, given = authorization.partition(" ")
+            matches = compare_digest(given.strip().encode(), self.token.encode())
+            if not (matches and scheme.lower() == "bearer"):
+                raise Refusal(401, "Send the server's GOFER_TOKEN as `Authorization: Bearer ...`.")
+        elif client and not is_loopback(client[0]):  # somebody else's server chose the address
+            raise Refusal(403, "Without GOFER_TOKEN, this server answers only its own machine.")
+
+
+def _host_of(header: str) -> str:
+    found = _HOST.fullmatch(header.lower())
+    return found["ipv6"] or found["name"] if found else ""
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, access: Access) -> None:
+        self.app, self.access = app, access
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        app = self.app
+        if scope["type"] == "http":
+            try:
+                self.access.check(scope)
+            except Refusal as refusal:
+                app = refusal.response()
+        await app(scope, receive, send_with_headers)

@@ -1,0 +1,111 @@
+"""What the runs API takes and gives. These classes are its OpenAPI description."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from gofer.core.approvals import Decision, Pending
+from gofer.core.events import Reason, Status
+from gofer.core.usage import Usage
+from gofer.runtime.face import LONGEST_ID
+from gofer.store.store import RunInfo
+
+
+def _printable(text: str) -> str:
+    if not text.isprintable():
+        raise ValueError("an id cannot hold control characters")
+    return text
+
+
+Id = Annotated[str, Field(min_length=1, max_length=LONGEST_ID), AfterValidator(_printable)]
+
+
+class Body(BaseModel):
+    # A misspelt `call` must not approve every call.
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+
+class NewRun(Body):
+    input: str
+    """The question."""
+    conversation: Id | None = None
+    run_id: Id | None = None
+    """Choose one to make the request safe to repeat."""
+
+
+class Approval(Body):
+    call: str | None = None
+    """The id of a pending call. Without one, all of them."""
+    args: dict[str, Any] | None = None
+    """Arguments to use in place of the model's."""
+
+
+class Denial(Body):
+    call: str | None = None
+    """The id of a pending call. Without one, all of them."""
+    reason: str = ""
+    """The model is told this."""
+
+
+class Resumption(Body):
+    decisions: list[Decision] = []
+
+
+@dataclass
+class RunSummary:
+    id: str
+    agent: str
+    question: str
+    conversation: str | None
+    status: Status
+    reason: Reason | None
+    started_at: float
+    updated_at: float
+    seconds: float
+    steps: int
+    usage: Usage
+
+    @staticmethod
+    def of(info: RunInfo) -> "RunSummary":
+        """Leave out the origin, which holds the server's paths and options."""
+        return RunSummary(**{name: value for name, value in vars(info).items() if name != "origin"})
+
+
+@dataclass
+class RunDetail(RunSummary):
+    output: Any = None
+    error: str | None = None
+    pending: tuple[Pending, ...] = ()
+
+
+@dataclass
+class ModelRequest:
+    """Messages and tools are in the store's format."""
+
+    model: str
+    messages: list[dict[str, Any]]
+    tools: list[dict[str, Any]]
+    tool_choice: str
+
+
+@dataclass
+class Served:
+    """`agent` is null if the server only shows a store."""
+
+    agent: str | None
+    model: str | None
+    tools: list[str]
+
+
+@dataclass
+class ErrorDetail:
+    message: str
+    type: str
+    param: str | None
+    code: str | None
+
+
+@dataclass
+class Error:
+    error: ErrorDetail
