@@ -7,7 +7,10 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-pytest_plugins = [f"support.{path.stem}" for path in Path(__file__).parent.glob("support/[a-z]*.py")]
+pytest.register_assert_rewrite("support")
+pytest_plugins = [
+    f"support.{path.stem}" for path in Path(__file__).parent.glob("support/[a-z]*.py")
+]
 
 
 @pytest.fixture(autouse=True)

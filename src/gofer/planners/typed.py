@@ -45,7 +45,14 @@ class TypedAnswer(Transform[list[AgentAction] | AgentFinish]):
             raise OutputParserException(message, input.log) from error
 
     def read(self, text: str) -> Any:
-        value: Any = text.strip()  # a label or a date often comes without its quotes
-        with suppress(ValueError):
+        bare = json_bytes(text.strip())  # a label or a date often comes without its quotes
+        try:
             value = find_json(text)
-        return self.adapter.validate_json(json_bytes(value))
+        except ValueError:
+            return self.adapter.validate_json(bare)
+        try:
+            return self.adapter.validate_json(json_bytes(value))
+        except ValidationError:
+            with suppress(ValidationError):
+                return self.adapter.validate_json(bare)
+            raise

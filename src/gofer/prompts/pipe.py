@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 from gofer.core.errors import UsageError
 from gofer.drivers.blocking import finish
@@ -20,13 +20,24 @@ class Runnable(ABC, Generic[Output]):
     def flow(self, input: Any) -> Flow[Output]:
         """Turn the input into the output, yielding any jobs that this takes."""
 
-    def invoke(self, input: Any) -> Output:
-        return finish(self.flow(input))
+    def invoke(self, input: Any, config: Any = None, **options: Any) -> Output:
+        """`options`, such as `stop`, are for a model."""
+        return finish(self._called(input, config, options))
 
-    async def ainvoke(self, input: Any) -> Output:
+    async def ainvoke(self, input: Any, config: Any = None, **options: Any) -> Output:
         from gofer.drivers.asynchronous import afinish
 
-        return await afinish(self.flow(input))
+        return await afinish(self._called(input, config, options))
+
+    def bind(self, **options: Any) -> Self:
+        raise UsageError(f"Only a model takes {', '.join(options)}. Use model.bind(...).")
+
+    def _called(self, input: Any, config: Any, options: dict[str, Any]) -> Flow[Output]:
+        if config:
+            raise UsageError(
+                "gofer has no config or callbacks. To watch a run, use verbose=True or stream()."
+            )
+        return (self.bind(**options) if options else self).flow(input)
 
     def __or__(self, after: object) -> Pipe:
         return Pipe(self, after)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -111,6 +111,8 @@ class Ready:
 
     def run_tool(self) -> Flow[None]:
         job = self.tool.job(self.validated)
+        if function := job.run:
+            job.run = lambda: _gathered(function())
         job.deadline = self.frame.deadline()
         timeouts = (self.tool.timeout, *(limit.tool_timeout for limit in self.frame.limits))
         if timeout := next((seconds for seconds in timeouts if seconds), None):
@@ -161,3 +163,8 @@ class Ready:
 
     def fail(self, why: str) -> None:
         self.frame.record(CallEnded(self.call.number, self.tool.name, why, failed=True))
+
+
+def _gathered(result: object) -> object:
+    """An iterator can be read only once, but the model, the journal and the caller all want it."""
+    return list(result) if isinstance(result, Iterator) else result

@@ -120,6 +120,7 @@ class _Journal(Journal):
             if run.recalled and run.recalled.covered > known.covered:
                 known.summary, known.covered = run.recalled.summary, run.recalled.covered
             if turn := run.turn:
+                known.turns.pop(self.run_id, None)
                 known.turns[self.run_id], known.updated_at = turn, run.updated_at
 
     def release(self) -> None:

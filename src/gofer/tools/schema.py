@@ -77,12 +77,14 @@ def passed_by_position(function: Callable[..., Any]) -> list[str]:
     names = [p.name for p in parameters]
     count = sum(p.kind is Parameter.POSITIONAL_ONLY for p in parameters)
     while hasattr(function, "__wrapped__"):
-        own = inspect.signature(function, follow_wrapped=False).parameters.values()
+        wrapper, function = function, function.__wrapped__
+        if not (inspect.isfunction(wrapper) or inspect.ismethod(wrapper)):
+            continue  # such as `functools.cache`, which passes on whatever it gets
+        own = inspect.signature(wrapper, follow_wrapped=False).parameters.values()
         kinds = {p.kind for p in own}
         if Parameter.VAR_POSITIONAL in kinds and Parameter.VAR_KEYWORD not in kinds:
             return names
         for position, parameter in enumerate(own, 1):
             if parameter.kind < Parameter.VAR_POSITIONAL and parameter.name not in names:
                 count = max(count, position)
-        function = function.__wrapped__
     return names[:count]
