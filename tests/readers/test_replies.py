@@ -78,12 +78,14 @@ def test_reasoning_is_kept_apart_from_the_answer():
     assert (reply.reasoning, reply.content) == ("Six sevens.", "42")
 
 
-def test_text_is_only_searched_for_calls_when_tools_are_on_offer(recorded):
+def test_a_call_in_the_text_can_run_only_when_tools_are_on_offer(recorded):
     text = '<tool_call>{"name": "now", "arguments": {}}</tool_call>'
     model = ScriptedModel(lambda request: text)
     assert model.bind_tools(recorded.tools).invoke("Time?").tool_calls[0]["name"] == "now"
-    for other in (model, model.bind_tools(recorded.tools, tool_choice="none")):
-        assert other.invoke("Time?") == AIMessage(text)
+    assert model.invoke("Time?") == AIMessage(text)
+    forbidden = model.bind_tools(recorded.tools, tool_choice="none").invoke("Time?")
+    assert (forbidden.content, forbidden.tool_calls) == ("", [])
+    assert "No tool can be used" in forbidden.invalid_tool_calls[0]["error"]
 
 
 def test_a_typed_answer_that_looks_like_a_call_is_an_answer(recorded):

@@ -18,6 +18,7 @@ from gofer.tools.literals import CutOff, read_call_arguments, read_json
 MAX_LAYERS = 3
 """Each proxy on the way may encode the arguments as JSON once more."""
 CUT_OFF = "Your reply was cut off, so none of its calls ran. Make them again, shorter if need be."
+NOT_NOW = "No tool can be used now. Give your answer."
 
 
 def read_reply(reply: Reply, request: Request) -> AIMessage:
@@ -27,6 +28,8 @@ def read_reply(reply: Reply, request: Request) -> AIMessage:
     if names and not calls and _may_hold_calls(text, request):
         try:
             text, calls = find_calls(text, names)
+            if request.tool_choice == "none":  # it must not run, and it is no answer either
+                refusal = NOT_NOW
         except UnusableCall as error:
             calls, refusal = [RawCall(UNREADABLE, "")], refusal or str(error)
     valid, invalid = _sort(calls, names, request, refusal) if calls else ([], [])
@@ -43,7 +46,7 @@ def read_reply(reply: Reply, request: Request) -> AIMessage:
 
 def _may_hold_calls(text: str, request: Request) -> bool:
     is_typed_answer = request.output_schema is not None and text.lstrip().startswith(("{", "`"))
-    return not (request.react or request.tool_choice == "none" or is_typed_answer)
+    return not (request.react or is_typed_answer)
 
 
 def _sort(

@@ -18,34 +18,42 @@ _NAME_KEYS = ("name", "tool", "tool_name", "function", "action")
 _ARGUMENT_KEYS = ("arguments", "parameters", "args", "input", "action_input", "tool_input")
 
 # The tags and special tokens that chat templates put around calls, and between their parts.
-_TAG = (
-    r"</?(?:[｜|]DSML[｜|]|\w++:|\|)?(?:tools?|function|invoke)(?:_calls?|_use)?\|?>"
-    r"|<[|｜](?:tool[_▁](?!output|response)[\w▁]++|python_tag|eo[mt]_id|call|message)[|｜]>"
-    r"|<\|(?:start\|>assistant|channel\|>commentary|constrain\|>json)|\[(?:TOOL_CALLS|ARGS)\]"
+_DSML = "(?:[｜|]DSML[｜|])?"
+_TAG = "|".join(
+    (
+        rf"</?{_DSML}(?:\w++:|\|)?(?i:tools?|function|invoke)(?i:_?calls?|_use)?\|?>",  # most
+        r"<[|｜]tool[_▁](?!output|response)[\w▁]++[|｜]>",  # DeepSeek, Kimi
+        r"<\|(?:python_\w++|eo[mt]_id)\|>",  # Llama
+        # gpt-oss
+        r"<\|(?:start\|>assistant|channel\|>commentary|constrain\|>json|(?:message|call)\|>)",
+        r"\[(?:TOOL_CALLS|ARGS|(?:END_)?TOOL_REQUEST)\]",  # Mistral, LM Studio
+    )
 )
-_NAMING_TAG = r"""<function=|<(?:[｜|]DSML[｜|])?invoke name=["']|to=(?=functions\.)"""
+_NAMING_TAG = rf"""<function=|<{_DSML}invoke name=["']|to=(?=functions\.)"""
 _OPENING = re.compile(
     rf"(?P<code>```|`[^`\n]*+`)|(?P<tag>(?!</)(?:{_TAG}|{_NAMING_TAG}))"
-    r"""|(?:\[\s*+)?\{(?=\s*+["']\w++["']\s*+:)|^(?P<name>[\w.-]++)(?=\s*+\{)""",
+    r"""|(?:\[\s*+)?\{(?=\s*+["']\w++["']\s*+:)|^[\w.-]++(?=\s*+\{)""",
     re.M,
 )
 _MARKUP = re.compile(rf"(?:[,;]?\s|{_TAG}|(?:function|json)(?=<)|```(?:json)?|[,;](?=\{{))*+")
 _NAME = re.compile(rf"""(?P<tag>{_NAMING_TAG})?(?P<name>[\w.:-]++)(?:["']?>)?""")
 _PARAMETER = re.compile(
-    r"""\s*+<(?:[｜|]DSML[｜|])?parameter(?:=| name=)["']?([\w.-]++)[^<>]*+>"""
-    r"\n?(.*?)\n?</(?:[｜|]DSML[｜|])?parameter>"
+    rf"""\s*+<{_DSML}parameter(?:=| name=)["']?([\w.-]++)[^<>]*+>\n?(.*?)\n?</{_DSML}parameter>"""
     r"|\s*+<arg_key>([\w.-]++)</arg_key>\s*+<arg_value>(.*?)</arg_value>",
     re.S,
 )
-_CLOSING = re.compile(r"\s*+(?:</(?!.{0,6}parameter|arg_)|<[|｜]tool.call.end)")
+_CLOSING = re.compile(rf"\s*+(?:</(?!{_DSML}parameter|arg_)|<[|｜]tool.call.end)")
 _BEGUN = re.compile(r"""[\[{\s]*+"name":\s*+"([^"]*+)",\s*+"(?:arguments|parameters)\"""")
+# These are not read, but must not pass for an answer. Each captures the tool's name.
 _OTHER_SYNTAX = re.compile(
-    r"^<([\w.-]++)>\s*+<|"
-    r"\A\s*+\[?([\w.]++)\(.*\)\]?\s*+\Z|^Action: *+(\S++)\s++Action Input:|\(default_api\.(\w++)\(",
+    r"^<([\w.-]++)>\s*+<"  # XML
+    r"|\A\s*+\[?([\w.]++)\(.*\)\]?\s*+\Z|\(default_api\.(\w++)\("  # Python
+    r"|^Action: *+(\S++)\s++Action Input:",  # ReAct
     re.M,
 )
 
 _RESULT = re.compile(r"<[|｜]?(?:tool|function)[_▁](?:response|result|output)|Observation")
+_GOES_ON = re.compile(r"(?<!\n)[a-z,.，。]")  # the call is part of a sentence
 _SHOWING = re.compile(
     r"\b(?:example|sample|e\.g|looks? like|like this|would|could|you can|not|never)\b|n't"
     r"|例|比如|不会|没有",
@@ -63,7 +71,8 @@ def find_calls(text: str, names: Collection[str]) -> tuple[str, list[RawCall]]:
     if "{" in text or "<" in text:
         start, end, tagged, calls = _first_calls(text, names)
         before = re.sub(r"```\w*+\Z", "", text[:start].rstrip()).strip()
-        if calls and _are_meant(before, text[_past_markup(text, end) :], tagged):
+        end = _past_markup(text, end)
+        if calls and not _GOES_ON.match(text, end) and _are_meant(before, text[end:], tagged):
             return before, calls
     if "(" in text or "</" in text or "Action Input:" in text:
         other = _OTHER_SYNTAX.search(text)
@@ -75,20 +84,18 @@ def find_calls(text: str, names: Collection[str]) -> tuple[str, list[RawCall]]:
 def _are_meant(before: str, after: str, tagged: bool) -> bool:
     """A call runs if it stands alone, or has its tags and is not talked about.
 
-    Words are only a hint, so they choose between an answer and asking again, and never run a call.
+    The words around it are only a hint, so they can hold a call back, but never make one run.
     """
     if _RESULT.match(after):
         after = ""
     if not before and not after:
         return True
-    if re.match("[a-z,.，。]", after):  # it is part of a sentence
-        return False
     if before and after:
         if not _DOING.search(before) and (not tagged or _SHOWING.search(before + after)):
             return False
     elif tagged:
         lead_in = re.split(r"[.!。！\n]\s*+", before)[-1]
-        if not _SHOWING.search(lead_in):
+        if not _SHOWING.search(lead_in + after):
             return True
     elif _SHOWING.search(before + after) and not _DOING.search(before):
         return False
@@ -98,7 +105,7 @@ def _are_meant(before: str, after: str, tagged: bool) -> bool:
 def _first_calls(text: str, names: Collection[str]) -> tuple[int, int, bool, list[RawCall]]:
     """Find the first run of calls: where it starts and ends, whether it has tags, and the calls."""
     end, in_fence, only_tags = 0, False, False
-    ends_in_a_tag = text.rstrip().endswith((">", "]"))
+    ends_like_a_call = text.rstrip().endswith((">", "]", ")"))
     while opening := _OPENING.search(text, end):
         start, end = opening.span()
         in_fence ^= opening[0] == "```"
@@ -116,7 +123,7 @@ def _first_calls(text: str, names: Collection[str]) -> tuple[int, int, bool, lis
         if calls and (tagged or any(find_tool(call.name, names) for call in calls)):
             return start, at, tagged, calls
         end = max(end, at, _past_markup(text, start))
-        if tagged and text[start - 1 : start] in ("", "\n") and ends_in_a_tag:
+        if tagged and text[start - 1 : start] in ("", "\n") and ends_like_a_call:
             raise UnusableCall(UNREADABLE.format("it needs a name, and arguments in JSON"))
     return 0, 0, False, []
 

@@ -13,18 +13,19 @@ UNCLEAR = (
     "fence, and write nothing after it"
 )
 
-_FENCED = re.compile(r"(`{3,}+)[^`\n]*+\n.*?\n[ \t]*+\1|```[^`]++```", re.S)
+_FENCED = re.compile(r"(`{3,9}+|~{3,9}+)[^`\n]*+\n.*?\n[ \t]*+\1|```[^`]++```", re.S)
 _END_TOKEN = re.compile(r"<(?:[|｜](?:im_end|eot_id|end)[\w▁]*+[|｜]|end_of_turn)>(?! ++\S)")
 _RESULT_TAG = re.compile(r"^<(?:observation|tool_response|tool_result)>", re.M | re.I)
 _LEFTOVERS = {word[:size] for word in ("Observation:", "观察结果") for size in range(1, 13)}
-_LEFTOVERS |= {"observation", "Thought", "PAUSE", "---", "**"}
+_LEFTOVERS |= {"observation", "Thought", "PAUSE", "---", ""}
 _PROSE = re.compile(r"[*(（]*+[A-Z\u4e00-\u9fff]")
 _BOLD = re.compile(r"\*\*([^*]++)\*\*")
 _SENTENCE = re.compile(r"[^\n]*[.。…!！)）]")
 _ASIDE = re.compile(r" ++(?:[(（](?:\S++ ){2}[^()]*+[)）]|（[^（）]*+）|(?:#|//) .*+)")
 # A last line that talks of the next step may be meant for the tool, or for the reader.
 _NEXT_STEP = re.compile(
-    r"\b(?:a?wait(?:ing)?|observation|results?|output:|final answer)(?!\w)|等待|结果|最终答案", re.I
+    r"\b(?:a?wait(?:ing)?|observation|results?|output:|final answer)(?!\w)|等待|稍等|结果|最终答案",
+    re.I,
 )
 
 
@@ -37,9 +38,8 @@ def read_content(text: str, label: Label, later: list[Label]) -> tuple[str, int]
         fence = text.find("\n```", closed or label.end, end)
         end = end if fence < 0 else fence
     if closed:
-        content = _delimited(
-            text[start:closed], text[closed:end].rstrip().removesuffix(label.closing)
-        )
+        rest = text[closed:end].rstrip().removesuffix(label.closing)
+        content = _delimited(text[start:closed], rest)
     else:
         content = _bare(text[label.end : end]).removesuffix(label.closing)
     if "**" in text[label.start : label.end] and (bold := _BOLD.fullmatch(content)):
@@ -64,13 +64,14 @@ def _closed_at(text: str, start: int) -> int | None:
 
 def _delimited(value: str, rest: str) -> str:
     """The input ends with its closing mark, unless an expression goes on from there."""
-    rest = _without_leftovers("\n" + rest) and _without_leftovers(rest)
+    rest = "" if rest.strip() in _LEFTOVERS else _without_leftovers(rest)
     same_line, _, below = rest.partition("\n")
-    below, is_string = below.strip(), value[0] not in "{[`"
+    below, is_fence, is_string = below.strip(), value[0] in "`~", value[0] in "\"'“"
+    is_code_below = below and not is_fence and not _PROSE.match(below)
     if _ASIDE.fullmatch(same_line):
         if is_string:
             raise OutputParserException(UNCLEAR)
-    elif same_line.strip("`.。\r\t ") or (below and value[0] != "`" and not _PROSE.match(below)):
+    elif same_line.strip("`.。\r\t ") or is_code_below:
         return value + rest
     is_remark = _SENTENCE.fullmatch(below) if is_string else not re.search("```|[{=]", below)
     if below and not is_remark:
@@ -84,7 +85,8 @@ def _bare(written: str) -> str:
         if content.startswith(opening) and closing not in content[len(opening) :]:
             raise OutputParserException(UNCLOSED)
     earlier, _, last = content.rpartition("\n")
-    if earlier and _PROSE.match(last) and _NEXT_STEP.search(last) and "=" not in last:
+    is_talk = _PROSE.match(last) and (_SENTENCE.fullmatch(last) or ":" in last) and "=" not in last
+    if earlier and is_talk and _NEXT_STEP.search(last):
         raise OutputParserException(UNCLEAR)
     return content
 
@@ -94,10 +96,8 @@ def _without_leftovers(text: str) -> str:
     for ending in (_END_TOKEN, _RESULT_TAG):
         text = ending.split(text, 1)[0]
     lines = without_stray_fence(text).split("\n")
-    while lines[1:] and {lines[-1].strip(), lines[-1].strip("*#\r\t ")} & _LEFTOVERS:
+    while len(lines) > 1 and lines[-1].strip("*#\r\t ") in _LEFTOVERS:
         lines.pop()
-        while lines[1:] and not lines[-1].strip():
-            lines.pop()
     return without_stray_fence("\n".join(lines))
 
 

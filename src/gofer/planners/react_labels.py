@@ -15,7 +15,7 @@ _WORDS = {
 }
 _WORD = "|".join(f"(?P<{kind}>{words})" for kind, words in _WORDS.items())
 _STARTING_A_LINE = re.compile(
-    r"^[ \t\ufeff]*+(?:```)?(?:(?P<heading>\#++) *+|[-*>•] ++|\d++[.)] *+)?"
+    r"^(?P<indent>[ \t\ufeff]*+)(?:```)?(?:(?P<heading>\#++) *+|[-*>•] ++|\d++[.)] *+)?"
     rf"(?P<open>\*\*|__|[*`])?(?:{_WORD})(?: ?\d++)?(?P<shut>(?P=open))?[ \t]*+"
     r"(?:[:：](?(shut)|(?P<late>(?P=open))?)|(?(heading)\r?$|(?!)))",
     re.I | re.M,
@@ -51,17 +51,17 @@ def _starting_lines(text: str) -> list[Label]:
     """Everyday words, such as `Result:`, are labels only in their place."""
     labels: list[Label] = []
     candidates = list(_STARTING_A_LINE.finditer(text))
+    has_observation = any(c["observation"] and not c["before_more"] for c in candidates)
     for found in candidates:
+        is_result = not (has_observation or found is candidates[-1] or found[0].islower())
         last = labels[-1].kind if labels else ""
         in_content = last in ("input", "answer")
-        # Code and YAML have keys such as `  action:`, which stand deeper than the reply's labels.
-        is_key = in_content and found[0].islower() and _indent(found) > _indent(candidates[0])
         if not (
-            is_key
+            (in_content and _is_code(found, candidates[0]))
             or (found["question"] and last != "answer")
             or (found["after_action"] and last != "action")
             or (found["before_input"] and in_content)
-            or (found["before_more"] and (found is candidates[-1] or found[0].islower()))
+            or (found["before_more"] and not is_result)
         ):
             labels.append(_label(found, inline=False))
     return labels
@@ -78,19 +78,18 @@ def _within_lines(text: str, labels: list[Label]) -> list[Label]:
         return [label for label in found if label.end not in starting]
     found = [label for label in found if label.kind in ("action", "input")]
     kinds = [label.kind for label in labels]
-    if (
-        content.kind == "input"
-        and kinds[-1] in ("thought", "answer")
-        and "observation" not in kinds
-    ):
+    goes_on = content.kind == "input" and kinds[-1] in ("thought", "answer")
+    if goes_on and "observation" not in kinds:
         # The model went on as if it had a result, so one must be somewhere.
         later = _WITHIN_A_LINE.finditer(text, content.end)
         found += [_label(match, inline=True) for match in later if match["observation"]]
     return found
 
 
-def _indent(found: re.Match[str]) -> int:
-    return len(found[0]) - len(found[0].lstrip())
+def _is_code(found: re.Match[str], first: re.Match[str]) -> bool:
+    """Spot a key such as `  action:`, or a `# comment:`, in a reply whose labels look otherwise."""
+    is_key = found[0].islower() and len(found["indent"]) > len(first["indent"])
+    return is_key or (found["heading"] == "#" and not first["heading"])
 
 
 def _label(found: re.Match[str], inline: bool) -> Label:

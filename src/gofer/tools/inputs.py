@@ -12,12 +12,12 @@ from gofer.tools.literals import read_call_arguments, read_json
 
 _QUOTES = {'"""': '"""', "'''": "'''", "`": "`", '"': '"', "'": "'", "“": "”", "‘": "’", "「": "」"}
 _FENCE = re.compile(
-    r"(`{3,}+)(?:[\w+#-]*+[ \t\r]*+\n|json(?=[{\[])|(?:json|sql|py) ++)?+(.*)\1", re.S
+    r"(`{3,9}+|~{3,9}+)(?:[\w+#-]*+[ \t\r]*+\n|json(?=[{\[])|(?:json|sql|py) ++)?+(.*)\1", re.S
 )
 # The first inner quote of `"say "hi""` or `'it's'` ends no string. That of `'a' + 'b'` does.
 _INNER_QUOTE = re.compile(r"""(?<=[ {(=])["'`]\w|(?<=[a-z])['’][a-z]""")
 NOTHING = re.compile(r"[(\[（]?(?:none|null|n/?a|no (?:input|arg).*|-|无|空)?[)\]）.。]?", re.I)
-_FIRST_KEY = re.compile(r"""[{(]*+\s*+(?:- )?\\?["'“]?(\w++)\\?["'”]?\s*+([=:：])(?!=)""")
+_FIRST_KEY = re.compile(r"""[{(]*+\s*+(?:- )?\\?["'“]?(\w++)\\?["'”]?\s*+([=:＝：])(?!=)""")
 _ONE_KEYWORD = re.compile(r"""\w{2,}+=(?:"[^"]*+"|'[^']*+')""")
 _WRAPPERS = {"arguments", "args", "parameters", "params", "input", "kwargs", "properties"}
 _WRAPPERS |= {"action_input", "tool_input"}
@@ -28,7 +28,9 @@ def unquote(text: str) -> str:
     """Remove the spaces, fence or quotes around the whole of a text, and keep all inside them."""
     text = text.strip()
     if (fence := _FENCE.fullmatch(text)) and f"\n{fence[1]}" not in fence[2]:
-        return fence[2].lstrip("\r\n").rstrip()
+        indent = re.search(r"\n( *+)\Z", fence[2])  # a fence that is indented indents its lines too
+        code = re.sub(f"(?m)^{indent[1]}", "", fence[2]) if indent else fence[2]
+        return code.lstrip("\r\n").rstrip()
     for opening, closing in _QUOTES.items():
         if text.startswith(opening) and text[len(opening) :].endswith(closing):
             inside = text[len(opening) : -len(closing)]
@@ -48,7 +50,8 @@ def by_name(given: dict[str, Any], parameters: Schema) -> dict[str, Any]:
     strangers = given.keys() - _LABELS
     if len(strangers) == 1 and strangers <= _WRAPPERS and not strangers & properties.keys():
         inner = fit(given[strangers.pop()], {"type": "object"}, {})
-        if isinstance(inner, dict) and inner.keys() <= properties.keys():
+        outer = given.keys() & properties.keys()  # an `id` beside the wrapper may be an argument
+        if isinstance(inner, dict) and outer <= inner.keys() <= properties.keys():
             return inner
     unused = {fold(name): name for name in properties if name not in given}
     return {k if k in properties else unused.pop(fold(k), k): v for k, v in given.items()}

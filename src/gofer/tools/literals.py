@@ -24,8 +24,8 @@ _STRING = re.compile(
 _ESCAPE = re.compile(r"""\\(?:u[0-9a-fA-F]{4}|["'\\/bfnrt])|\\(x[0-9a-fA-F]{2}|)|\"""")
 _WORD = re.compile(r"[\w.+-]++")
 _NUMBER = re.compile(r"[-+]?(?:0|[1-9][0-9]*+|(?=\.[0-9]))(\.[0-9]*+)?([eE][-+]?[0-9]++)?")
-_KEYWORD = re.compile(r"""(?:\w++|"\w++"|'\w++')\s*+[=:：]""")
-_PACKAGING = re.compile(r"(?:[\s\ufeff,;。}\]]|\.(?!\w)|```\w*+|`|<[^<>\s]++>)*+")
+_KEYWORD = re.compile(r"""(?:\w++|"\w++"|'\w++')\s*+[=:＝：]""")
+_PACKAGING = re.compile(r"(?:[\s\ufeff,;。}\]]|(?<=\})\"\Z|\.(?!\w)|```\w*+|`|<[^<>\s]++>)*+")
 _REMARK = re.compile(r"""(?<=[}`])\s++[^"{}\[\]:=]*+\Z""")
 _FENCED = re.compile(r"^[ \t]*+```\w*+[ \t\r]*+\n(.*?)(?:^[ \t]*+```|\Z)", re.S | re.M)
 _OPENING = re.compile(r"[{\[]")
@@ -230,6 +230,6 @@ class _Reader:
         key = self.string()
         if key is None and (word := self.match(_WORD)):
             key = word[0]
-        if key is None or not self.take(":：="):
+        if key is None or not self.take(":：=＝"):
             raise self.expected("a key and a colon")
         return key, self.value(depth)
