@@ -20,6 +20,7 @@ class Command:
             for name, value in os.environ.items()
             if name not in _NOT_INHERITED and not name.endswith(("_API_KEY", "_BASE_URL"))
         }
+        self.env.pop("PYTHONDONTWRITEBYTECODE", None)  # or each process compiles every library
         self.env["XDG_DATA_HOME"] = str(root / "data")
         self._started = []
 

@@ -85,6 +85,8 @@ def _locate(error: BaseException, path: Path) -> str:
     """Name the cause, and the last line of the user's own code that led to it."""
     if isinstance(error, SyntaxError) and error.filename and Path(error.filename).is_file():
         return f"{error.filename}, line {error.lineno}: {type(error).__name__}: {error.msg}"
+    if isinstance(error, SyntaxError | ValueError) and b"\0" in path.read_bytes():
+        return "It holds null bytes, as UTF-16 does. Save it as UTF-8."
     cause = str(error) if isinstance(error, GoferError) else f"{type(error).__name__}: {error}"
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if Path(frame.filename).parent == path.parent]
