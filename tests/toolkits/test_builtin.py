@@ -17,6 +17,7 @@ from gofer.toolkits.builtin import builtin_tools
         ("files", "list_files"),
         ("python", "python"),
         ("sql:sqlite:///a.db", "sql_db_query"),
+        ("web", "search"),
         ("sql:a.db", "sql_db_query"),
         ("json:a.json", "json_spec_list_keys"),
     ],

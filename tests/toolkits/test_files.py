@@ -77,6 +77,8 @@ def test_a_file_works_the_same_however_it_was_saved_and_stays_so(root, use, enco
     (root / "a").write_text("名字\nb\nc\n", encoding, newline=newline)
     assert use("view_file", path="a") == "名字\nb\nc\n"
     assert use("search_files", text="c") == "a:3: c"
+    with pytest.raises(ToolException, match="lacks that text"):
+        use("edit_file", path="a", old="b\n\nc", new="")
     use("edit_file", path="a", old="名字\nb", new="x\ny")
     assert (root / "a").read_bytes() == "x\ny\nc\n".replace("\n", newline).encode(encoding)
 

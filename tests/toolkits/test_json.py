@@ -40,6 +40,10 @@ def test_a_tool_calling_agent_searches_in_chinese():
     assert result.steps[0].observation == """data["name"] = '水果店'"""
 
 
+def test_a_search_ignores_how_a_letter_is_encoded():
+    assert JsonSpec(["Cafe\u0301 １"]).search("café 1").startswith("data = ")
+
+
 @pytest.mark.parametrize(
     "path",
     ["data['items'][1]['price']", "items[1].price", "$.items.1.price", '`["items"][-1][price]`'],

@@ -1,35 +1,32 @@
 """The toolkits that a command line can name. Each is imported only when it is asked for."""
 
 from collections.abc import Callable
-from typing import Any
+from importlib import import_module
 
-import gofer
 from gofer.core.errors import UsageError
 from gofer.tools.tool import Tool, as_tools
 
-_public: Any = gofer  # its names load on first use
-
-
-def _sql(url: str) -> object:
-    database = _public.SQLDatabase.from_uri(url if "://" in url else f"sqlite:///{url}")
-    return _public.SQLDatabaseToolkit(db=database)
-
-
-# By how each is written. What stands in brackets may be left out.
+# By how each is written, where brackets mark what may be left out. A maker is given the module.
 _MAKERS: dict[str, Callable[..., object]] = {
-    "calculator": lambda: _public.calculator,
-    "shell[:FOLDER]": lambda *folder: _public.ShellTool(*folder),
-    "terminal[:FOLDER]": lambda *folder: _public.ShellTool(*folder),
-    "files[:ROOT]": lambda *root: _public.FileToolkit(*root),
-    "python[:FOLDER]": lambda *folder: _public.PythonTool(*folder),
-    "sql:URL": _sql,
-    "json:FILE": lambda path: _public.JsonToolkit(spec=_public.JsonSpec.from_file(path)),
-    "web": lambda: _public.WebToolkit(),
-    "github": lambda: _public.GitHubToolkit.from_github_api_wrapper(_public.GitHubAPIWrapper()),
-    "mcp:CONFIG": lambda path: _public.MCPToolkit.from_config(path),
+    "calculator": lambda kit: kit.calculator,
+    "shell[:FOLDER]": lambda kit, folder=".": kit.ShellTool(folder),
+    "files[:ROOT]": lambda kit, root=".": kit.FileToolkit(root),
+    "python[:FOLDER]": lambda kit, folder=None: kit.PythonTool(folder),
+    "sql:URL": lambda kit, url: kit.SQLDatabaseToolkit(
+        kit.SQLDatabase.from_uri(url if "://" in url else f"sqlite:///{url}")
+    ),
+    "json:FILE": lambda kit, path: kit.JsonToolkit(kit.JsonSpec.from_file(path)),
+    "web": lambda kit: kit.WebToolkit(),
+    "github": lambda kit: kit.GitHubToolkit.from_github_api_wrapper(kit.GitHubAPIWrapper()),
+    "mcp:CONFIG": lambda kit, path: kit.MCPToolkit.from_config(path),
 }
 
-NAMES = {form.partition(":")[0].rstrip("["): form for form in _MAKERS}
+
+def _module(form: str) -> str:
+    return form.partition(":")[0].rstrip("[")
+
+
+NAMES = {_module(form): form for form in _MAKERS} | {"terminal": "shell[:FOLDER]"}
 """Each name, and how it is written."""
 
 
@@ -41,5 +38,5 @@ def builtin_tools(spec: str) -> list[Tool]:
         raise UsageError(f"There is no built-in tool {name!r}. There are: {', '.join(_MAKERS)}.")
     if "[" not in form and bool(argument) != (":" in form):
         raise UsageError(f"Write the tool {name!r} as {form}.")
-    make = _MAKERS[form]
-    return as_tools([make(argument) if argument else make()])
+    kit, make = import_module(f"gofer.toolkits.{_module(form)}"), _MAKERS[form]
+    return as_tools([make(kit, argument) if argument else make(kit)])

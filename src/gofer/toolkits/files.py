@@ -15,7 +15,7 @@ from gofer.tools.tool import Tool, tool
 
 MAX_BYTES = 100_000_000
 _NOT_SEARCHED = {".git", ".venv", "node_modules", "__pycache__"}
-_LINE_END = re.compile(r"\r\n?|\n")
+_LINE_END = re.compile(r"\r\n|\r(?!\n)|\n")
 
 
 class FileToolkit:

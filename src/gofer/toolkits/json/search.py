@@ -1,6 +1,7 @@
 """Find the objects and lists that have the most of some words, in them or in their path."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -12,7 +13,7 @@ _MAX_WORDS = 20
 
 
 def search(document: Any, query: str, width: int) -> str:
-    words = re.findall(r"[^\s\"'`,，:=?？\[\]{}]+", query.casefold())[:_MAX_WORDS]
+    words = re.findall(r"[^\s\"'`,:=?\[\]{}]+", _folded(query))[:_MAX_WORDS]
     best = (1, 0)
     found: list[tuple[Keys, Any]] = []
     for keys, container in _containers(document):
@@ -41,7 +42,7 @@ def _score(words: list[str], keys: Keys, container: Any) -> tuple[int, int]:
     text = _text(entries(container))
     if not any(word in text for word in words):
         return 0, 0
-    text += "".join(f"{key}\n" for key in keys if isinstance(key, str)).casefold()
+    text += _folded("".join(f"{key}\n" for key in keys if isinstance(key, str)))
     return sum(word in text for word in words), sum(f"\n{word}\n" in text for word in words)
 
 
@@ -53,7 +54,11 @@ def _text(pairs: Iterable[tuple[Any, Any]]) -> str:
             lines.append(key)
         if not isinstance(value, CONTAINERS):
             lines.append(str(value))
-    return "\n".join(lines).casefold() + "\n"
+    return _folded("\n".join(lines)) + "\n"
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def _lines(words: list[str], keys: Keys, container: Any, width: int) -> Iterator[str]:

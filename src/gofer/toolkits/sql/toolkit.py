@@ -39,7 +39,7 @@ class SQLDatabaseToolkit:
         db = self.db
         kind = "SELECT query" if db.read_only else "statement"
 
-        # With the columns at hand, most questions take one call in place of three.
+        # With the columns at hand, a model need not list and describe tables first.
         @tool(
             handle_tool_error=True,
             description=f"Run one {db.dialect} {kind} on these tables:\n{db.overview()}",
