@@ -217,6 +217,14 @@ def test_the_systems_authorities_are_trusted(chat_server, tls, proxy, tunnel):
     assert KEY.encode() not in b"".join(heads)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="the variable names OpenSSL's store")
+def test_a_system_without_openssls_file_of_authorities(chat_server, tls):
+    server = chat_server(tls=tls[0])
+    code = f"import sys\ntry: {ASKS[0]}\nfinally: print('truststore' in sys.modules)"
+    loaded, errors = program(server, code, SSL_CERT_FILE=f"{tls[1]}.missing").communicate()
+    assert loaded == "True\n" and "not trusted" in errors
+
+
 @pytest.mark.parametrize("ask", ASKS)
 def test_ctrl_c_stops_a_request_and_the_model_still_works(chat_server, ask):
     asked, done = threading.Event(), threading.Event()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ssl
+import sys
 from collections.abc import Mapping
 from functools import cache
 from typing import NamedTuple
@@ -62,6 +63,11 @@ def _wrapped(error: BaseException) -> BaseException | None:
 
 @cache
 def _system_trust() -> ssl.SSLContext:
+    if sys.platform == "linux" and ssl.get_default_verify_paths().cafile:
+        # truststore would read this file anew for each connection, which takes 30 ms.
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.load_default_certs()
+        return context
     import truststore
 
     return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
