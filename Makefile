@@ -1,0 +1,30 @@
+# Needs only Python 3.11 or later. Everything is installed into .venv, at the pinned versions.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: demo test lint pins
+
+demo: .venv/local
+	$(BIN)/gofer run "What is the total price of 3 kg of apple and 2 kg of banana?" \
+		--tools calculator,examples/fruit.py --verbose
+
+test: .venv/dev
+	$(BIN)/pytest
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# Needs uv.
+pins:
+	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --quiet \
+		--no-header --no-annotate --output-file constraints.txt
+
+.venv/local .venv/dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable ".[$(@F)]"
+	@touch $@
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
