@@ -74,7 +74,10 @@ def test_tools_are_told_from_imports_and_helpers(write, capsys):
         @tool(needs_approval=True)
         def pay(amounts: list[int]) -> list[str]:
             """Pay."""
-            return [wire(amount) for amount in amounts]
+            return [_check(amount) for amount in amounts if Order.fetch]
+
+        def _check(amount):
+            return wire(amount)
 
         mail = Tool("mail", send, "Send mail.", needs_approval=True)
 
@@ -90,7 +93,8 @@ def test_tools_are_told_from_imports_and_helpers(write, capsys):
     )
     assert names(file) == ["calculator", "fetch", "from_kit", "mail", "pay", "plain", "shared"]
     assert names(file, "calculator", file).count("calculator") == 1
-    assert "undocumented is left out" in capsys.readouterr().err
+    notes = capsys.readouterr().err.splitlines()
+    assert {note.partition(" is left out")[0] for note in notes} == {"logged", "undocumented"}
 
 
 def test_a_list_named_tools_is_the_whole_offer(write):
@@ -121,7 +125,7 @@ def test_a_file_that_another_imports_runs_once(write, capsys):
     first = write("first.py", f"print('loaded')\n{PRICE}")
     second = write("second.py", "import first\n" + PRICE.replace("price", "cost"))
     assert names(first, second) == ["cost", "price"]
-    assert tuple(capsys.readouterr()) == ("", "loaded\n")
+    assert tuple(capsys.readouterr()) == ("loaded\n", "")
 
 
 @pytest.mark.parametrize(

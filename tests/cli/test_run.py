@@ -47,6 +47,20 @@ def test_the_answer_is_alone_on_standard_output(command, model):
     assert [m["content"] for m in server.requests[0]["messages"]] == ["简短", "三斤苹果？"]
 
 
+def test_a_file_may_wrap_standard_output_anew(command, model):
+    command.write(
+        "wraps.py",
+        "import io, sys\n"
+        "from gofer import calculator\n"
+        "sys.stdout = io.TextIOWrapper(sys.stdout.buffer, encoding='utf-8')\n"
+        "print('你好')\n",
+    )
+    model("Hello.")
+    done = command("run", "Hi", "--tools", "wraps.py")
+    assert (done.returncode, done.stdout) == (0, "Hello.\n")
+    assert "你好" in done.stderr
+
+
 def test_json_has_the_steps_usage_and_cost(command, model):
     model(call("calculator", expression="6*7"), "四十二")
     done = command(
@@ -112,6 +126,7 @@ def test_a_fallback_takes_over(command, model):
         (["Hi", "--max-iterations", "many"], 2, "--max-iterations"),
         (["Hi", "--store", "notes.txt"], 1, "not a gofer store"),
         (["Hi", "--agent", "app.py:agent", "--model", "openai:x"], 2, "--model cannot"),
+        (["What", "is", "this"], 2, "in quotes"),
         ([" "], 2, "question is empty"),
     ],
 )

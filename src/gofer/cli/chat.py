@@ -27,7 +27,7 @@ from gofer.runtime import control
 from gofer.store.store import Store
 
 HELP = (
-    "Enter sends, Alt-Enter adds a line, and Ctrl-C stops a turn. "
+    "Enter sends, Alt-Enter adds a line, and Ctrl-C stops a turn.\n"
     "/new starts afresh, and /exit or Ctrl-D leaves."
 )
 
@@ -64,7 +64,8 @@ class _Chat:
                 case word if word.startswith("/") and word[1:].isalpha():
                     self.note(HELP)
                 case question:
-                    self.take_turn(question)
+                    with suppress(KeyboardInterrupt):  # a second one, while the first is handled
+                        self.take_turn(question)
         if self.store.recall(self.conversation).turns:
             self.note(f"To come back, add: --conversation {shlex.quote(self.conversation)}")
 

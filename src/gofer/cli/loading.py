@@ -1,22 +1,19 @@
 """Importing a user's Python files, and finding the tools or the agent in them."""
 
-import inspect
 import sys
 import traceback
-from collections.abc import Iterable, Iterator
-from contextlib import redirect_stdout
+from collections.abc import Iterable
 from functools import cache
 from importlib.machinery import SourceFileLoader
 from importlib.util import find_spec, module_from_spec, spec_from_loader
 from pathlib import Path
-from types import CodeType, ModuleType
-from typing import Any
+from types import ModuleType
 
-from gofer.cli.output import say
+from gofer.cli.discovery import discover
 from gofer.core.errors import GoferError, UsageError
 from gofer.runtime.face import Face
 from gofer.toolkits.builtin import NAMES, builtin_tools
-from gofer.tools.tool import Tool, as_tools, tool
+from gofer.tools.tool import Tool, as_tools
 
 
 def is_file(spec: str) -> bool:
@@ -59,8 +56,7 @@ def _import(file: str) -> ModuleType:
     if not path.is_file():
         raise UsageError(f"There is no file {path}.")
     try:
-        with redirect_stdout(sys.stderr):
-            return _execute(path)
+        return _execute(path)
     except (Exception, SystemExit) as error:
         raise UsageError(f"{file} cannot be loaded. {_locate(error, path)}") from error
 
@@ -97,7 +93,7 @@ def _tools_in(file: str) -> list[Tool]:
     module = _import(file)
     listed = vars(module).get("tools", vars(module).get("TOOLS"))
     try:
-        found = as_tools(listed if isinstance(listed, list | tuple) else _discover(module))
+        found = as_tools(listed if isinstance(listed, list | tuple) else discover(module))
     except UsageError as error:
         raise UsageError(f"{file}: {error}") from error
     if not found:
@@ -106,44 +102,3 @@ def _tools_in(file: str) -> list[Tool]:
             "or give it a docstring and type hints."
         )
     return found
-
-
-def _discover(module: ModuleType) -> Iterator[Tool]:
-    """Yield a file's tools, those of its toolkits, and its typed and documented functions."""
-    public = [value for name, value in vars(module).items() if not name.startswith("_")]
-    items = [x for value in public for x in (value if isinstance(value, list) else [value])]
-    tools = as_tools(item for item in items if isinstance(item, Tool))
-    yield from tools
-    for item in items:
-        if hasattr(type(item), "get_tools") or hasattr(type(item), "tool_call_schema"):
-            # `extra = toolkit.get_tools()` would otherwise bring each tool twice.
-            new = [t for t in as_tools([item]) if all(t.name != other.name for other in tools)]
-            tools += new
-            yield from new
-    # What a tool wraps or calls is its helper. Offering that too would get round its approval.
-    helpers = {"main"} | {name for t in tools for name in _names_used(t.func or t.coroutine)}
-    for function in dict.fromkeys(value for value in public if _is_typed(value, module)):
-        if function.__name__ not in helpers:
-            try:
-                yield tool(function)
-            except UsageError as error:
-                say(f"{function.__name__} is left out. {error} Start a helper's name with _.")
-
-
-def _is_typed(value: Any, module: ModuleType) -> bool:
-    """It is a function of this module, with a docstring or type hints, and no untyped argument."""
-    if not inspect.isroutine(value) or getattr(value, "__module__", "") != module.__name__:
-        return False
-    arguments = inspect.signature(value).parameters.values()
-    typed = all(argument.annotation is not argument.empty for argument in arguments)
-    return typed and bool(arguments or value.__doc__)
-
-
-def _names_used(function: Any) -> Iterator[str]:
-    inner = inspect.unwrap(getattr(function, "func", function))  # sees through `partial`
-    yield getattr(inner, "__name__", "")
-    codes = [getattr(inner, "__code__", None)]
-    for code in codes:
-        if isinstance(code, CodeType):
-            yield from code.co_names
-            codes += code.co_consts

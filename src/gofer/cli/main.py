@@ -39,7 +39,10 @@ class _Parser(ArgumentParser):
 def main() -> int:
     words = sys.argv[1:] or ["--help"]
     try:
-        args = _parser(words[0]).parse_args(words)
+        args = _parse(words)
+        from gofer.cli.output import claim_stdout
+
+        claim_stdout()
         return args.action(args) or Status.FINISHED
     except BrokenPipeError:  # the reader has seen enough, as `head` does
         return Status.FAILED
@@ -47,6 +50,17 @@ def main() -> int:
         from gofer.cli.output import report_error
 
         return report_error(error, as_json="--json" in words, verbose="--verbose" in words)
+
+
+def _parse(words: list[str]) -> Namespace:
+    chosen = next((word for word in words if word in COMMANDS), words[0])
+    args, unknown = _parser(chosen).parse_known_args(words)
+    if unknown:
+        raise UsageError(
+            f"Cannot place {' '.join(unknown)!r}. Put options after the command, and text with "
+            f"spaces in quotes. See `gofer {chosen} --help`."
+        )
+    return args
 
 
 def _parser(chosen: str) -> ArgumentParser:

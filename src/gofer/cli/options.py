@@ -53,7 +53,7 @@ def add_agent_options(parser: ArgumentParser, *, positional: bool = False) -> No
         action="extend",
         type=_split,
         metavar="NAME,FILE.py",
-        help=f"Python files, and built-in tools: {', '.join(NAMES.values())}",
+        help=f"Python files, and built-in tools: {', '.join(dict.fromkeys(NAMES.values()))}",
     )
     add("--instructions", metavar="TEXT", help="the system prompt")
     add(

@@ -6,6 +6,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from threading import Thread
 from typing import Any
 
 from gofer.cli.options import store_flag
@@ -41,6 +42,10 @@ def carry_on(face: Face, run_id: str, reader: Reader, **options: Any) -> Run:
         side_by_side=isinstance(face, Agent),  # as `AgentExecutor.invoke` runs calls in order
         **options,
     )
+    if (model := face.setup.model) and model.price is None:
+        # Storing a reply reads its cost. So that the answer need not wait for the price list, load
+        # that while the model is at work.
+        Thread(target=Usage().priced, args=(model.name,)).start()
     try:
         return finish(session.flow())
     except SystemExit as error:  # its status could pass for ours

@@ -39,7 +39,9 @@ def claim_stdout() -> TextIO:
     sys.stdout.flush()
     ours = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="backslashreplace")
     os.dup2(2, 1)
-    sys.stdout = _Stray(io.FileIO(1, "w", closefd=False), encoding=ours.encoding)
+    stray = _Stray(io.FileIO(1, "w", closefd=False), encoding=ours.encoding)
+    # The second name keeps it open when a user's file replaces the first.
+    sys.stdout = sys.__stdout__ = stray  # type: ignore[misc]
     return ours
 
 

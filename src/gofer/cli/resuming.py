@@ -7,7 +7,7 @@ from gofer.cli.loading import load_agent
 from gofer.cli.options import AgentOptions, store_from
 from gofer.cli.origin import rebuild
 from gofer.cli.outcome import Outcome, as_json, carry_on, progress_for
-from gofer.cli.output import claim_stdout, say, show_json
+from gofer.cli.output import say, show_json
 from gofer.cli.status import Status
 from gofer.core.approvals import Decision, Pending
 from gofer.core.errors import UsageError
@@ -33,7 +33,6 @@ def use(args: Namespace) -> int:
 
 
 def _go_on(args: Namespace, decide: Callable[[Run], list[Decision]]) -> int:
-    claim_stdout()
     given = AgentOptions.of(args)
     store = store_from(args, load_agent(given.agent) if given.agent else None)
     run = Run.of(store.events(args.id))

@@ -7,7 +7,6 @@ from gofer.cli.main import Action
 from gofer.cli.options import add_agent_options, add_json_option, add_verbose_option, agent_from
 from gofer.cli.origin import origin_of
 from gofer.cli.outcome import Outcome, carry_on, progress_for
-from gofer.cli.output import claim_stdout
 from gofer.core.errors import UsageError
 from gofer.runtime.control import new_run_id
 
@@ -25,7 +24,6 @@ def run(parser: ArgumentParser) -> Action:
 
 
 def _answer(args: Namespace) -> int:
-    claim_stdout()
     question = sys.stdin.read().strip("\ufeff\r\n") if args.question == "-" else args.question
     if not question.strip():
         raise UsageError('The question is empty. Ask one, as in: gofer run "What is 17 * 23?"')

@@ -54,7 +54,9 @@ class Screen:
     def clear(self) -> str:
         """Take what is provisional off the screen, and return the text of the unfinished reply."""
         if self._waiting:
-            self.console.control(Control((ControlType.ERASE_IN_LINE, 2)))
+            self.console.control(
+                Control(ControlType.CARRIAGE_RETURN, (ControlType.ERASE_IN_LINE, 2))
+            )
         if self._live:
             self._live.stop()
         draft = "".join(self._draft.pieces)
