@@ -178,6 +178,15 @@ def test_an_unreadable_reply_goes_back_to_the_model(chat_server, options, advice
     assert advice in observation
 
 
+def test_options_can_be_set_afterwards_and_run_gives_the_output(chat_server):
+    executor = reacting(chat_server("Action: length", "Final Answer: 4"))
+    assert (executor.max_iterations, executor.handle_parsing_errors) == (15, True)
+    executor.max_iterations, executor.handle_parsing_errors = 1, "Again."
+    assert executor.run("Go").reason == "max_iterations"
+    assert executor.store.events(executor.store.runs()[0].id)[-2].result == "Again."
+    assert executor.run(input="Go") == "4"
+
+
 def test_parsing_errors_are_raised_on_request(chat_server):
     with pytest.raises(ValueError, match="Action Input"):
         reacting(chat_server("Action: length"), handle_parsing_errors=False).invoke("Go")

@@ -36,23 +36,23 @@ class TypedAnswer(Transform[list[AgentAction] | AgentFinish]):
             return input
         try:
             return AgentFinish({"output": self.read(input.log)}, input.log)
-        except ValidationError as error:
-            problems = "; ".join(
-                f"{'.'.join(map(str, problem['loc'])) or 'the answer'}: {problem['msg']}"
-                for problem in error.errors()[:MOST_ERRORS]
-            )
-            message = f"Your answer is not valid ({problems}). {self.instructions}"
+        except ValueError as error:
+            message = f"Your answer is not valid ({_problems(error)}). {self.instructions}"
             raise OutputParserException(message, input.log) from error
 
     def read(self, text: str) -> Any:
-        bare = json_bytes(text.strip())  # a label or a date often comes without its quotes
         try:
-            value = find_json(text)
+            return self.adapter.validate_json(json_bytes(find_json(text)))
         except ValueError:
-            return self.adapter.validate_json(bare)
-        try:
-            return self.adapter.validate_json(json_bytes(value))
-        except ValidationError:
-            with suppress(ValidationError):
-                return self.adapter.validate_json(bare)
+            with suppress(ValidationError):  # a label or a date often comes without its quotes
+                return self.adapter.validate_json(json_bytes(text.strip()))
             raise
+
+
+def _problems(error: ValueError) -> str:
+    if not isinstance(error, ValidationError):
+        return str(error)
+    return "; ".join(
+        f"{'.'.join(map(str, problem['loc'])) or 'the answer'}: {problem['msg']}"
+        for problem in error.errors()[:MOST_ERRORS]
+    )

@@ -21,6 +21,8 @@ from gofer.tools.tool import Tool, handled
 
 Advance: TypeAlias = Callable[[Frame], Flow[list[Pending]]]
 
+MOST_AT_ONCE = 64
+
 
 def make_calls(frame: Frame, calls: list[Call], advance: Advance) -> Flow[list[Pending]]:
     """Make the next calls that can run side by side. If one needs a person, list all that do."""
@@ -34,7 +36,7 @@ def make_calls(frame: Frame, calls: list[Call], advance: Advance) -> Flow[list[P
         alone = not (ready.tool.parallel and frame.session.side_by_side)
         if not (alone and batch):
             batch.append(ready)
-        if alone:
+        if alone or len(batch) == MOST_AT_ONCE:
             break
     outcomes = yield from together([ready.make(advance) for ready in batch])
     pending = [question for outcome in outcomes for question in outcome]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextlib import aclosing, closing
+from dataclasses import replace
 from typing import Any
 
 from gofer.core.actions import UNREADABLE, AgentStep
@@ -48,9 +49,9 @@ class AgentExecutor(Face):
 
     def __init__(
         self,
-        *,
         agent: object,
         tools: Iterable[object],
+        *,
         verbose: bool = False,
         return_intermediate_steps: bool = False,
         handle_parsing_errors: Handler = True,
@@ -77,6 +78,14 @@ class AgentExecutor(Face):
         setup = Setup(name or "agent", planner, by_name, limits, handle_parsing_errors)
         super().__init__(setup, store, verbose)
 
+    @property
+    def handle_parsing_errors(self) -> Handler:
+        return self.setup.handle_parsing_errors
+
+    @handle_parsing_errors.setter
+    def handle_parsing_errors(self, handler: Handler) -> None:
+        self.setup = replace(self.setup, handle_parsing_errors=handler)
+
     @classmethod
     def from_agent_and_tools(
         cls, agent: object, tools: Iterable[object], **options: Any
@@ -89,6 +98,10 @@ class AgentExecutor(Face):
         """Return the inputs with `output` added, and `intermediate_steps` on request."""
         session = self._begin(input, config, run_id, side_by_side=False)
         return _inputs(input) | self._outputs(finish(session.flow()))
+
+    def run(self, input: Any = None, **inputs: Any) -> Any:
+        """The oldest way to call an executor. It returns only the output."""
+        return self.invoke(inputs if input is None else {**_inputs(input), **inputs})["output"]
 
     async def ainvoke(
         self, input: Any, config: Any = None, *, run_id: str | None = None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeAlias, Unpack
 
 from gofer.core.errors import UsageError
@@ -25,7 +26,26 @@ watchers: list[Callable[[Session], Reader]] = []
 """Each makes a reader for every session in this process, as tracing does."""
 
 
+class _Limit:
+    """A limit as an attribute, which classic programs read and set."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, face: Face | None, owner: type) -> Any:
+        return self if face is None else getattr(face.setup.limits, self.name)
+
+    def __set__(self, face: Face, value: Any) -> None:
+        face.setup = replace(face.setup, limits=replace(face.setup.limits, **{self.name: value}))
+
+
 class Face:
+    max_iterations = _Limit()
+    max_execution_time = _Limit()
+    max_total_tokens = _Limit()
+    max_cost = _Limit()
+    tool_timeout = _Limit()
+
     def __init__(self, setup: Setup, store: StoreLike | None, verbose: bool) -> None:
         self.setup, self.verbose = setup, verbose
         self.store: Store = MemoryStore()
