@@ -57,7 +57,7 @@ def ui(parser: ArgumentParser) -> Action:
         from gofer.server.feed import Feed
 
         feed = Feed(store_from(args))
-        say(f"Showing the runs at {listener.url}")
+        say(f"Showing {feed.store} at {listener.url}")
         listener.serve(feed)
 
     return action

@@ -39,9 +39,14 @@ def acting_routes(service: Service) -> APIRouter:
             raise Refusal(409, f"Run {run_id} exists, with another question. Choose a new run_id.")
         return True
 
+    async def respond(run_id: str, status_code: int = 200) -> Response:
+        if store.blocks:
+            return await run_sync(describe, store, run_id, status_code)
+        return describe(store, run_id, status_code)  # at once, for memory soon forgets a run
+
     async def carry_on(run_id: str, decisions: Sequence[Decision]) -> Response:
         await service.carrier.resume(run_id, decisions)
-        return await run_sync(describe, store, run_id)
+        return await respond(run_id)
 
     @router.post("", status_code=201, response_model=RunDetail)
     async def start_run(new: NewRun) -> Response:
@@ -49,10 +54,10 @@ def acting_routes(service: Service) -> APIRouter:
         if not new.input.strip():
             raise Refusal(400, "input is empty. Give the question as text.", "input")
         if new.run_id is not None and await run_sync(exists, new.run_id, new):
-            return await run_sync(describe, store, new.run_id)
+            return await respond(new.run_id)
         inputs = {"input": new.input, "chat_history": []}  # a classic prompt may require both
         run_id = await service.start(inputs, new.run_id, new.conversation)
-        return await run_sync(describe, store, run_id, 201)
+        return await respond(run_id, 201)
 
     @router.post("/{run_id:path}/approve", response_model=RunDetail)
     async def approve(run_id: str, body: Approval | None = None) -> Response:
@@ -81,7 +86,7 @@ def acting_routes(service: Service) -> APIRouter:
     async def cancel(run_id: str) -> Response:
         """End a run for good. A call in hand is abandoned, and may still take effect."""
         await service.carrier.cancel(run_id)
-        return await run_sync(describe, store, run_id)
+        return await respond(run_id)
 
     return router
 

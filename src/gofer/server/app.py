@@ -23,7 +23,7 @@ with needs_extra("server"):
     from gofer.server.chat import chat_routes
     from gofer.server.errors import answer_error
     from gofer.server.feed import Feed
-    from gofer.server.guard import MAX_BODY, Access, Guard, token_from_environment
+    from gofer.server.guard import Access, Guard, token_from_environment
     from gofer.server.reading import reading_routes
     from gofer.server.service import MAX_RUNS, Service
     from gofer.server.views import Error, Served
@@ -77,7 +77,6 @@ def build_app(feed: Feed, access: Access, service: Service | None = None) -> Fas
             [GoferError, HTTPException, RequestValidationError, Exception], answer_error
         ),
         generate_unique_id_function=lambda route: route.name,
-        max_body_size=MAX_BODY,
         docs_url=None,  # both pages load their scripts from other sites
         redoc_url=None,
     )

@@ -23,7 +23,7 @@ class Carrier(Protocol):
         """End a run for good, wherever it is running."""
 
     async def recover(self, run_id: str) -> None:
-        """Take up a run that was `running` when the server started, unless somebody has it."""
+        """Take up a run that was `running` when the server started. `RunBusy` means try later."""
 
     async def close(self) -> None:
         """Let go of everything, leaving each run fit to be recovered."""

@@ -53,7 +53,7 @@ def as_refusal(error: Exception) -> Refusal:
         case RequestValidationError():
             return _invalid(error.errors()[0])
         case HTTPException():
-            return Refusal(error.status_code, f"{error.detail}.")
+            return Refusal(error.status_code, error.detail)
         case GoferError():
             statuses = (status for kind, status in _STATUSES.items() if isinstance(error, kind))
             return Refusal(next(statuses, 500), str(error))

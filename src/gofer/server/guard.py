@@ -8,6 +8,7 @@ from hmac import compare_digest
 from ipaddress import IPv6Address, ip_address
 
 from starlette.datastructures import Headers, MutableHeaders
+from starlette.exceptions import HTTPException
 from starlette.routing import get_route_path  # type: ignore[attr-defined]
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -16,6 +17,7 @@ from gofer.server.errors import Refusal
 
 MAX_BODY = 16 * 2**20
 
+_TOO_LARGE = f"The body is over the limit of {MAX_BODY // 2**20} MiB."
 _PUBLIC = re.compile(r"/|/health|/static/[\w-]+\.\w+")
 _HOST = re.compile(r"(?:\[(?P<ipv6>[\da-f:.]+)\]|(?P<name>[\w.-]+))(?::\d+)?")
 _HEADERS = {
@@ -68,7 +70,7 @@ class Access:
             self._check_caller(headers.get("authorization", ""), scope.get("client"))
         length = headers.get("content-length", "")
         if length.isdecimal() and float(length) > MAX_BODY:
-            raise Refusal(413, f"The body is over the limit of {MAX_BODY // 2**20} MiB.")
+            raise Refusal(413, _TOO_LARGE)
 
     def _check_host(self, name: str) -> None:
         """A page whose own name was pointed at this machine still sends that name."""
@@ -108,6 +110,16 @@ class Guard:
         self.app, self.access = app, access
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        received = 0
+
+        async def receive_within_limit() -> Message:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            if received > MAX_BODY:  # FastAPI would turn any other error into a 400
+                raise HTTPException(413, _TOO_LARGE)
+            return message
+
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 MutableHeaders(scope=message).update(_HEADERS)
@@ -119,4 +131,4 @@ class Guard:
                 self.access.check(scope)
             except Refusal as refusal:
                 app = refusal.response()
-        await app(scope, receive, send_with_headers)
+        await app(scope, receive_within_limit, send_with_headers)

@@ -56,8 +56,7 @@ class InProcess:
         await run_sync(control.cancel, self.face.store, run_id)
 
     async def recover(self, run_id: str) -> None:
-        with suppress(RunBusy):
-            await self._take(self.face.session(None, run_id, tokens=True))
+        await self._take(self.face.session(None, run_id, tokens=True))
 
     async def close(self) -> None:
         self._closing = True

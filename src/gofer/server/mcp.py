@@ -57,7 +57,8 @@ def agent_server(face: Face, origin: dict[str, Any]) -> Server[Any]:
 
     offered = tool(ask)
     offered.name = re.sub(r"[^A-Za-z0-9_-]+", "_", face.name).strip("_")[:64] or "agent"
-    offered.description = face.as_tool().description
+    abilities = f" Its tools are: {', '.join(face.setup.tools)}." if face.tools else ""
+    offered.description = face.as_tool().description + abilities
     return _server(face.name, [offered], call)
 
 

@@ -3,11 +3,12 @@
 import asyncio
 import logging
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from anyio.to_thread import run_sync
 
-from gofer.core.errors import GoferError, UsageError
+from gofer.core.errors import GoferError, RunBusy, UsageError
 from gofer.core.text import printable
 from gofer.runtime.control import new_run_id
 from gofer.runtime.face import Face
@@ -35,7 +36,8 @@ class Service:
         self.face, self.origin = face, origin
         self.feed = Feed(face.store)
         self.carrier = carrier or InProcess(face, self.feed, max_runs)
-        self._recovery: asyncio.Task[None] | None = None
+        self._opening = asyncio.Lock()
+        self._recoveries: list[asyncio.Task[None]] | None = None
 
     async def start(
         self, inputs: dict[str, Any], run_id: str | None = None, conversation: str | None = None
@@ -48,20 +50,23 @@ class Service:
 
     async def open(self) -> None:
         """Begin to take up the runs that this server left unfinished. Later calls do nothing."""
-        self._recovery = self._recovery or asyncio.create_task(self._recover())
+        async with self._opening:
+            if self._recoveries is None:
+                unfinished: list[str] = await run_sync(list, self._unfinished())
+                self._recoveries = [asyncio.create_task(self._recover(id)) for id in unfinished]
 
     async def close(self) -> None:
-        if self._recovery:
-            self._recovery.cancel()
+        for recovery in self._recoveries or ():
+            recovery.cancel()
         await self.carrier.close()
         self.feed.closed = True
 
-    async def _recover(self) -> None:
-        await asyncio.gather(*map(self._recover_one, await run_sync(list, self._unfinished())))
-
-    async def _recover_one(self, run_id: str) -> None:
+    async def _recover(self, run_id: str) -> None:
         try:
-            await self.carrier.recover(run_id)
+            while (await run_sync(self.face.store.run, run_id)).status == "running":
+                with suppress(RunBusy):  # the server before this one may still be stopping
+                    return await self.carrier.recover(run_id)
+                await asyncio.sleep(1)
         except GoferError as error:
             log.warning("Run %s was not carried on: %s", run_id, printable(str(error)))
 

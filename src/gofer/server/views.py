@@ -68,7 +68,6 @@ class RunSummary:
 
     @staticmethod
     def of(info: RunInfo) -> "RunSummary":
-        """Leave out the origin, which holds the server's paths and options."""
         return RunSummary(**{name: value for name, value in vars(info).items() if name != "origin"})
 
 

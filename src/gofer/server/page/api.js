@@ -10,7 +10,8 @@ export const get = async (path, signal) => parse(await (await send(path, { signa
 
 export async function post(path, body = {}) {
   const headers = { "Content-Type": "application/json" };
-  return parse(await (await send(path, { method: "POST", headers, body: JSON.stringify(body) })).text());
+  const response = await send(path, { method: "POST", headers, body: JSON.stringify(body) });
+  return parse(await response.text());
 }
 
 /** Yield a run's events in batches, until it ends or pauses. `EventSource` cannot send a token. */

@@ -11,7 +11,8 @@ export function askBox(label, conversation) {
 
   text.onkeydown = (event) => {
     // The Enter that picks a word in an input method must not send. Safari marks it only by code.
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing || event.keyCode === 229) return;
+    const composing = event.isComposing || event.keyCode === 229;
+    if (event.key !== "Enter" || event.shiftKey || composing) return;
     event.preventDefault();
     form.requestSubmit();
   };
@@ -19,7 +20,10 @@ export function askBox(label, conversation) {
     event.preventDefault();
     if (!text.value.trim()) return;
     attempt(form, async () => {
-      const run = await post("runs", { input: text.value, conversation: conversation ?? newName() });
+      const run = await post("runs", {
+        input: text.value,
+        conversation: conversation ?? newName(),
+      });
       text.value = "";
       location.hash = runAddress(run.id);
     });

@@ -5,7 +5,7 @@ import { count, duration } from "./format.js";
 
 const MOST_LANES = 6;
 const MOST_COLUMNS = 60;
-const PARTS = { cached: "cached input", input: "input", output: "output" };
+const PARTS = ["cached", "input", "output"];
 
 export class Chart {
   element = el("div.charts");
@@ -64,7 +64,11 @@ function timeChart(lanes, total) {
   lanes.sort((a, b) => spent(b) - spent(a));
   if (lanes.length > MOST_LANES) {
     const rest = lanes.splice(MOST_LANES - 1);
-    lanes.push({ kind: "tool", name: `${rest.length} others`, spans: rest.flatMap((l) => l.spans) });
+    lanes.push({
+      kind: "tool",
+      name: `${rest.length} others`,
+      spans: rest.flatMap((l) => l.spans),
+    });
   }
   const x = (seconds) => (seconds / (total || 1)) * 99.5;
   const mark = ([from, to]) => `M${x(from)} 0h${Math.max(x(to - from), 0.5)}v1H${x(from)}z`;
@@ -77,7 +81,11 @@ function timeChart(lanes, total) {
     ),
     el("span.total", duration(spent(lane))),
   ]);
-  return el("figure", el("figcaption", "Time"), el("div.lanes", ...rows, axis("0", duration(total))));
+  return el(
+    "figure",
+    el("figcaption", "Time"),
+    el("div.lanes", ...rows, axis("0", duration(total))),
+  );
 }
 
 /** A column for each request or, in a long run, for each few. */
@@ -87,12 +95,13 @@ function tokenChart(replies) {
     replies.slice(index * each, (index + 1) * each),
   );
   const spent = (group, part) => sum(group.map((reply) => reply[part]));
-  const parts = Object.keys(PARTS).filter((part) => spent(replies, part));
+  const parts = PARTS.filter((part) => spent(replies, part));
   const mean = (group, part) => spent(group, part) / group.length;
   const highest = Math.max(...groups.map((group) => sum(parts.map((part) => mean(group, part)))));
   const columns = groups.map((group, index) => {
-    const which = each === 1 ? `Request ${index + 1}` : `From request ${index * each + 1}, on average`;
-    const amounts = parts.map((part) => `${count(Math.round(mean(group, part)))} ${PARTS[part]}`);
+    const which =
+      each === 1 ? `Request ${index + 1}` : `From request ${index * each + 1}, on average`;
+    const amounts = parts.map((part) => `${count(Math.round(mean(group, part)))} ${part}`);
     const pieces = parts.map((part) => {
       const piece = el(`span.${part}`);
       piece.style.height = `${(mean(group, part) / highest) * 100}%`;
@@ -100,7 +109,7 @@ function tokenChart(replies) {
     });
     return el("div", { title: `${which}: ${amounts.join(", ")}` }, ...pieces);
   });
-  const key = (part) => el("span", el(`i.${part}`), `${count(spent(replies, part))} ${PARTS[part]}`);
+  const key = (part) => el("span", el(`i.${part}`), `${count(spent(replies, part))} ${part}`);
   return el(
     "figure",
     el("figcaption", "Tokens by request"),

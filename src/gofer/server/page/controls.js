@@ -29,7 +29,7 @@ export function controls(run, served, changed) {
       act(no, "", "deny", () => ({ call: id, reason: reason.value })),
       reason,
     );
-    const elsewhere = el("p", "Decide with ", el("code", "gofer runs approve"), " or ", el("code", "deny"), ".");
+    const elsewhere = el("p", "Decide with ", el("code", "gofer runs approve|deny"));
     // Never an excerpt: a person must see the whole of what they approve.
     return el(
       "section.pending",

@@ -4,7 +4,8 @@ const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFracti
 const clock = new Intl.DateTimeFormat(undefined, { timeStyle: "short" });
 const calendar = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 
-export const count = (number) => (number < 1e4 ? number.toLocaleString("en") : compact.format(number));
+export const count = (number) =>
+  number < 1e4 ? number.toLocaleString("en") : compact.format(number);
 
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 

@@ -4,11 +4,20 @@ import { get, runPath } from "./api.js";
 import { attempt, button, byId, el, excerpt } from "./dom.js";
 import { asText, json, plural } from "./format.js";
 
-const ROLES = { SystemMessage: "system", HumanMessage: "user", AIMessage: "assistant", ToolMessage: "tool" };
+const ROLES = {
+  SystemMessage: "system",
+  HumanMessage: "user",
+  AIMessage: "assistant",
+  ToolMessage: "tool",
+};
 
 export function showRequest(id, position) {
   const dialog = byId("request");
-  const head = el("header", el("h2", "What the model was sent"), button("", "Close", () => dialog.close()));
+  const head = el(
+    "header",
+    el("h2", "What the model was sent"),
+    button("", "Close", () => dialog.close()),
+  );
   const body = el("div.body", { tabIndex: 0 });
   dialog.replaceChildren(head, body);
   dialog.onclick = ({ target }) => target === dialog && dialog.close();

@@ -22,7 +22,9 @@ export async function showRun(main, id, served, signal) {
     try {
       for await (const events of follow(id, view.position, signal)) view.take(events);
     } catch (error) {
-      if (error.status === 404) return view.element.replaceChildren(back(), el("p.problem", error.message));
+      if (error.status === 404) {
+        return view.element.replaceChildren(back(), el("p.problem", error.message));
+      }
     }
     // The run waits, or the connection broke. Somebody else may carry it on.
     await Promise.race([nudged, sleep(RETRY_SECONDS)]);

@@ -1,7 +1,7 @@
 // A run's events as a timeline. Each event changes only its own part, however long the run is.
 
 import { button, el, excerpt } from "./dom.js";
-import { asText, count, duration, json } from "./format.js";
+import { asText, count, duration, json, plural } from "./format.js";
 
 const UNREADABLE = "_Exception";
 const VERDICTS = { approve: "approved", deny: "denied", use: "answered by a person" };
@@ -48,7 +48,7 @@ export class Timeline {
 
   onRecalled({ summary, turns }) {
     if (!summary && !turns.length) return;
-    const what = [summary && "a summary", turns.length && `${turns.length} earlier turn(s)`];
+    const what = [summary && "a summary", turns.length && plural(turns.length, "earlier turn")];
     this.add("note", `Recalled from the conversation: ${what.filter(Boolean).join(" and ")}`);
   }
 
@@ -150,7 +150,8 @@ class Turn {
   }
 
   end({ at, model, message: { content = "", reasoning, usage, cut_off } }) {
-    const used = usage && `${count(usage.input_tokens ?? 0)} in, ${count(usage.output_tokens ?? 0)} out`;
+    const used =
+      usage && `${count(usage.input_tokens ?? 0)} in, ${count(usage.output_tokens ?? 0)} out`;
     const facts = [duration(at - this.at), used, cut_off && "cut off"];
     this.element.classList.remove("busy");
     this.name.textContent = model;

@@ -1,0 +1,121 @@
+import asyncio
+import json
+
+import pytest
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
+from opentelemetry.trace import SpanKind, StatusCode
+from support.chat_server import call, error
+
+from gofer import Agent, ModelError, ScriptedModel, ToolException, events, instrument, tool
+
+
+@tool
+def look_up(name: str) -> str:
+    """Look a name up."""
+    if name == "SECRET-bad":
+        raise ToolException("SECRET-error")
+    return "SECRET-result"
+
+
+@tool(needs_approval=True)
+def pay() -> str:
+    """Pay."""
+    return "paid"
+
+
+@pytest.fixture
+def provider():
+    provider, exporter = TracerProvider(), InMemorySpanExporter()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    provider.spans = exporter.get_finished_spans
+    stop = instrument(provider)
+    yield provider
+    stop()
+
+
+def tree(spans, parent=None):
+    """Spans as nested lists of names, in the order in which they began."""
+    children = [span for span in spans if (span.parent and span.parent.span_id) == parent]
+    return [
+        [span.name, *below] if (below := tree(spans, span.context.span_id)) else span.name
+        for span in sorted(children, key=lambda span: span.start_time)
+    ]
+
+
+def run_with_a_failed_call(chat_server):
+    calls = [call("look_up", name="SECRET-good"), call("look_up", name="SECRET-bad")]
+    server = chat_server(error(429, "SECRET-wait", {"Retry-After": "0"}), calls, "SECRET-answer")
+    agent = Agent(server.model(), [look_up], instructions="SECRET-rules")
+    return agent.run("SECRET-question", conversation="ada")
+
+
+def test_spans_follow_the_conventions_and_hold_no_content(provider, chat_server):
+    with provider.get_tracer("test").start_as_current_span("request"):
+        result = run_with_a_failed_call(chat_server)
+    spans = provider.spans()
+    inside = ["chat m", "execute_tool look_up", "execute_tool look_up", "chat m"]
+    assert tree(spans) == [["request", ["invoke_agent agent", *inside]]]
+    chat, *tools, _, run, _ = spans
+    assert chat.kind == SpanKind.CLIENT
+    assert chat.attributes["gen_ai.provider.name"] == "openai"
+    assert chat.attributes["gen_ai.usage.input_tokens"] == 100
+    assert [event.name for event in chat.events] == ["gofer.retry"]
+    assert {span.attributes.get("error.type") for span in tools} == {None, "tool_error"}
+    assert run.attributes["gen_ai.conversation.id"] == "ada"
+    assert run.attributes["gofer.run.id"] == result.run_id
+    used = {name for span in spans for name in span.attributes if name.startswith("gen_ai.")}
+    assert used <= {value for value in vars(gen_ai_attributes).values() if isinstance(value, str)}
+    assert "SECRET" not in "".join(span.to_json() for span in spans)
+
+
+def test_content_is_there_on_request(provider, chat_server):
+    instrument(provider, content=True)
+    run_with_a_failed_call(chat_server)
+    _, *tools, chat, _ = provider.spans()
+    messages = json.loads(chat.attributes["gen_ai.input.messages"])
+    assert [m["role"] for m in messages] == ["system", "user", "assistant", "tool", "tool"]
+    assert messages[2]["parts"][0]["arguments"] == {"name": "SECRET-good"}
+    (answer,) = json.loads(chat.attributes["gen_ai.output.messages"])
+    assert answer["parts"] == [{"type": "text", "content": "SECRET-answer"}]
+    told = {s.attributes.get("gen_ai.tool.call.result") or s.status.description for s in tools}
+    assert told == {"SECRET-result", "SECRET-error"}
+
+
+def test_a_sub_agent_nests_before_and_after_a_pause(provider):
+    clerk = Agent(ScriptedModel([ScriptedModel.call("pay"), "Paid."]), [pay], name="clerk")
+    boss = Agent(ScriptedModel([ScriptedModel.call("clerk", task="Pay."), "Done."]), [clerk])
+    paused = boss.run("Go.")
+    assert provider.spans()[-1].attributes["gofer.status"] == "paused"
+    asyncio.run(boss.aresume(paused.run_id, paused.pending[0].approve()))
+    chat = "chat scripted"
+    assert tree(provider.spans()) == [
+        ["invoke_agent agent", chat, ["execute_tool clerk", ["invoke_agent clerk", chat]]],
+        [
+            "invoke_agent agent",
+            ["execute_tool clerk", ["invoke_agent clerk", "execute_tool pay", chat]],
+            chat,
+        ],
+    ]
+
+
+def test_a_failure_marks_the_request_and_the_run(provider):
+    with pytest.raises(ModelError):
+        Agent(ScriptedModel([ModelError("SECRET")])).run("Go.")
+    statuses = [(span.status.status_code, span.status.description) for span in provider.spans()]
+    assert statuses == [(StatusCode.ERROR, None)] * 2
+
+
+def test_a_run_that_is_let_go_leaves_no_span_open(provider):
+    stream = Agent(ScriptedModel(["One two."])).stream("Go.")
+    next(event for event in stream if isinstance(event, events.Token))
+    stream.close()
+    assert [span.attributes["gofer.status"] for span in provider.spans()] == ["interrupted"] * 2
+
+
+def test_tracing_can_be_stopped(provider):
+    instrument(provider)()
+    Agent(ScriptedModel(["Done."])).run("Go.")
+    assert provider.spans() == ()
