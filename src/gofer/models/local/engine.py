@@ -114,8 +114,11 @@ class Engine:
         except (OSError, HTTPException) as error:
             raise TransientError(f"llama.cpp gave no reply: {error}") from error
 
-    def recall(self, prefix: str, deadline: float | None) -> None:
-        """Have the model read the text that prompts start with, or load its state from last time."""
+    def recall(self, prefix: str) -> None:
+        """Have the model read the text that prompts start with, or load its state from last time.
+
+        Like a download it has no deadline, or runs with a short one would never get past it.
+        """
         with self.recalling:
             if prefix in self.recalled:
                 return
@@ -126,7 +129,7 @@ class Engine:
                 self.ask("/slots/0?action=restore", {"filename": name})
             except ModelError:
                 print("Preparing the model. This happens only once.", file=sys.stderr)
-                read = self.ask("/completion", {"prompt": prefix, "n_predict": 0}, deadline)
+                read = self.ask("/completion", {"prompt": prefix, "n_predict": 0})
                 with suppress(OSError, ModelError):  # a full disk costs only time
                     self._save(name, read["tokens_evaluated"])
             self.recalled.add(prefix)

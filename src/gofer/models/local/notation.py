@@ -1,7 +1,6 @@
 """Tools and calls in the notation that small models know best: `name(argument="JSON value")`."""
 
 import json
-import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -88,16 +87,22 @@ def json_rule(name: str, schema: Any, definitions: dict[str, Any] | None = None)
     return f"{name}: %json " + _json({"$defs": definitions or {}, **schema, "x-guidance": _LAYOUT})
 
 
-def read_call(text: str, tools: Sequence[ToolSpec]) -> Call:
-    """Read what `call_rules` allows. Raise ValueError for anything else."""
-    for tool in tools:
-        if text.startswith(f"{tool.name}("):
-            at, arguments = len(tool.name) + 1, {}
-            while named := re.compile(r"(?:, )?([^=]+)=").match(text, at):
-                arguments[named[1]], at = _decode(text, named.end())
-            if text[at:] == ")":
-                return Call(tool.name, arguments)
-    raise ValueError(f"Not a call: {text}")
+def read_calls(text: str, tools: Sequence[ToolSpec]) -> list[Call]:
+    """Read calls that commas part, as far as they are whole. One that comes twice counts once."""
+    calls: list[Call] = []
+    while name := next((tool.name for tool in tools if text.startswith(f"{tool.name}(")), None):
+        call, at = Call(name, {}), len(name) + 1
+        try:
+            while not text.startswith(")", at):
+                equals = text.index("=", at)
+                key = text[at:equals].removeprefix(", ")
+                call.arguments[key], at = _decode(text, equals + 1)
+        except ValueError:
+            break
+        if call not in calls:
+            calls.append(call)
+        text = text[at + 1 :].removeprefix(", ")
+    return calls
 
 
 def _json(value: object) -> str:

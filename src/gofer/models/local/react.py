@@ -43,7 +43,7 @@ def read_prompt(request: Request) -> Transcript:
     transcript = Transcript([instructions] if instructions else [], question=question.strip())
     for name, arguments, observation in zip(steps[::3], steps[1::3], steps[2::3], strict=True):
         try:
-            transcript.add_call(Call(name, json.loads(arguments)))
+            transcript.add_calls(Call(name, json.loads(arguments)))
         except ValueError:  # a result that only looks like a step
             transcript.add_result(arguments)
         transcript.add_result(_OPEN_THOUGHT.sub("", observation))

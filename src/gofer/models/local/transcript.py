@@ -10,6 +10,8 @@ from gofer.core.requests import ToolSpec
 from gofer.models.local.examples import EXAMPLES, INSTRUCTIONS
 from gofer.models.local.notation import Call, describe
 
+CALL = "Tool needed:"
+
 # Chat templates mark turns with such tokens, which a tool's result must not be able to forge.
 _CONTROL_TOKEN = re.compile(r"<(?=[|｜]|/?s>|(?:start|end)_of_turn>)|\[(?=/?INST\])")
 
@@ -32,8 +34,7 @@ class Transcript:
                 case ToolMessage():
                     transcript.add_result(message.content, message.status == "error")
                 case AIMessage() if message.all_calls:
-                    for call in message.all_calls:
-                        transcript.add_call(Call(call["name"], call["args"]))
+                    transcript.add_calls(*(Call(c["name"], c["args"]) for c in message.all_calls))
                 case AIMessage():
                     transcript.end_turn(message.content)
                 case HumanMessage() if isinstance(before, ToolMessage):
@@ -44,27 +45,27 @@ class Transcript:
                     transcript.instructions.append(text_of(message))
         return transcript
 
-    def add_call(self, call: Call) -> None:
-        self.calls.append(call)
-        self.lines.append(f"Call: {call}")
+    def add_calls(self, *calls: Call) -> None:
+        self.calls += calls
+        self.lines.append(f"{CALL} {', '.join(map(str, calls))}")
 
     def add_result(self, text: str, failed: bool = False) -> None:
-        self.results.append(f"Error: {text}" if failed and not is_error(text) else text.rstrip())
-        self.lines.append(f"Result: {self.results[-1]}")
+        mark = "Error: " if failed and not text.lower().startswith("error") else ""
+        self.results.append(text)
+        self.lines.append(f"Result: {mark}{text.rstrip()}")
 
     def end_turn(self, answer: str) -> None:
         self.earlier += [f"User: {self.question}", *self.lines, f"Assistant: {answer}"]
         self.question, self.lines, self.calls, self.results = "", [], [], []
 
     def known(self) -> str:
-        """All that the user and the tools have said. An error may only echo a guess."""
-        results = [result for result in self.results if not is_error(result)]
-        return "\n".join([*self.instructions, *self.earlier, self.question, *results])
+        """All that the user and the tools have said."""
+        return "\n".join([*self.instructions, *self.earlier, self.question, *self.results])
 
     def chat(self, tools: Sequence[ToolSpec]) -> list[dict[str, str]]:
         """The messages before the assistant's turn. What changes least comes first."""
         parts = [
-            "\n".join(["Tools:", *map(describe, tools)]),
+            "\n".join(["New tools:", *map(describe, tools)]),
             *self.instructions,
             "\n".join([*self.earlier, f"Request: {self.question}"]),
         ]
@@ -76,10 +77,6 @@ class Transcript:
 
     def so_far(self) -> str:
         return _as_plain_text("".join(f"{line}\n" for line in self.lines))
-
-
-def is_error(result: str) -> bool:
-    return result[:5].lower() == "error"
 
 
 def _as_plain_text(text: str) -> str:

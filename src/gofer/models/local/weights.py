@@ -61,9 +61,10 @@ def _fetch(repository: str, file: str | None, folder: Path) -> str:
 
     print(f"Fetching {repository}. This happens only once.", file=sys.stderr)
     try:
-        files = hub.list_repo_files(repository)
+        files = [sibling.rfilename for sibling in hub.model_info(repository).siblings or ()]
         if parts := _choose(repository, file, files):
-            return str([download(part) for part in parts][0])
+            first, *_ = map(download, parts)  # llama.cpp finds the others beside it
+            return str(first)
         download("config.json")
         checkpoint = download("tokenizer.json").parent
         check_layout(checkpoint, repository)
