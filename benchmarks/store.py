@@ -31,6 +31,10 @@ def look_up(item: int) -> str:
     return f"Item {item:04} is in stock. " * 10
 
 
+def calls(steps):
+    return [{"name": "look_up", "args": {"item": n}, "id": f"call{n}"} for n in range(steps)]
+
+
 def timed(function, *args):
     """Return the wall time and the CPU time of a call, in milliseconds."""
     wall, cpu = time.perf_counter(), time.process_time()
@@ -39,9 +43,11 @@ def timed(function, *args):
 
 
 def gofer_run(store, steps):
-    from gofer import Agent, ScriptedModel
+    from gofer import Agent, AIMessage, ScriptedModel, Usage
 
-    model = ScriptedModel([*(ScriptedModel.call("look_up", item=n) for n in range(steps)), "Done."])
+    # With counts, as from a provider: without them gofer reads the whole request to guess them.
+    replies = (AIMessage(tool_calls=[call], usage=Usage(900, 20)) for call in calls(steps))
+    model = ScriptedModel([*replies, "Done."])
     result = Agent(model, [look_up], store=store, max_iterations=None).run("Look them all up.")
     assert (result.status, len(result.steps)) == ("finished", steps)
     return result.run_id
@@ -135,8 +141,9 @@ def langgraph_run(path, steps):
     from langgraph.graph import MessagesState, StateGraph
     from langgraph.prebuilt import ToolNode, tools_condition
 
-    calls = ({"name": "look_up", "args": {"item": n}, "id": f"call{n}"} for n in range(steps))
-    replies = iter([*(AIMessage("", tool_calls=[call]) for call in calls), AIMessage("Done.")])
+    replies = iter(
+        [*(AIMessage("", tool_calls=[call]) for call in calls(steps)), AIMessage("Done.")]
+    )
     graph = StateGraph(MessagesState)
     graph.add_node("model", lambda state: {"messages": [next(replies)]})
     graph.add_node("tools", ToolNode([look_up]))
@@ -161,24 +168,29 @@ def gofer_timed(path, steps):
     return timed(gofer_run, store, steps)
 
 
-def whole_steps(run, folder):
-    """For each length: wall ms and CPU ms per step without a store and with one, and file bytes."""
-
-    def measure(steps):
-        path = folder / f"{uuid.uuid4()}.db"
-        times = (*run(None, steps), *run(path, steps))
-        return [total / steps for total in (*times, path.stat().st_size)]
-
-    return medians(measure, PEER_LENGTHS, ROUNDS)
+def whole_step(run, steps, folder):
+    """Per step: wall ms and CPU ms without a store, the same with one, and its file's bytes."""
+    path = folder / f"{uuid.uuid4()}.db"
+    times = (*run(None, steps), *run(path, steps))
+    return [total / steps for total in (*times, path.stat().st_size)]
 
 
-def compare(peer, folder):
-    theirs = subprocess.run([peer, __file__, "--as-peer"], check=True, stdout=subprocess.PIPE)
-    figures = {"gofer": whole_steps(gofer_timed, folder), "LangGraph": json.loads(theirs.stdout)}
+def compare(python, folder):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    cases = [(name, steps) for steps in PEER_LENGTHS for name in ("gofer", "LangGraph")]
+    with subprocess.Popen([python, __file__, "--as-peer"], **pipes) as peer:
+
+        def measure(case):
+            name, steps = case
+            if name == "gofer":
+                return whole_step(gofer_timed, steps, folder)
+            print(steps, file=peer.stdin, flush=True)
+            return json.loads(peer.stdout.readline())
+
+        figures = medians(measure, cases, 2 * ROUNDS + 1)
     print("\nA whole step: wall ms and CPU ms with no store, the same with SQLite, file bytes")
-    for name, rows in figures.items():
-        for steps, (*times, size) in zip(PEER_LENGTHS, rows, strict=True):
-            print(f"  {name:<10} {steps:>4} steps", *(f"{ms:8.2f}" for ms in times), f"{size:8.0f}")
+    for (name, steps), (*times, size) in zip(cases, figures, strict=True):
+        print(f"  {name:<10} {steps:>4} steps", *(f"{ms:8.2f}" for ms in times), f"{size:8.0f}")
 
 
 def main(folder):
@@ -187,7 +199,9 @@ def main(folder):
     parser.add_argument("--as-peer", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.as_peer:
-        return print(json.dumps(whole_steps(langgraph_run, folder)))
+        for steps in sys.stdin:
+            print(json.dumps(whole_step(langgraph_run, int(steps), folder)), flush=True)
+        return 0
 
     sys.path.append(str(Path(__file__).parents[1] / "tests"))
     from support.postgres import running_postgres
