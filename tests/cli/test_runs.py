@@ -13,10 +13,11 @@ from gofer.cli.origin import _without_secrets
 START = ("run", "Pay the bill", "--tools", "office.py", "--run-id", "r")
 
 APP = """
-from gofer import *
+from gofer import AgentExecutor, ChatPromptTemplate, create_tool_calling_agent
+from gofer import MessagesPlaceholder as Place
 from office import pay
 
-prompt = ChatPromptTemplate([("user", "{input}"), ("placeholder", "{agent_scratchpad}")])
+prompt = ChatPromptTemplate([Place("chat_history"), ("user", "{input}"), Place("agent_scratchpad")])
 planner = create_tool_calling_agent("openai:m", [pay], prompt)
 executor = AgentExecutor(agent=planner, tools=[pay], store="own.db")
 """
@@ -112,7 +113,8 @@ def test_a_run_begun_in_python_keeps_the_decision_until_its_agent_is_named(comma
     server = model(call("pay", amount=5), "Done.")
     command.write("app.py", APP)
     pay = runpy.run_path(command.folder / "office.py")["pay"]
-    Agent(server.model(), [pay], store=command.folder / "own.db").run("Pay", run_id="r")
+    agent = Agent(server.model(), [pay], store=command.folder / "own.db")
+    agent.run("Pay", run_id="r", conversation="c")
     assert command("runs", "resume", "r", "--store", "own.db").returncode == 2
     stored = command("runs", "approve", "r", "--store", "own.db")
     assert (stored.returncode, effects()) == (0, [])

@@ -32,11 +32,14 @@ def progress_for(args: Namespace, face: Face | None = None) -> Reader:
     return (Verbose if verbose else Brief)(file=sys.stderr)
 
 
-def carry_on(face: Face, run_id: str, reader: Reader, **options: Any) -> Run:
+def carry_on(
+    face: Face, run_id: str, reader: Reader, inputs: dict[str, Any] | None = None, **options: Any
+) -> Run:
     """Start or resume a run in this process. `options` are those of `Face.session`."""
     face.verbose = False  # the reader does that job
     session = face.session(
-        run_id=run_id,
+        inputs and {**inputs, "chat_history": []},  # which a classic prompt may require
+        run_id,
         readers=[reader],
         person=person_at_terminal(),
         side_by_side=isinstance(face, Agent),  # as `AgentExecutor.invoke` runs calls in order
