@@ -55,3 +55,4 @@ from .toolkits.sql import create_sql_agent as create_sql_agent
 from .toolkits.web import WebToolkit as WebToolkit
 from .tools.tool import Tool as Tool
 from .tools.tool import tool as tool
+from .workers.client import Workers as Workers

@@ -3,6 +3,7 @@
 from argparse import Namespace
 from collections.abc import Callable
 
+from gofer.cli import temporal
 from gofer.cli.loading import load_agent
 from gofer.cli.options import AgentOptions, store_from
 from gofer.cli.origin import rebuild
@@ -35,11 +36,15 @@ def use(args: Namespace) -> int:
 def _go_on(args: Namespace, decide: Callable[[Run], list[Decision]]) -> int:
     given = AgentOptions.of(args)
     store = store_from(args, load_agent(given.agent) if given.agent else None)
-    run = Run.of(store.events(args.id))
+    run = Run.of(events := store.events(args.id))
     decisions = decide(run)
     outcome = Outcome(args, store, args.id, given.agent)
     if run.is_over:
         return outcome.report(run)
+    if temporal.uses_workers(args, run.started.origin):
+        workers = temporal.workers_of(args, store, run.started.origin)
+        workers.carry_on(args.id, decisions, temporal.limits_of(args))
+        return temporal.watch(workers, outcome, len(events))
     if face := rebuild(run.started.origin, given):
         face.store = store
         with outcome.resumable():

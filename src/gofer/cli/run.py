@@ -3,6 +3,7 @@
 import sys
 from argparse import ArgumentParser, Namespace
 
+from gofer.cli import temporal
 from gofer.cli.main import Action
 from gofer.cli.options import add_agent_options, add_json_option, add_verbose_option, agent_from
 from gofer.cli.origin import origin_of
@@ -19,6 +20,7 @@ def run(parser: ArgumentParser) -> Action:
     add_verbose_option(parser)
     add_json_option(parser)
     add_agent_options(parser)
+    temporal.add_temporal_options(parser)
     parser.epilog = "Exit status: 0 finished, 1 failed, 2 misuse, 3 stopped, 4 paused, 130 Ctrl-C."
     return _answer
 
@@ -27,8 +29,11 @@ def _answer(args: Namespace) -> int:
     question = sys.stdin.read().strip("\ufeff\r\n") if args.question == "-" else args.question
     if not question.strip():
         raise UsageError('The question is empty. Ask one, as in: gofer run "What is 17 * 23?"')
+    run_id = new_run_id() if args.run_id is None else args.run_id
+    if temporal.uses_workers(args):
+        return temporal.ask(args, run_id, question)
     origin, face = origin_of(args), agent_from(args)
-    outcome = Outcome(args, face.store, new_run_id() if args.run_id is None else args.run_id)
+    outcome = Outcome(args, face.store, run_id)
     with outcome.resumable():
         run = carry_on(
             face,

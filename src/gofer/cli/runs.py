@@ -6,7 +6,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import asdict
 from typing import Any, get_args
 
-from gofer.cli import resuming
+from gofer.cli import resuming, temporal
 from gofer.cli.main import Action
 from gofer.cli.options import (
     AgentOptions,
@@ -29,7 +29,7 @@ from gofer.cli.output import (
     show_table,
 )
 from gofer.cli.progress import Timeline
-from gofer.core.errors import UsageError
+from gofer.core.errors import RunBusy, UsageError
 from gofer.core.events import Status
 from gofer.core.run import Run
 from gofer.runtime import control
@@ -59,6 +59,8 @@ def runs(parser: ArgumentParser) -> Action:
             add_agent_options(sub)
         else:
             add_store_option(sub)
+        if goes_on or name == "cancel":
+            temporal.add_temporal_options(sub)
         return sub
 
     def decision(name: str, action: Action, summary: str) -> ArgumentParser:
@@ -151,7 +153,14 @@ def _show(args: Namespace) -> None:
 
 
 def _cancel(args: Namespace) -> None:
-    run = control.cancel(store_from(args), args.id)
+    store = store_from(args)
+    try:
+        run = control.cancel(store, args.id)
+    except RunBusy:
+        if not temporal.uses_workers(args, origin := store.run(args.id).origin):
+            raise
+        temporal.workers_of(args, store, origin).cancel(args.id)
+        run = Run.of(store.events(args.id))
     if run.finished:
         raise UsageError(f"Run {args.id} has finished, so there is nothing to cancel.")
     show(f"Cancelled run {args.id}.")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
+from gofer.cli import temporal
 from gofer.cli.loading import load_tools
 from gofer.cli.options import (
     AgentOptions,
@@ -30,16 +31,18 @@ def serve(parser: ArgumentParser) -> Action:
     parser.add_argument(
         "--max-runs", type=int, metavar="N", help="runs at once, past which 429 (default: 256)"
     )
+    temporal.add_temporal_options(parser)
 
     def action(args: Namespace) -> None:
-        listener = _listen(args)
+        listener, on_workers = _listen(args), temporal.uses_workers(args)
         from gofer.server.service import MAX_RUNS, Service
 
-        face, origin = agent_from(args), origin_of(args)
+        face, carrier = temporal.served(args) if on_workers else (agent_from(args), None)
+        origin = origin_of(args)
         # The same agent is the same server, whatever its port or limits.
         identity = [origin["options"][name] for name in ("agent", "model", "tools", "instructions")]
         max_runs = MAX_RUNS if args.max_runs is None else args.max_runs
-        service = Service(face, {**origin, "server": identity}, max_runs)
+        service = Service(face, {**origin, "server": identity}, max_runs, carrier)
         say(f"Serving {face.name} at {listener.url}")
         say(f"OpenAI's clients take {listener.url}/v1 as their base URL.")
         listener.serve(service.feed, service)

@@ -12,7 +12,7 @@ from gofer.core.calls import Call
 from gofer.core.errors import ArgumentError, ModelError, ToolException
 from gofer.core.events import CallEnded, CallStarted, Decided, Failed
 from gofer.core.view import READER
-from gofer.drivers.jobs import Flow, Overdue, together
+from gofer.drivers.jobs import Flow, Job, Overdue, together
 from gofer.runtime import paging
 from gofer.runtime.frame import Frame
 from gofer.runtime.setup import SubAgent
@@ -111,10 +111,26 @@ class Ready:
         yield from self.run_tool()
         return []
 
+    def job(self) -> Job:
+        """The tool's job. It makes sure at the last moment that the run is still ours."""
+        job, confirm_hold = self.tool.job(self.validated), self.frame.session.confirm_hold
+        function, coroutine = job.run, job.arun
+
+        def run() -> object:
+            assert function
+            confirm_hold()
+            return _gathered(function())
+
+        async def arun() -> object:
+            assert coroutine
+            confirm_hold()
+            return await coroutine()
+
+        job.run, job.arun = function and run, coroutine and arun
+        return job
+
     def run_tool(self) -> Flow[None]:
-        job = self.tool.job(self.validated)
-        if function := job.run:
-            job.run = lambda: _gathered(function())
+        job = self.job()
         job.deadline = self.frame.deadline()
         timeouts = (self.tool.timeout, *(limit.tool_timeout for limit in self.frame.limits))
         if timeout := next((seconds for seconds in timeouts if seconds), None):

@@ -4,9 +4,18 @@ from collections.abc import Sequence
 
 from gofer.core.approvals import Decision
 from gofer.core.errors import ArgumentError, UsageError
+from gofer.core.events import Started
 from gofer.core.run import Run
 from gofer.runtime.setup import Setup, SubAgent
 from gofer.tools.arguments import read_arguments
+
+
+def check_same_question(new: Started, old: Started) -> None:
+    if (new.question, new.conversation) != (old.question, old.conversation):
+        raise UsageError(
+            f"Run {old.run_id} exists, with another question or conversation. "
+            "Choose a new run id, or resume that run."
+        )
 
 
 def check_tools(run: Run, setup: Setup) -> None:

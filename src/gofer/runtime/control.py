@@ -15,13 +15,19 @@ def new_run_id() -> str:
     return os.urandom(8).hex()
 
 
-def create(store: Store, started: Started) -> None:
-    """Store a run that has not begun, unless its id is taken. Any session can then take it up."""
+def create(store: Store, started: Started, announce: Callable[[], object]) -> bool:
+    """Store a run that has not begun, unless its id is taken. Any session can then take it up.
+
+    `announce` is called before the write, with the run already held.
+    """
     journal = store.claim(started.run_id)
     try:
-        if not journal.events:
-            started.at = time.time()
-            journal.append([started], Run(started))
+        if journal.events:
+            return False
+        announce()
+        started.at = time.time()
+        journal.append([started], Run(started))
+        return True
     finally:
         journal.release()
 
@@ -33,15 +39,16 @@ def decide(store: Store, run_id: str, decisions: Sequence[Decision]) -> Run:
         check_decisions(run, decisions)
         return [Decided(decision) for decision in decisions]
 
-    return _amend(store, run_id, decided)
+    return amend(store, run_id, decided)
 
 
 def cancel(store: Store, run_id: str) -> Run:
     """End a run for good. Raises `RunBusy` while a session holds it."""
-    return _amend(store, run_id, lambda run: [] if run.is_over else [Stopped("cancelled")])
+    return amend(store, run_id, lambda run: [] if run.is_over else [Stopped("cancelled")])
 
 
-def _amend(store: Store, run_id: str, change: Callable[[Run], list[Event]]) -> Run:
+def amend(store: Store, run_id: str, change: Callable[[Run], list[Event]]) -> Run:
+    """Hold a run, and add the events that `change` makes of it."""
     journal = store.claim(run_id)
     try:
         run = Run.of(journal.events or store.events(run_id))  # the second raises RunNotFound

@@ -98,9 +98,9 @@ class Face:
     ) -> Session:
         """Prepare to start a run or, without inputs, to resume one. `options` are `Session`'s."""
         run_id = new_run_id() if run_id is None else run_id
-        _check_id("run_id", run_id)
+        check_id("run_id", run_id)
         if conversation is not None:
-            _check_id("conversation", conversation)
+            check_id("conversation", conversation)
         session = Session(self.setup, self.store, run_id, **options)
         if inputs is not None:
             session.start = self.setup.started(
@@ -114,7 +114,7 @@ class Face:
         return session
 
 
-def _check_id(name: str, value: object) -> None:
+def check_id(name: str, value: object) -> None:
     if not (isinstance(value, str) and 0 < len(value) <= LONGEST_ID and value.isprintable()):
         raise UsageError(
             f"{name} is {value!r:.50}. Give a text of 1 to {LONGEST_ID} printable characters."

@@ -15,14 +15,14 @@ from typing import Any
 
 from gofer.core import events as ev
 from gofer.core.approvals import Decision, Pending
-from gofer.core.errors import GoferError, RunBusy, RunNotFound, StoreError, UsageError
+from gofer.core.errors import GoferError, RunBusy, RunNotFound, StoreError
 from gofer.core.messages import AIMessage
 from gofer.core.requests import Request
 from gofer.core.run import Run
 from gofer.drivers.jobs import Flow, Job, call, sleep
 from gofer.models.attempts import Attempts
 from gofer.models.model import Model
-from gofer.runtime.checks import check_decisions, check_tools
+from gofer.runtime.checks import check_decisions, check_same_question, check_tools
 from gofer.runtime.frame import Frame, Halted
 from gofer.runtime.loop import advance
 from gofer.runtime.setup import Setup
@@ -30,6 +30,9 @@ from gofer.store.store import Journal, Store
 
 Reader = Callable[[ev.Event, Run], object]
 """Is shown each event once it is stored, with the run as it then stands."""
+
+FRESH_SECONDS = 1.0
+"""For how long a write proves that a lease is still held. Leases last several times as long."""
 
 
 @dataclass(eq=False)
@@ -48,6 +51,8 @@ class Session:
     """Is asked about each pending call. Without a person, or an answer, the run pauses."""
     halted: bool = False
     """Set this to finish the calls in hand, begin no more, and leave the run for another."""
+    admit: Callable[[Run], bool] | None = None
+    """Is shown the run once it is held, and says whether to carry it on."""
 
     def __post_init__(self) -> None:
         self.run: Run
@@ -59,12 +64,13 @@ class Session:
         self._unsaved: deque[ev.Event] = deque()
         self._in_step = False  # the store has every event that has left `_unsaved`, and some have
         self._closed = False
+        self._written = (0.0, 0)  # when the latest good write began, and how many events it left
 
     def flow(self) -> Generator[list[Job] | ev.Event, Any, Run]:
         """Yield jobs for a driver, and the new events for whoever streams them."""
         try:
-            yield from self._open()
-            yield from self._journalled(self._work())
+            if (yield from self._open()):
+                yield from self._journalled(self._work())
         except GoferError as error:
             error.run_id = self.run_id
             raise
@@ -81,12 +87,22 @@ class Session:
     def reply(self, frame: Frame, model: Model, request: Request, stream: bool) -> Flow[AIMessage]:
         return Attempts(model, request, frame.record, stream, deadline=frame.deadline()).flow()
 
-    def _open(self) -> Flow[None]:
+    def confirm_hold(self) -> None:
+        """Raise if another has taken the run. A process may freeze between a write and its call."""
+        began, length = self._written
+        if self.store.patience and time.monotonic() - began > FRESH_SECONDS:
+            for event in self.store.events(self.run_id, length):
+                if isinstance(event, ev.Resumed | ev.Stopped) and not event.scope:
+                    raise RunBusy(f"Run {self.run_id} has been taken over.")
+
+    def _open(self) -> Flow[bool]:
+        """Take hold of the run, and say whether there is anything to do."""
         events = yield from self._claim()
         self.found = len(events)
+        self._written = (0.0, self.found)
         if events:
             self.run = Run.of(events)
-            self._check_same_question()
+            check_same_question(self.start or self.run.started, self.run.started)
         elif self.start:
             self.start.at = time.time()
             self.run = Run(self.start)
@@ -95,14 +111,15 @@ class Session:
             yield from self._use_store(self.store.events, self.run_id)  # raises, in its own words
             raise RunNotFound(f"There is no run {self.run_id!r}.")
         check_decisions(self.run, self.decisions, self.setup)
-        if self.run.is_over:
-            return
+        if self.run.is_over or (self.admit and not self.admit(self.run)):
+            return False
         if events:
             check_tools(self.run, self.setup)
             self._resume(self.decisions)
         conversation = self.run.started.conversation
         if conversation is not None and self.run.recalled is None:
             self.record((yield from self._use_store(self.store.recall, conversation)))
+        return True
 
     def _claim(self) -> Flow[list[ev.Event]]:
         def claim() -> list[ev.Event]:
@@ -120,14 +137,6 @@ class Session:
                 if time.monotonic() >= give_up:
                     raise
             yield from sleep(0.2)
-
-    def _check_same_question(self) -> None:
-        new, old = self.start, self.run.started
-        if new and (new.question, new.conversation) != (old.question, old.conversation):
-            raise UsageError(
-                f"Run {self.run_id} exists, with another question or conversation. "
-                "Choose a new run id, or resume that run."
-            )
 
     def _resume(self, decisions: Iterable[Decision]) -> None:
         for decision in decisions:
@@ -172,9 +181,9 @@ class Session:
         # Taken one by one, since a model inside a user's function records from another thread.
         events = [self._unsaved.popleft() for _ in range(len(self._unsaved))]
         if stored := _stored(events):
-            self._in_step = False
+            self._in_step, began = False, time.monotonic()
             yield from self._use_store(self._journal.append, stored, self.run)
-            self._in_step = True
+            self._in_step, self._written = True, (began, self._written[1] + len(stored))
         for event in events:
             for reader in self.readers:
                 reader(event, self.run)

@@ -10,6 +10,7 @@ from gofer.core.errors import RunNotFound
 from gofer.core.events import Started
 from gofer.core.run import Run
 from gofer.server.errors import Refusal
+from gofer.server.in_process import InProcess
 from gofer.server.reading import describe
 from gofer.server.service import Service
 from gofer.server.views import Approval, Denial, NewRun, Resumption, RunDetail
@@ -21,7 +22,9 @@ def acting_routes(service: Service) -> APIRouter:
     def load(run_id: str) -> Run:
         """Read a run that this server may carry on."""
         run = Run.of(store.events(run_id))
-        if run.started.agent != service.face.name:
+        # A run that was handed to the workers need not name its agent.
+        nameless = not (run.started.agent or isinstance(service.carrier, InProcess))
+        if run.started.agent != service.face.name and not nameless:
             raise Refusal(
                 409,
                 f"Run {run_id} belongs to the agent {run.started.agent!r}, which is not served "

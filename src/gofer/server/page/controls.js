@@ -11,7 +11,7 @@ const WORDS = {
 };
 
 export function controls(run, served, changed) {
-  const ours = run.agent === served.agent;
+  const ours = served.agent !== null && [served.agent, ""].includes(run.agent);
   const act = (label, style, verb, body = () => ({})) =>
     button(style, label, ({ target }) =>
       attempt(target.parentElement, async () => {
@@ -39,14 +39,15 @@ export function controls(run, served, changed) {
     );
   }
 
-  const parts = run.pending.map(question);
+  const { pending = [] } = run;
+  const parts = pending.map(question);
   if (!ours) return parts;
   const over = run.status === "finished" || run.reason === "cancelled";
   if (over) return run.conversation ? [askBox("Ask a follow-up", run.conversation)] : [];
-  const waiting = run.pending.length;
+  const waiting = pending.length;
   const rest = el(
     "div.buttons",
-    waiting > 1 && act(`Approve all ${waiting}`, "", "resume", () => approvals(run.pending)),
+    waiting > 1 && act(`Approve all ${waiting}`, "", "resume", () => approvals(pending)),
     run.status !== "running" && !waiting && act("Resume", ".primary", "resume"),
     act("Cancel the run", ".quiet", "cancel"),
   );

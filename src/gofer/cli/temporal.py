@@ -1,0 +1,137 @@
+"""`--temporal`, on the commands that can hand their runs to the workers."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+from dataclasses import replace
+from threading import Timer
+from typing import TYPE_CHECKING, Any
+
+from gofer.cli.options import AgentOptions, store_from
+from gofer.cli.outcome import Outcome, progress_for
+from gofer.cli.output import say
+from gofer.core.errors import RunNotFound, UsageError
+from gofer.core.events import Resumed, Started
+from gofer.core.limits import Limits
+from gofer.core.run import Run
+from gofer.runtime.face import Face
+from gofer.store.store import Store
+
+if TYPE_CHECKING:
+    from gofer.server.carrier import Carrier
+    from gofer.workers.client import Workers
+
+WAIT_SECONDS = 5
+
+
+def add_temporal_options(parser: ArgumentParser, required: bool = False) -> None:
+    about = "TLS and the API key come from Temporal's own variables, such as TEMPORAL_API_KEY."
+    add = parser.add_argument_group("workers", about).add_argument
+    add("--temporal", required=required, metavar="HOST:PORT", help="the workers' Temporal server")
+    add("--task-queue", metavar="NAME", help="one for each agent (default: gofer)")
+    add("--namespace", metavar="NAME", help="(default: TEMPORAL_NAMESPACE, else default)")
+
+
+def uses_workers(args: Namespace, origin: dict[str, Any] | None = None) -> bool:
+    if args.temporal is not None or "temporal" in (origin or {}):
+        return True
+    if args.task_queue or args.namespace:
+        raise UsageError("--task-queue and --namespace need --temporal HOST:PORT.")
+    return False
+
+
+def connect(args: Namespace, face: Face | None = None) -> Workers:
+    """Reach the workers that the options name, and put the agent on their store."""
+    workers = workers_of(args, store_from(args, face) if args.store is None else args.store, {})
+    if face:
+        face.store = workers.store
+    return workers
+
+
+def workers_of(args: Namespace, store: Store | str, origin: dict[str, Any]) -> Workers:
+    """Reach the workers that a run was handed to, unless the options say otherwise."""
+    from gofer.workers.client import TASK_QUEUE, Workers
+
+    kept = origin.get("temporal", {})
+    return Workers(
+        args.temporal or kept.get("address", ""),
+        store,
+        task_queue=args.task_queue or TASK_QUEUE,
+        namespace=args.namespace or kept.get("namespace"),
+    )
+
+
+def limits_of(args: Namespace) -> dict[str, float]:
+    """Return the limits, which are all of an agent's options that reach the workers."""
+    options = AgentOptions.of(args)
+    for name in ("model", "tools", "instructions", "fallback"):
+        if getattr(options, name):
+            say(f"The workers use their own agent, so --{name} has no effect here.")
+    Limits(**options.limits)
+    return options.limits
+
+
+def submitter(args: Namespace) -> tuple[Workers, Callable[[Started], None]]:
+    """Return the workers, and the way to hand them a run. Any `--agent` is one they must have."""
+    limits, agent = limits_of(args), AgentOptions.of(args).agent
+    face = AgentOptions(agent).build() if agent else None
+    workers = connect(args, face)
+
+    def submit(started: Started) -> None:
+        if face:
+            own = face.setup.started(started.run_id, {})
+            started = replace(started, agent=own.agent, tools=own.tools, page=own.page)
+        workers.start(started, limits)
+
+    return workers, submit
+
+
+def served(args: Namespace) -> tuple[Face, Carrier]:
+    """`gofer serve --temporal`: the agent that the workers have too, and the way to them."""
+    from gofer.workers.carrier import OnWorkers
+
+    if args.max_runs is not None:
+        raise UsageError(
+            "With --temporal, runs queue. Limit them with `gofer worker --concurrency`."
+        )
+    options = AgentOptions.of(args)
+    face = options.build()
+    return face, OnWorkers(connect(args, face), face.setup, options.limits)
+
+
+def ask(args: Namespace, run_id: str, question: str) -> int:
+    """`gofer run --temporal`."""
+    from gofer.workers.client import inputs_for
+
+    workers, submit = submitter(args)
+    try:
+        seen = len(workers.store.events(run_id))
+    except RunNotFound:
+        seen = 0
+    submit(Started(run_id, inputs_for(question), conversation=args.conversation))
+    if seen:
+        workers.carry_on(run_id, [], AgentOptions.of(args).limits)
+    return watch(workers, Outcome(args, workers.store, run_id), seen)
+
+
+def watch(workers: Workers, outcome: Outcome, seen: int) -> int:
+    """Show a run's events, but for the first `seen`, and then how it turned out."""
+    hint = Timer(WAIT_SECONDS, say, [f"Waiting for a worker to take run {outcome.run_id}."])
+    hint.start()
+    reader, events = progress_for(outcome.args), workers.follow(outcome.run_id)
+    try:
+        run = Run.of([next(events)])
+        for position, event in enumerate(events, 1):
+            run.apply(event)
+            if position >= seen and not isinstance(event, Resumed):
+                hint.cancel()
+                reader(event, run)
+    except KeyboardInterrupt as interrupt:
+        vars(interrupt)["run_id"] = outcome.run_id
+        interrupt.add_note(f"The run goes on. To watch it again: {outcome.command('resume')}")
+        interrupt.add_note(f"To end it: {outcome.command('cancel')}")
+        raise
+    finally:
+        hint.cancel()
+    return outcome.report(run)
