@@ -47,8 +47,8 @@ class Questions:
         except UnicodeError:
             raise UsageError(
                 f"{self.path} is not {self.encoding or 'UTF-8'} text. Save it as UTF-8, or name "
-                "its encoding: --encoding gbk for a Chinese Excel's CSV, utf-16 for its Unicode text, "
-                "or cp1252 for a Western one's."
+                "its encoding: --encoding gbk for a Chinese Excel's CSV, utf-16 for its Unicode "
+                "text, or cp1252 for a Western one's."
             ) from None
 
     def _open(self) -> TextIO:

@@ -15,11 +15,12 @@ with needs_extra("temporal"):
     from temporalio.envconfig import ClientConfig
     from temporalio.service import RPCError, RPCStatusCode
 
-    from gofer.workers.workflow import SILENCE, RunWorkflow
+    from gofer.workers.workflow import RunWorkflow
 
 T = TypeVar("T")
 
 _PATIENCE = timedelta(seconds=10)
+_TASK_TIMEOUT = timedelta(seconds=2)  # how long a frozen worker can sit on a step of the workflow
 
 
 class Unreachable(GoferError, ConnectionError):
@@ -54,7 +55,7 @@ class Temporal:
                 run_id,
                 id=_workflow_id(run_id),
                 task_queue=task_queue,
-                task_timeout=SILENCE,
+                task_timeout=_TASK_TIMEOUT,
                 start_signal="wake",
                 start_signal_args=[limits],
                 rpc_timeout=_PATIENCE,

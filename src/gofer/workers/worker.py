@@ -21,7 +21,7 @@ from gofer.workers.carrying import carry, session_for
 from gofer.workers.client import Workers
 from gofer.workers.workflow import RunWorkflow
 
-HEARTBEAT_SECONDS = 1.0
+HEARTBEAT_SECONDS = 0.75
 
 log = logging.getLogger("gofer.worker")
 
@@ -29,8 +29,8 @@ log = logging.getLogger("gofer.worker")
 async def work(face: Face, workers: Workers, concurrency: int, stop: asyncio.Event) -> None:
     """Carry runs until `stop` is set. Then finish the calls in hand, and pass the runs on."""
     activities = _Activities(face)
-    # A frozen worker still swallows a task for each poll that it had open, so keep few.
-    polls = PollerBehaviorSimpleMaximum(2)
+    # A frozen worker still swallows a task for each poll that it had open, so keep one.
+    polls = PollerBehaviorSimpleMaximum(1)
     async with Worker(
         workers.temporal.client,
         task_queue=workers.task_queue,

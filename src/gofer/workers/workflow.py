@@ -11,7 +11,7 @@ from temporalio import workflow
 from temporalio.common import Priority, RetryPolicy
 from temporalio.exceptions import ActivityError, is_cancelled_exception
 
-SILENCE = timedelta(seconds=4)
+SILENCE = timedelta(seconds=3)
 """A worker that is not heard from for this long is taken for dead."""
 
 _FOR_EVER = timedelta(days=3650)
