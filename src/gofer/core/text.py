@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from pydantic_core import to_jsonable_python
+from pydantic_core import to_json, to_jsonable_python
 
 # Chinese stays Chinese: escapes cost tokens, and small models misread them.
 _readable = json.JSONEncoder(ensure_ascii=False, default=str).encode
@@ -40,7 +40,10 @@ def as_text(value: object) -> str:
 
 def json_bytes(value: object) -> bytes:
     """Encode for the wire. Half a surrogate pair, which servers refuse, becomes `?`."""
-    return _compact(value).encode(errors="replace")
+    try:
+        return to_json(value, fallback=str)
+    except ValueError:  # only the standard encoder, which is slower, lets those through
+        return _compact(value).encode(errors="replace")
 
 
 def printable(text: str) -> str:

@@ -46,13 +46,13 @@ async def afinish(flow: Flow[T] | Generator[object, Any, T]) -> T:
 
 class _Jobs:
     def __init__(self) -> None:
-        self.tasks: dict[Job, asyncio.Task[None]] = {}
+        self.tasks: dict[Job, asyncio.Future[None]] = {}
 
     async def first_of(self, wanted: list[Job]) -> Job:
         for job in wanted:
             if not job.started:
                 job.started = True
-                self.tasks[job] = asyncio.create_task(_perform(job), context=job.context)
+                self.tasks[job] = _start(job)
         if len(wanted) == 1:
             done = wanted[0]
         else:
@@ -66,28 +66,38 @@ class _Jobs:
             task.cancel()
 
 
+def _start(job: Job) -> asyncio.Future[None]:
+    if job.arun is None and job.deadline is None:  # the usual tool, which needs no task
+        return _on_thread(job)
+    return asyncio.create_task(_perform(job), context=job.context)
+
+
 async def _perform(job: Job) -> None:
     timer = asyncio.timeout(None if job.deadline is None else job.deadline - time.monotonic())
     try:
         async with timer:
-            job.value, job.error = (await job.arun(), None) if job.arun else await _on_thread(job)
+            if job.arun:
+                job.value = await job.arun()
+            else:
+                await _on_thread(job)
     except Exception as error:
         job.error = Overdue() if timer.expired() else error
 
 
-def _on_thread(job: Job) -> asyncio.Future[tuple[Any, BaseException | None]]:
+def _on_thread(job: Job) -> asyncio.Future[None]:
     loop = asyncio.get_running_loop()
     future = loop.create_future()
 
-    def settle(outcome: tuple[Any, BaseException | None]) -> None:
+    def settle(value: Any, error: BaseException | None) -> None:
         if not future.cancelled():
-            future.set_result(outcome)
+            job.value, job.error = value, error
+            future.set_result(None)
 
     def report(value: Any, error: BaseException | None) -> None:
         with suppress(RuntimeError):  # the loop closed while an overdue job ran on
-            loop.call_soon_threadsafe(settle, (value, error))
+            loop.call_soon_threadsafe(settle, value, error)
 
     assert job.run is not None
-    # A copy, because the task is inside `job.context` and two threads cannot share one.
+    # A copy, because a task may be inside `job.context` and two threads cannot share one.
     in_thread(partial(job.context.copy().run, job.run), report)
     return future

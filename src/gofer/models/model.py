@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from gofer.core.errors import UsageError
 from gofer.core.events import Event, Token
-from gofer.core.messages import AIMessage, as_message
+from gofer.core.messages import AIMessage, as_messages
 from gofer.core.requests import Request
 from gofer.core.usage import Usage
 from gofer.drivers.blocking import drive
@@ -130,7 +130,7 @@ class Model(Runnable[AIMessage]):
 
     def _request(self, input: Any) -> Request:
         items = input if isinstance(input, list | tuple) else [input]
-        return replace(self.bound, messages=list(map(as_message, items)))
+        return replace(self.bound, messages=as_messages(items))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"

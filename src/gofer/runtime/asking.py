@@ -41,4 +41,6 @@ class Asker:
         if any(limit.max_cost is not None for limit in frame.limits):
             require_prices([model])
         frame.record(frame.run.sent.difference(model.name, request))
+        # The prompt has made its messages anew. Their equals from the last request are encoded.
+        request = replace(request, messages=list(frame.run.sent.messages))
         return (yield from frame.session.reply(frame, model, request, stream))

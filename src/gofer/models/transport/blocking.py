@@ -7,8 +7,8 @@ import io
 import os
 import socket
 import time
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
 from ssl import SSLContext
 from typing import Any
 from urllib.parse import unquote
@@ -24,9 +24,7 @@ def post(
     route: Route, headers: dict[str, str], body: bytes, seconds: float
 ) -> Iterator[Head | bytes]:
     try:
-        response = _pools(os.getpid(), route.proxy, route.tls).urlopen(
-            "POST",
-            route.url,
+        response = _opener(os.getpid(), route.url, route.proxy, route.tls)(
             body=body,
             headers=headers,
             timeout=urllib3.Timeout(total=seconds, connect=CONNECT_SECONDS),
@@ -46,7 +44,9 @@ def post(
 
 
 @lru_cache
-def _pools(pid: int, proxy: str | None, tls: SSLContext | None) -> urllib3.PoolManager:
+def _opener(
+    pid: int, url: str, proxy: str | None, tls: SSLContext | None
+) -> Callable[..., urllib3.BaseHTTPResponse]:
     """Keyed by process, so that a forked child never talks on its parent's connections."""
     if proxy:
         login = unquote(urllib3.util.parse_url(proxy).auth or "") or None
@@ -60,7 +60,11 @@ def _pools(pid: int, proxy: str | None, tls: SSLContext | None) -> urllib3.PoolM
     else:
         pools = urllib3.PoolManager(ssl_context=tls, maxsize=IDLE_CONNECTIONS)
     pools.pool_classes_by_scheme = {"http": _Pool, "https": _SecurePool}
-    return pools
+    if proxy:
+        return partial(pools.urlopen, "POST", url)
+    # The manager would parse the URL and look its pool up anew for each request.
+    pool, path = pools.connection_from_url(url), urllib3.util.parse_url(url).request_uri
+    return partial(pool.urlopen, "POST", path, assert_same_host=False)
 
 
 class _Countdown(io.RawIOBase):
