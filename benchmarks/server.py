@@ -21,17 +21,14 @@ import aiohttp
 import psutil
 
 from gofer import Agent, ScriptedModel, Usage, events
-from gofer.models.model import Model
 from gofer.models.reply import Reply
 
 CLIENTS, RUNS, STEPS = 200, 10_000, 1_000
 WORDS = [f"word{number} " for number in range(100)]
 
 
-class StandIn(Model):
+class StandIn(ScriptedModel):
     """Asked `TOOL N`, it calls the tool N times. After `meet` it writes 20 words a second."""
-
-    name, price, generate = "stand-in", (1, 2), None
 
     async def agenerate(self, request, stream, deadline):
         tool, calls = request.messages[0].content.split()
@@ -60,7 +57,7 @@ async def step(number: int) -> str:
     return f"Result {number}. " + "Some more of the result. " * 8
 
 
-agent = Agent(StandIn(), [meet, step], max_iterations=None)
+agent = Agent(StandIn([], price=(1, 2)), [meet, step], max_iterations=None)
 
 
 @contextmanager
@@ -127,7 +124,7 @@ def page(url, process):
     from playwright.sync_api import sync_playwright
 
     ((_, run_id),) = asyncio.run(ask(url, f"step {STEPS}", 1, 1))
-    drawn = """() => document.querySelector(".answer") && document.querySelector(".columns")
+    drawn = """() => [".answer", ".columns", ".figures"].every((s) => document.querySelector(s))
         && new Promise((done) => requestAnimationFrame(
             () => setTimeout(() => done(performance.now() / 1000))))"""
     times = []

@@ -12,6 +12,8 @@ print("This is printed on import.")
 def echo(text: str) -> str:
     """Say a text back."""
     print("This is printed by a tool.")
+    if text == "exit":
+        raise SystemExit(3)
     return text
 
 

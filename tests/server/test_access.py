@@ -168,6 +168,7 @@ def test_without_a_token_a_mounted_app_answers_only_its_own_machine():
     [
         {"hosts": ["*"]},
         {"hosts": "a.example"},
+        {"hosts": ["https://a.example"]},
         {"origins": ["*"]},
         {"token": "密码"},
         {"max_runs": 0},

@@ -78,6 +78,16 @@ def test_sigterm_finishes_the_call_in_hand_and_leaves_the_rest(serve, script, ga
     assert (serve().settled(run_id)["output"], gate.calls()) == ("Done.", 1)
 
 
+def test_a_call_that_hangs_does_not_keep_the_server_from_stopping(serve, script, gate):
+    script(call("send", file=gate.file))
+    server = serve()
+    server.start()
+    until(gate.calls)
+    server.process.terminate()
+    assert server.process.wait(60) == 0
+    assert "Traceback" not in server.log.read_text()
+
+
 def test_a_run_is_taken_up_once_the_server_before_lets_go(serve, script, gate):
     script(call("send", file=gate.file), "Done.")
     first = serve()

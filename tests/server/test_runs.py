@@ -147,6 +147,11 @@ def test_a_failed_run_can_be_resumed(shop, script):
     assert (run["output"], run["error"]) == ("Done.", None)
 
 
+def test_a_tool_that_exits_fails_its_run_and_not_the_server(shop, script):
+    script(call("echo", text="exit"))
+    assert "sys.exit(3)" in shop.settled(shop.start())["error"]
+
+
 def test_cancelling_does_not_wait_for_a_call(shop, script, gate):
     script(call("send", file=gate.file))
     run_id = shop.start()

@@ -27,12 +27,12 @@ def pay() -> str:
 
 
 @pytest.fixture
-def provider():
-    provider, exporter = TracerProvider(), InMemorySpanExporter()
-    provider.add_span_processor(SimpleSpanProcessor(exporter))
-    provider.spans = exporter.get_finished_spans
-    stop = instrument(provider)
-    yield provider
+def tracing():
+    tracing, exporter = TracerProvider(), InMemorySpanExporter()
+    tracing.add_span_processor(SimpleSpanProcessor(exporter))
+    tracing.spans = exporter.get_finished_spans
+    stop = instrument(tracing)
+    yield tracing
     stop()
 
 
@@ -52,10 +52,10 @@ def run_with_a_failed_call(chat_server):
     return agent.run("SECRET-question", conversation="ada")
 
 
-def test_spans_follow_the_conventions_and_hold_no_content(provider, chat_server):
-    with provider.get_tracer("test").start_as_current_span("request"):
+def test_spans_follow_the_conventions_and_hold_no_content(tracing, chat_server):
+    with tracing.get_tracer("test").start_as_current_span("request"):
         result = run_with_a_failed_call(chat_server)
-    spans = provider.spans()
+    spans = tracing.spans()
     inside = ["chat m", "execute_tool look_up", "execute_tool look_up", "chat m"]
     assert tree(spans) == [["request", ["invoke_agent agent", *inside]]]
     chat, *tools, _, run, _ = spans
@@ -71,10 +71,10 @@ def test_spans_follow_the_conventions_and_hold_no_content(provider, chat_server)
     assert "SECRET" not in "".join(span.to_json() for span in spans)
 
 
-def test_content_is_there_on_request(provider, chat_server):
-    instrument(provider, content=True)
+def test_content_is_there_on_request(tracing, chat_server):
+    instrument(tracing, content=True)
     run_with_a_failed_call(chat_server)
-    _, *tools, chat, _ = provider.spans()
+    _, *tools, chat, _ = tracing.spans()
     messages = json.loads(chat.attributes["gen_ai.input.messages"])
     assert [m["role"] for m in messages] == ["system", "user", "assistant", "tool", "tool"]
     assert messages[2]["parts"][0]["arguments"] == {"name": "SECRET-good"}
@@ -84,14 +84,14 @@ def test_content_is_there_on_request(provider, chat_server):
     assert told == {"SECRET-result", "SECRET-error"}
 
 
-def test_a_sub_agent_nests_before_and_after_a_pause(provider):
+def test_a_sub_agent_nests_before_and_after_a_pause(tracing):
     clerk = Agent(ScriptedModel([ScriptedModel.call("pay"), "Paid."]), [pay], name="clerk")
     boss = Agent(ScriptedModel([ScriptedModel.call("clerk", task="Pay."), "Done."]), [clerk])
     paused = boss.run("Go.")
-    assert provider.spans()[-1].attributes["gofer.status"] == "paused"
+    assert tracing.spans()[-1].attributes["gofer.status"] == "paused"
     asyncio.run(boss.aresume(paused.run_id, paused.pending[0].approve()))
     chat = "chat scripted"
-    assert tree(provider.spans()) == [
+    assert tree(tracing.spans()) == [
         ["invoke_agent agent", chat, ["execute_tool clerk", ["invoke_agent clerk", chat]]],
         [
             "invoke_agent agent",
@@ -101,21 +101,21 @@ def test_a_sub_agent_nests_before_and_after_a_pause(provider):
     ]
 
 
-def test_a_failure_marks_the_request_and_the_run(provider):
+def test_a_failure_marks_the_request_and_the_run(tracing):
     with pytest.raises(ModelError):
         Agent(ScriptedModel([ModelError("SECRET")])).run("Go.")
-    statuses = [(span.status.status_code, span.status.description) for span in provider.spans()]
+    statuses = [(span.status.status_code, span.status.description) for span in tracing.spans()]
     assert statuses == [(StatusCode.ERROR, None)] * 2
 
 
-def test_a_run_that_is_let_go_leaves_no_span_open(provider):
+def test_a_run_that_is_let_go_leaves_no_span_open(tracing):
     stream = Agent(ScriptedModel(["One two."])).stream("Go.")
     next(event for event in stream if isinstance(event, events.Token))
     stream.close()
-    assert [span.attributes["gofer.status"] for span in provider.spans()] == ["interrupted"] * 2
+    assert [span.attributes["gofer.status"] for span in tracing.spans()] == ["interrupted"] * 2
 
 
-def test_tracing_can_be_stopped(provider):
-    instrument(provider)()
+def test_tracing_can_be_stopped(tracing):
+    instrument(tracing)()
     Agent(ScriptedModel(["Done."])).run("Go.")
-    assert provider.spans() == ()
+    assert tracing.spans() == ()

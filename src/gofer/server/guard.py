@@ -53,7 +53,10 @@ class Access:
     def __post_init__(self) -> None:
         if not re.fullmatch("[ -~]*", self.token):
             raise UsageError("The token must be printable ASCII, as it travels in a header.")
-        self.hosts = [_host_of(host) or host for host in self.hosts]
+        for host in self.hosts:
+            if not (host == "*" or _host_of(host)):
+                raise UsageError(f"{host!r} is not a host name, such as agent.example.com.")
+        self.hosts = [_host_of(host) or "*" for host in self.hosts]
         self.origins = [origin.lower().rstrip("/") for origin in self.origins]
         for origin in self.origins:
             if not re.fullmatch(r"[\w+.-]+://[^/*]+", origin):

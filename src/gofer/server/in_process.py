@@ -4,13 +4,13 @@ import asyncio
 import logging
 from collections.abc import Sequence
 from contextlib import aclosing, suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from anyio.to_thread import run_sync
 
 from gofer.core.approvals import Decision
 from gofer.core.errors import GoferError, RunBusy
-from gofer.core.events import Started
+from gofer.core.events import Event, Failed, Started
 from gofer.core.text import printable
 from gofer.drivers.asynchronous import adrive
 from gofer.runtime import control
@@ -18,6 +18,7 @@ from gofer.runtime.face import Face
 from gofer.runtime.session import Session
 from gofer.server.errors import Refusal, stopping
 from gofer.server.feed import Feed
+from gofer.workers.carrying import session_for
 
 GRACE_SECONDS = 8
 """How long a stopping server waits for the calls in hand. Docker kills it after 10."""
@@ -38,13 +39,13 @@ class InProcess:
 
     async def start(self, started: Started) -> None:
         self._check_room()
-        await self._take(self.face.session(None, started.run_id, start=started, tokens=True))
+        await self._take(started.run_id, start=started)
 
     async def resume(self, run_id: str, decisions: Sequence[Decision]) -> None:
         if held := self._held.get(run_id):  # a client may see a pause just before the task ends
             await asyncio.wait([held.task], timeout=0.5)
         self._check_room()
-        await self._take(self.face.session(None, run_id, decisions=decisions, tokens=True))
+        await self._take(run_id, decisions=decisions)
 
     async def cancel(self, run_id: str) -> None:
         if held := self._held.get(run_id):
@@ -56,7 +57,7 @@ class InProcess:
         await run_sync(control.cancel, self.face.store, run_id)
 
     async def recover(self, run_id: str) -> None:
-        await self._take(self.face.session(None, run_id, tokens=True))
+        await self._take(run_id)
 
     async def close(self) -> None:
         self._closing = True
@@ -77,13 +78,13 @@ class InProcess:
                 "Try again shortly, or raise --max-runs.",
             )
 
-    async def _take(self, session: Session) -> None:
+    async def _take(self, run_id: str, **options: Any) -> None:
         """Give a session a task that outlives the request, and wait for it to begin."""
-        run_id = session.run_id
         if self._closing:
             raise stopping()
         if run_id in self._held:
             raise RunBusy(f"Run {run_id} is running. Wait for it to end or pause.")
+        session = session_for(self.face, run_id, tokens=True, **options)
         begun = asyncio.get_running_loop().create_future()
         task = asyncio.create_task(self._carry(session, begun))
         self._held[run_id] = Held(session, task)
@@ -107,3 +108,6 @@ class InProcess:
                         live.add(event)
             except GoferError as error:
                 log.warning("Run %s failed: %s", session.run_id, printable(str(error)))
+            except SystemExit as error:  # it would end the server, and every other run
+                ending: list[Event] = [Failed(f"A tool called sys.exit({error.code!r}).")]
+                await run_sync(control.amend, session.store, session.run_id, lambda run: ending)

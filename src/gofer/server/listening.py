@@ -1,5 +1,6 @@
 """Running the app on a port of its own, until a signal stops it."""
 
+import asyncio
 import signal
 import socket
 
@@ -45,8 +46,9 @@ class Listener:
                 """Uvicorn waits for every stream before it tells the app, so end them first."""
                 for listening in self.servers:
                     listening.close()
-                if service:
-                    await service.close()
+                closing = service and asyncio.create_task(service.close())
+                while closing and not (closing.done() or self.force_exit):  # a second Ctrl-C
+                    await asyncio.sleep(0.05)
                 feed.closed = True
                 await super().shutdown(sockets)
 

@@ -14,10 +14,12 @@ from gofer.core.text import as_text
 from gofer.drivers.asynchronous import adrive, afinish
 from gofer.drivers.jobs import Overdue, wait
 from gofer.extras import needs_extra
+from gofer.runtime.control import new_run_id
 from gofer.runtime.face import Face
 from gofer.server.outcome import outcome
 from gofer.tools.arguments import read_arguments
 from gofer.tools.tool import Tool, handled, tool
+from gofer.workers.carrying import session_for
 
 with needs_extra("mcp"):
     import anyio
@@ -44,7 +46,10 @@ def agent_server(face: Face, origin: dict[str, Any]) -> Server[Any]:
         if not args["question"].strip():
             raise ToolException("The question is empty.")
         inputs = {"input": args["question"], "chat_history": []}
-        session = face.session(inputs, None, args.get("conversation") or None, origin)
+        conversation = args.get("conversation") or None
+        session = session_for(
+            face, new_run_id(), inputs=inputs, conversation=conversation, origin=origin
+        )
         calls = 0
         async with aclosing(adrive(session.flow())) as events:
             async for event in events:
@@ -105,7 +110,7 @@ def _server(name: str, tools: Sequence[Tool], call: Call) -> Server[Any]:
             return _result(handled(tool.handle_tool_error, error, str(error)), failed=True)
         except GoferError as error:
             return _result(str(error), failed=True)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             return _result(f"{tool.name} raised {type(error).__name__}: {error}", failed=True)
 
     return Server(name, version=version("gofer"), on_list_tools=list_tools, on_call_tool=call_tool)

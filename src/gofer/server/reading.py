@@ -72,10 +72,13 @@ def reading_routes(feed: Feed) -> APIRouter:
         messages, tools = pack(sent.messages), pack(list(sent.tools))
         return Json(ModelRequest(asked.model, messages, tools, asked.tool_choice))
 
-    @router.get("/{run_id:path}", response_model=RunDetail)
-    def read_run(run_id: str) -> Response:
-        """Read a run, with its answer, its error or the calls that wait for a decision."""
-        return describe(store, run_id)
+    @router.get("/{run_id:path}", response_model=RunDetail | RunSummary)
+    def read_run(run_id: str, brief: bool = False) -> Response:
+        """Read a run, with its answer, its error or the calls that wait for a decision.
+
+        `brief` leaves those three out, and so reads none of the run's events.
+        """
+        return Json(RunSummary.of(store.run(run_id))) if brief else describe(store, run_id)
 
     return router
 

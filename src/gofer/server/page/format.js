@@ -1,11 +1,11 @@
 // Values as text.
 
+const whole = new Intl.NumberFormat("en");
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
 const clock = new Intl.DateTimeFormat(undefined, { timeStyle: "short" });
 const calendar = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 
-export const count = (number) =>
-  number < 1e4 ? number.toLocaleString("en") : compact.format(number);
+export const count = (number) => (number < 1e4 ? whole : compact).format(number);
 
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 

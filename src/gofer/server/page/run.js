@@ -21,6 +21,7 @@ export async function showRun(main, id, served, signal) {
     const nudged = new Promise((resolve) => (view.nudge = resolve));
     try {
       for await (const events of follow(id, view.position, signal)) view.take(events);
+      view.chart.draw();
     } catch (error) {
       if (error.status === 404) {
         return view.element.replaceChildren(back(), el("p.problem", error.message));
@@ -89,7 +90,8 @@ class RunView {
     while (this.stale && !this.signal.aborted) {
       this.stale = false;
       try {
-        const run = await get(runPath(this.id), this.signal);
+        let run = await get(runPath(this.id, "?brief=true"), this.signal);
+        if (run.status === "paused") run = await get(runPath(this.id), this.signal);
         this.keepingUp(() => this.draw(run));
       } catch {
         this.stale = true;
