@@ -4,6 +4,7 @@ import math
 import ssl
 from collections.abc import Iterator
 from datetime import timedelta
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -14,11 +15,11 @@ from gofer.core.errors import ToolException, UsageError
 from gofer.core.text import shorten
 from gofer.extras import needs_extra
 
+# Hidden from type checkers. They would read githubkit's generated models for every program that
+# imports gofer, and that takes minutes.
 with needs_extra("github"):
-    from githubkit import AppAuthStrategy, GitHub, Response, TokenAuthStrategy
-    from githubkit.cache import MemCacheStrategy
-    from githubkit.exception import GitHubException, RateLimitExceeded, RequestError, RequestFailed
-    from githubkit.typing import RetryOption
+    githubkit = import_module("githubkit")
+    failures = import_module("githubkit.exception")
 
 _API_VERSION = "2026-03-10"
 _RETRIES = 2
@@ -42,9 +43,9 @@ class Client:
         self._base_url = base_url.rstrip("/") + "/"
         try:
             if isinstance(login, str):
-                self._connect(TokenAuthStrategy(login))
+                self._connect(githubkit.TokenAuthStrategy(login))
             else:
-                app = AppAuthStrategy(login[0], _read_key(login[1]))
+                app = githubkit.AppAuthStrategy(login[0], _read_key(login[1]))
                 self._connect(app)
                 installation = self.get("installation")["id"]
                 self._connect(app.as_installation(installation, [repository.partition("/")[2]]))
@@ -62,13 +63,13 @@ class Client:
         self.default_branch: str = about["default_branch"]
 
     def _connect(self, auth: Any) -> None:
-        self._github = GitHub(
+        self._github = githubkit.GitHub(
             auth,
             base_url=self._base_url,
             user_agent="gofer",
             timeout=30,
             ssl_verify=truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-            cache_strategy=MemCacheStrategy(),  # the default shares tokens across the process
+            cache_strategy=githubkit.cache.MemCacheStrategy(),  # the default one is shared
             http_cache=False,
             auto_retry=_retry,
         )
@@ -77,7 +78,7 @@ class Client:
         return self._request("GET", self._url(path), params=params).json()
 
     def get_bytes(self, path: str, **params: Any) -> bytes:
-        return self._request("GET", self._url(path), "raw+json", params=params).content
+        return bytes(self._request("GET", self._url(path), "raw+json", params=params).content)
 
     def send(self, method: str, path: str, **body: Any) -> Any:
         if self.read_only:
@@ -102,14 +103,14 @@ class Client:
     def _url(self, path: str) -> str:
         return quote(f"repos/{self.name}/{path}".rstrip("/"))
 
-    def _request(self, method: str, url: str, form: str = "", **request: Any) -> Response[Any]:
+    def _request(self, method: str, url: str, form: str = "", **request: Any) -> Any:
         headers = {
             "Accept": f"application/vnd.github.{form}" if form else "application/vnd.github+json",
             "X-GitHub-Api-Version": _API_VERSION,
         }
         try:
             return self._github.request(method, url, headers=headers, **request)
-        except RequestError as error:
+        except failures.RequestError as error:
             raise _explain(error, method) from None
 
 
@@ -124,30 +125,33 @@ def _read_key(key: str) -> str:
         ) from None
 
 
-def _retry(error: GitHubException, count: int) -> RetryOption:
+def _retry(error: Any, count: int) -> Any:
     """Wait out a short rate limit. Repeat only a read after a fault: a write may have happened."""
-    if count >= _RETRIES or not isinstance(error, RequestFailed):
-        return RetryOption(False)
+    if count >= _RETRIES or not isinstance(error, failures.RequestFailed):
+        return githubkit.typing.RetryOption(False)
     if (wait := _rate_limit_wait(error)) is not None:
-        return RetryOption(wait <= _LONGEST_WAIT, max(wait, timedelta(seconds=1)))
+        return githubkit.typing.RetryOption(wait <= _LONGEST_WAIT, max(wait, timedelta(seconds=1)))
     is_fault = error.response.status_code >= 500
-    return RetryOption(is_fault and error.request.method == "GET", timedelta(seconds=1 + count))
+    return githubkit.typing.RetryOption(
+        is_fault and error.request.method == "GET", timedelta(seconds=1 + count)
+    )
 
 
-def _rate_limit_wait(error: RequestFailed) -> timedelta | None:
-    if isinstance(error, RateLimitExceeded):
-        return error.retry_after
+def _rate_limit_wait(error: Any) -> timedelta | None:
+    if isinstance(error, failures.RateLimitExceeded):
+        asked: timedelta = error.retry_after
+        return asked
     # A secondary limit may come with no headers, and then GitHub asks for a minute.
     status = error.response.status_code
     is_limit = status == 429 or (status == 403 and "rate limit" in error.response.text)
     return timedelta(minutes=1) if is_limit else None
 
 
-def _explain(error: RequestError[Any], method: str) -> ToolException:
-    if isinstance(error.exc, RequestFailed):  # the App's own request, for a token
+def _explain(error: Any, method: str) -> ToolException:
+    if isinstance(error.exc, failures.RequestFailed):  # the App's own request, for a token
         error = error.exc
     again = "Try again." if method == "GET" else "It may have taken effect: check before you retry."
-    if not isinstance(error, RequestFailed):
+    if not isinstance(error, failures.RequestFailed):
         return ToolException(
             f"The request to GitHub failed with {type(error.exc).__name__}. {again}"
         )
@@ -164,7 +168,7 @@ def _explain(error: RequestError[Any], method: str) -> ToolException:
     return Refused(status, _reason(error.response), advice)
 
 
-def _reason(response: Response[Any]) -> str:
+def _reason(response: Any) -> str:
     try:
         body = response.json()
         details = (
@@ -172,4 +176,4 @@ def _reason(response: Response[Any]) -> str:
         )
         return shorten(": ".join(map(str, [body["message"], *details])), 500)
     except (AttributeError, KeyError, ValueError):  # a proxy's own error page
-        return response.raw_response.reason_phrase
+        return str(response.raw_response.reason_phrase)
