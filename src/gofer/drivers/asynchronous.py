@@ -49,6 +49,11 @@ class _Jobs:
         self.tasks: dict[Job, asyncio.Future[None]] = {}
 
     async def first_of(self, wanted: list[Job]) -> Job:
+        job = wanted[0]
+        if len(wanted) == 1 and job.arun and not (job.apart or job.started):
+            job.started = True
+            await _perform(job)
+            return job
         for job in wanted:
             if not job.started:
                 job.started = True

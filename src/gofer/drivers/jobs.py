@@ -31,6 +31,8 @@ class Job:
     """When to give up, by `time.monotonic`."""
     inline: bool = True
     """If it is the only job, it may block the caller's thread, where no deadline can stop it."""
+    apart: bool = True
+    """If not, its async form needs no task or context of its own, and the caller may await it."""
     context: Context = field(default_factory=copy_context)
     started: bool = False
     value: Any = None

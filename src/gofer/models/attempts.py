@@ -6,6 +6,7 @@ import random
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from gofer.core.errors import ContextOverflow, ModelError, TransientError
@@ -107,7 +108,9 @@ class Attempts:
                     return piece
             raise ModelError(f"{model.name} ended without a reply.")
 
-        while isinstance(piece := (yield from wait(Job(pull, apull if apieces else None))), Token):
+        # A task for each token would cost more than reading it.
+        job = partial(Job, pull, apull if apieces else None, apart=not self.stream)
+        while isinstance(piece := (yield from wait(job())), Token):
             self.screen.add(piece)
         message = read_reply(piece, request)
         usage = model.with_own_price(piece.usage or self.estimate(message))
