@@ -17,10 +17,13 @@ import time
 import uuid
 from collections import defaultdict
 from contextlib import closing
+from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 from statistics import median
+from unittest.mock import patch
 
-ROUNDS = 5
+TOTAL = 5000
 LENGTHS = (10, 100, 1000)
 PEER_LENGTHS = (10, 100)
 TOLERANCE = 1.5
@@ -53,22 +56,35 @@ def gofer_run(store, steps):
     return result.run_id
 
 
-def journal_cost(store, steps):
-    """Measure only the writes, as wall ms, CPU ms, bytes and commits per step.
-
-    Runs of every length add up to as many steps, so that each bears its share of checkpoints.
-    """
-    from unittest.mock import patch
-
+def timed_writes(store, steps):
+    """Record a real run's writes, repeat them up to TOTAL steps, and yield the time of each."""
+    from gofer.core.run import Run
     from gofer.store.sql import _Journal
 
-    append, writes = _Journal.append, []
-    with patch.object(_Journal, "append", lambda *args: writes.append(timed(append, *args))):
-        runs = [gofer_run(store, steps) for _ in range(LENGTHS[-1] // steps)]
-    sql = "SELECT sum(length(event)) FROM gofer_events JOIN gofer_runs ON run = number WHERE id = ?"
-    size = sum(store.database.read(sql, run_id)[0][0] for run_id in runs)
-    wall, cpu = map(sum, zip(*writes, strict=True))
-    return [total / LENGTHS[-1] for total in (wall, cpu, size, len(writes))]
+    batches = []
+    with patch.object(_Journal, "append", lambda _, events, run: batches.append(events)):
+        gofer_run(store, steps)
+    (started, *opening), *later = batches
+    for copy in range(TOTAL // steps):
+        run = Run(replace(started, run_id=str(copy)))
+        journal, first = store.claim(str(copy)), [run.started]
+        for events in (opening, *later):
+            for event in events:
+                run.apply(event)
+            yield timed(journal.append, first + events, run)
+            first = []
+        journal.release()
+
+
+def journal_costs(new_store):
+    """For each length of run: wall ms, CPU ms, bytes and commits per step."""
+    stores = [new_store() for _ in LENGTHS]
+    # They take turns write by write, so that a busy moment weighs on all of them alike.
+    turns = list(zip_longest(*map(timed_writes, stores, LENGTHS)))
+    for store, column in zip(stores, zip(*turns, strict=True), strict=True):
+        wall, cpu = zip(*filter(None, column), strict=True)
+        ((size,),) = store.database.read("SELECT sum(length(event)) FROM gofer_events")
+        yield [total / TOTAL for total in (sum(wall), sum(cpu), size, len(wall))]
 
 
 def fill(store, count):
@@ -116,8 +132,7 @@ def medians(measure, cases, rounds):
 
 def measure_database(name, new_store):
     """Print a database's figures, and return how much each cost that should be flat has grown."""
-    store = new_store()
-    costs = medians(lambda steps: journal_cost(store, steps), LENGTHS, ROUNDS)
+    costs = list(journal_costs(new_store))
     print(f"\n{name}, the journal per step: wall ms, CPU ms, bytes, commits")
     for steps, (wall, cpu, size, commits) in zip(LENGTHS, costs, strict=True):
         print(f"  {steps:>5} steps {wall:8.2f} {cpu:8.2f} {size:8.0f} {commits:8.2f}")
@@ -187,7 +202,7 @@ def compare(python, folder):
             print(steps, file=peer.stdin, flush=True)
             return json.loads(peer.stdout.readline())
 
-        figures = medians(measure, cases, 2 * ROUNDS + 1)
+        figures = medians(measure, cases, 11)
     print("\nA whole step: wall ms and CPU ms with no store, the same with SQLite, file bytes")
     for (name, steps), (*times, size) in zip(cases, figures, strict=True):
         print(f"  {name:<10} {steps:>4} steps", *(f"{ms:8.2f}" for ms in times), f"{size:8.0f}")
