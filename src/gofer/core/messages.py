@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, Literal, NotRequired, TypeAlias, TypedDict, cast, get_args
 
 from gofer.core.errors import UsageError
+from gofer.core.text import as_text, estimate_tokens
 from gofer.core.usage import Usage
 
 
@@ -46,6 +47,11 @@ class BaseMessage:
     def encoded(self) -> dict[object, Any]:
         """Each wire format keeps its encoding of this message here, under a key of its own."""
         return {}
+
+    @cached_property
+    def estimated_tokens(self) -> int:
+        calls = as_text(self.tool_calls) if isinstance(self, AIMessage) and self.tool_calls else ""
+        return estimate_tokens(text_of(cast(Message, self)) + calls)
 
 
 @dataclass(frozen=True)

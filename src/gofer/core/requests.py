@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from gofer.core.messages import AIMessage, Message, text_of
-from gofer.core.text import as_text, estimate_tokens
+from gofer.core.messages import Message
 
 
 @dataclass(frozen=True)
@@ -39,5 +38,4 @@ class Request:
 
 def estimate_size(messages: Sequence[Message]) -> int:
     """Guess how many tokens some messages take."""
-    calls = [m.tool_calls for m in messages if isinstance(m, AIMessage) and m.tool_calls]
-    return estimate_tokens("".join(map(text_of, messages)) + (as_text(calls) if calls else ""))
+    return sum(message.estimated_tokens for message in messages)
