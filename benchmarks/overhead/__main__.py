@@ -18,6 +18,8 @@ from lineup import LINEUP
 
 HERE = Path(__file__).parent
 COMMANDS = {"import": ["-c", "import gofer"], "help": ["-m", "gofer", "--help"]}
+# Run once before a measure, so that no sample includes compiling the bytecode.
+REHEARSALS = {"cold": "cold", "runs200": "runs1", "import": "import", "help": "help"}
 # No key or proxy of the user's reaches a runtime, and none of them calls home.
 QUIET = {"AGNO_TELEMETRY": "false", "HF_HUB_OFFLINE": "1", "OTEL_SDK_DISABLED": "true"}
 
@@ -57,10 +59,9 @@ def take_samples(folder, wanted, samples, save):
         for name, measure in wanted:
             print(name, measure, file=sys.stderr)
             take = partial(sample, folder, pythons[LINEUP[name].environment], url, name)
-            rehearsal = measure if measure in COMMANDS else "rehearsal"
-            if (name, rehearsal) not in rehearsed:
-                take(rehearsal)  # so that no sample includes compiling the bytecode
-                rehearsed.add((name, rehearsal))
+            if measure in REHEARSALS and (name, measure) not in rehearsed:
+                take(REHEARSALS[measure])
+                rehearsed.add((name, measure))
             samples.setdefault(name, {}).setdefault(measure, []).append(take(measure))
             save()
 

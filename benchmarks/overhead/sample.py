@@ -72,11 +72,11 @@ def concurrent(run, arun, *, runs):
 
 
 MEASURES = {
-    "rehearsal": lambda *ways: cold(*ways) | concurrent(*ways, runs=1),
     "cold": cold,
     "step10": partial(step, steps=10, size=20, runs=10),
     "step100": partial(step, steps=100, size=1000, runs=1),
     "step1000": partial(step, steps=1000, size=20, runs=1),
+    "runs1": partial(concurrent, runs=1),
     "runs200": partial(concurrent, runs=200),
     "runs2000": partial(concurrent, runs=2000),
 }
