@@ -3,7 +3,7 @@
     python benchmarks/failover.py
 
 It starts its own PostgreSQL and Temporal, whose programs must be on PATH, and exits with 1 if a
-check fails. The workers load `agent` from this file. Its model is a script that takes about a
+check fails. The workers load `agent` from this file. Its model is a script that takes most of a
 second to reply, so a worker's pace is set by its concurrency limit and not by its processor.
 """
 
@@ -31,9 +31,9 @@ from gofer import Agent, GoferError, ScriptedModel, ToolMessage, Workers, events
 RUNS = 300
 RUNS_PER_WORKER = 48
 """Without faults."""
-CONCURRENCY = 8
+CONCURRENCY = 6
 STEPS = ("look_up", "charge", "charge")
-MODEL_SECONDS, TOOL_SECONDS = (0.5, 1.5), 0.2
+MODEL_SECONDS, TOOL_SECONDS = (0.4, 1.0), 0.2
 FREEZE_SECONDS = 16
 SLOWEST_TAKEOVER, LEAST_SPEEDUP = 15, 2.5
 
@@ -142,14 +142,8 @@ class Trial:
         self.folder.mkdir()
         self.client = Workers(address, url, task_queue=name)
         self.database = stack.enter_context(psycopg.connect(url, autocommit=True))
-        command = [
-            sys.executable,
-            "-P",
-            "-m",
-            "gofer",
-            "worker",
-            f"{Path(__file__).resolve()}:agent",
-        ]
+        own = f"{Path(__file__).resolve()}:agent"
+        command = [sys.executable, "-P", "-m", "gofer", "worker", own]
         command += ["--temporal", address, "--task-queue", name, "--concurrency", CONCURRENCY]
         logs = [self.folder / f"worker-{n}.log" for n in range(workers)]
         how = {"cwd": self.folder, "env": os.environ | {"GOFER_STORE": url}}
@@ -176,7 +170,7 @@ def with_faults(trial):
     """Print what the faults did, and return the checks."""
     killed, frozen, _ = trial.workers
     trial.submit(RUNS)
-    trial.wait(0.4)
+    trial.wait(0.35)
     killed.kill()
     struck = {killed.pid: time.time()}
     trial.wait(0.6)
@@ -209,7 +203,9 @@ def with_faults(trial):
     print(f"{late_calls} calls begun by a worker that had lost the run")
     for fault, worker in (("SIGKILL", killed), ("SIGSTOP", frozen)):
         if times := takeovers[worker.pid]:
-            spread = f"median {statistics.median(times):.1f} s, slowest {max(times):.1f} s"
+            spread = (
+                f"{min(times):.1f} to {max(times):.1f} s, median {statistics.median(times):.1f}"
+            )
             print(f"Takeover of {len(times)} runs after {fault}: {spread}")
     return {
         "every run finishes, or pauses on a call in flight": "went wrong" not in outcomes,

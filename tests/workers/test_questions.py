@@ -67,6 +67,8 @@ def test_a_bad_row_spoils_only_itself(tmp_path):
     causes = ["Line 5 of q.JSONL is not JSON", "not an object", "not JSON", "both", "--column"]
     assert all(cause in row for cause, row in zip(causes, rows[3:], strict=True))
     assert read(tmp_path, lines[-1], "q.jsonl", column="TEXT") == ["c"]
+    with pytest.raises(GoferError, match="is a JSON array"):
+        read(tmp_path, '[\n{"input": "a"},\n{"input": "b"}\n]', "q.json")
 
 
 def test_a_question_may_be_a_long_document(tmp_path):

@@ -117,7 +117,8 @@ def ask(args: Namespace, run_id: str, question: str) -> int:
 
 def watch(workers: Workers, outcome: Outcome, seen: int) -> int:
     """Show a run's events, but for the first `seen`, and then how it turned out."""
-    hint = Timer(WAIT_SECONDS, say, [f"Waiting for a worker to take run {outcome.run_id}."])
+    quiet = f"No news of run {outcome.run_id} yet. It needs a free worker on its task queue."
+    hint = Timer(WAIT_SECONDS, say, [quiet])
     hint.start()
     reader, events = progress_for(outcome.args), workers.follow(outcome.run_id)
     try:

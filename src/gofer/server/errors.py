@@ -10,7 +10,7 @@ from gofer.core.errors import GoferError, RunBusy, RunNotFound, StoreError, Usag
 from gofer.core.text import shorten
 from gofer.server.responses import Json
 
-_STATUSES = {RunNotFound: 404, RunBusy: 409, UsageError: 400, StoreError: 503}
+_STATUSES = {RunNotFound: 404, RunBusy: 409, UsageError: 400, StoreError: 503, ConnectionError: 503}
 _CODES = {
     400: "invalid_request",
     401: "invalid_api_key",

@@ -22,8 +22,8 @@ from gofer.core.usage import NO_USAGE, Usage
 from gofer.runtime.control import new_run_id
 from gofer.store.store import RunInfo, Store
 from gofer.workers.client import inputs_for, patiently
-from gofer.workers.questions import WORKBOOKS, Questions, Row
-from gofer.workers.results import Results, result_of
+from gofer.workers.questions import JSON_SUFFIXES, Questions, Row
+from gofer.workers.results import DELIMITERS, Results, result_of
 
 Ask = Callable[[Started, bool], Awaitable[Run]]
 """Starts a run or, if told that it exists, carries it on. Returns it as far as it got."""
@@ -110,7 +110,7 @@ class Batch:
             raise UsageError(f"{self.questions.path} has no questions. {problem}".strip())
         if self.output.exists() and self.output.samefile(self.questions.path):
             raise UsageError("The results would replace the questions. Give another --output.")
-        if self.output.suffix.lower() in WORKBOOKS:
+        if self.output.suffix.lower() not in (*DELIMITERS, *JSON_SUFFIXES):
             raise UsageError(f"Results cannot go to {self.output}. Name a .csv or .jsonl file.")
         return list(columns)
 

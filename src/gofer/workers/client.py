@@ -68,7 +68,7 @@ class Workers:
 
     def follow(self, run_id: str) -> Generator[Event, None, object]:
         """Yield a run's stored events, from the first, until it ends or pauses."""
-        return drive(self.following(run_id))
+        return drive(self._following(run_id))
 
     def result(self, run_id: str, timeout: float | None = None) -> Result[Any]:
         """Wait for a run to end or pause. A failure is raised, and so is `TimeoutError`."""
@@ -94,7 +94,7 @@ class Workers:
         )
 
     def afollow(self, run_id: str) -> AsyncGenerator[Event, None]:
-        return adrive(self.following(run_id))
+        return adrive(self._following(run_id))
 
     async def aresult(self, run_id: str, timeout: float | None = None) -> Result[Any]:
         return await afinish(self._result(run_id, timeout))
@@ -153,7 +153,7 @@ class Workers:
 
         patiently(resume, self.store.patience)
 
-    def following(self, run_id: str) -> Generator[list[Job] | Event, Any, None]:
+    def _following(self, run_id: str) -> Generator[list[Job] | Event, Any, None]:
         position, pause = 0, FIRST_POLL
         while True:
             info = yield from call(self.store.run, run_id)  # first, or the end could be missed

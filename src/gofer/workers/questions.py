@@ -12,7 +12,6 @@ from gofer.core.errors import UsageError
 
 COLUMNS = ("question", "input", "prompt", "query", "问题")
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
-WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 TITLE_LINES = 20
 """How far down the header may be."""
 LONGEST_CELL = 10_000_000
@@ -37,7 +36,7 @@ class Questions:
     def __iter__(self) -> Iterator[Row]:
         if not self.path.is_file():  # a pipe could not be read again
             raise UsageError(f"There is no file {self.path}.")
-        if self.path.suffix.lower() in WORKBOOKS:
+        if self.path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
             raise UsageError(f"{self.path} is a workbook. Save its sheet as CSV UTF-8.")
         read = self._json_lines if self.path.suffix.lower() in JSON_SUFFIXES else self._table
         try:
@@ -88,6 +87,11 @@ class Questions:
         for line, text in enumerate(_lines(file), 1):
             if not text.strip():
                 continue
+            if line == 1 and text.lstrip().startswith("["):
+                raise UsageError(
+                    f"{self.path} is a JSON array. Write one object on each line, "
+                    "as `jq -c '.[]'` does."
+                )
             try:
                 value = json.loads(text)
             except (ValueError, RecursionError) as error:
