@@ -205,6 +205,8 @@ def test_an_option_that_gofer_lacks_says_what_to_use(chat_server, option, instea
     with pytest.raises(GoferError, match=instead):
         calling(chat_server(), **option)
     with pytest.raises(GoferError, match=instead):
+        calling(chat_server())("Go", **option)
+    with pytest.raises(GoferError, match=instead):
         calling(chat_server(), callbacks=None).invoke("Go", config=option)
 
 
@@ -226,7 +228,7 @@ def test_a_planner_may_be_a_plain_function_that_calls_a_model():
     model = ScriptedModel(["bolt", "Four letters."])
 
     def planner(inputs):
-        text = model.invoke(inputs["input"]).content
+        text = "".join(chunk.content for chunk in model.stream(inputs["input"]))
         if not inputs["intermediate_steps"]:
             return AgentAction("length", text, "")
         return AgentFinish({"output": text, "size": inputs["intermediate_steps"][0][1]}, text)

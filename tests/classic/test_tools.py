@@ -3,10 +3,21 @@ import functools
 from typing import Annotated
 
 import pytest
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, Field, ValidationError
 from support.running import results
 
-from gofer import Agent, GoferError, ScriptedModel, Tool, ToolException, ToolMessage, tool
+from gofer import (
+    Agent,
+    AgentExecutor,
+    GoferError,
+    PromptTemplate,
+    ScriptedModel,
+    Tool,
+    ToolException,
+    ToolMessage,
+    create_react_agent,
+    tool,
+)
 
 call = ScriptedModel.call
 
@@ -95,6 +106,55 @@ def test_a_tool_works_over_a_users_own_decorator(decorator):
         assert wrapped.invoke({"word": " a ", "times": 3}) == "aaa"
 
 
+def test_a_text_goes_by_position_and_a_dict_by_keyword():
+    @functools.wraps(repeat.func)
+    def spy(*args, **kwargs):
+        return args, kwargs
+
+    assert tool(spy).invoke("a") == (("a",), {"times": 2})
+    assert tool(spy).invoke({"word": "a"}) == ((), {"word": "a", "times": 2})
+
+    class Query(BaseModel):
+        question: str
+
+    assert Tool("shout", lambda q: q.upper(), args_schema=Query).invoke({"question": "a"}) == "A"
+
+
+def test_any_callable_that_gives_a_coroutine_is_awaited_even_from_another(run):
+    async def inner(word: str) -> str:
+        """Shout."""
+        return word.upper()
+
+    async def outer(word: str) -> str:
+        """Call another async tool, blocking."""
+        return tool(inner).invoke(word)
+
+    tools = [outer, Tool("lazy", lambda word: inner(word), "Shout.")]
+    model = ScriptedModel([call("outer", word="a"), call("lazy", word="b"), "Done."])
+    assert results(run(Agent(model, tools), "Go")) == ["A", "B"]
+
+
+def test_what_a_partial_has_bound_is_kept_from_the_model():
+    def search(query: str, key: str = "") -> str:
+        """Search."""
+        return key
+
+    bound = tool(functools.partial(search, key="secret"))
+    model = ScriptedModel(["Final Answer: Hi"])
+    prompt = PromptTemplate("{tools}{tool_names}{agent_scratchpad}")
+    AgentExecutor(create_react_agent(model, [bound], prompt), [bound]).invoke({})
+    assert "secret" not in repr(model.requests)
+    assert bound.invoke({"query": "a", "key": "mine"}) == "secret"
+
+
+def test_a_validator_that_raises_is_an_observation():
+    def look_up(code: Annotated[str, AfterValidator(lambda code: {}[code])]):
+        """Look up."""
+
+    model = ScriptedModel([call("look_up", code="a"), "Done."])
+    assert "KeyError" in results(Agent(model, [look_up]).run("Go"))[0]
+
+
 def test_classic_error_options():
     def refuse(n: int):
         """Refuse."""
@@ -121,7 +181,7 @@ def test_a_toolkit_is_anything_with_get_tools():
 
 
 @pytest.mark.parametrize(
-    "value", [10**5000, b"\xff", object(), float("nan"), {(1, 2): 3}, "\ud800"], ids=type
+    "value", [10**5000, b"\xff", object(), float("nan"), {frozenset(): 3}, "\ud800"], ids=type
 )
 def test_a_tool_may_return_anything(value, tmp_path):
     give = tool(lambda: value, description="Give.")

@@ -4,7 +4,7 @@ from contextlib import aclosing
 import pytest
 from support.running import last_text, results
 
-from gofer import Agent, GoferError, ScriptedModel, events, tool
+from gofer import Agent, Decision, GoferError, ScriptedModel, events, tool
 
 call = ScriptedModel.call
 
@@ -82,6 +82,16 @@ def test_a_bad_decision_changes_nothing(pay, paid):
     with pytest.raises(GoferError, match="does not wait for a decision"):
         agent.resume(paused.run_id, pending.approve())
     assert paid == [500]
+
+
+def test_a_pending_call_needs_a_real_decision_whatever_its_tool_says_later(pay, paid):
+    agent = Agent(ScriptedModel([call("pay", amount=500)]), [pay])
+    paused = agent.run("Go")
+    pay.needs_approval = False
+    assert agent.resume(paused.run_id).pending == paused.pending
+    with pytest.raises(GoferError, match="approve, deny or use"):
+        agent.resume(paused.run_id, Decision("0", "reject"))
+    assert paid == []
 
 
 def test_a_broken_approval_test_asks(pay):

@@ -40,6 +40,14 @@ def test_a_large_result_comes_in_pages_that_add_up_to_it(run):
     assert len(model.requests[0].tools) == 1
 
 
+def test_a_later_turn_is_not_offered_pages_that_it_cannot_read():
+    model = ScriptedModel([call("read_book"), "Long.", "Yes."])
+    agent = Agent(model, [read_book])
+    for question in ("Read it.", "Sure?"):
+        agent.run(question, conversation="c")
+    assert model.requests[2].messages[2].content.endswith(f"16000 of {len(BOOK)}.]")
+
+
 def test_reading_past_the_end_is_explained():
     wrong = [call("read_result", result=9, start=0), call("read_result", result=0, start=10**6)]
     result = Agent(ScriptedModel([call("read_book"), wrong, "Done."]), [read_book]).run("Go")

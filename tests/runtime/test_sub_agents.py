@@ -35,6 +35,8 @@ def test_a_sub_agent_spends_its_parents_budget(run):
     result = run(boss, "Go")
     assert (result.reason, next(numbers)) == ("max_total_tokens", 3)
     assert 3000 < result.usage.total_tokens < 3200
+    boss.max_total_tokens = 5000
+    assert (boss.resume(result.run_id).reason, next(numbers)) == ("max_total_tokens", 6)
 
 
 def test_a_sub_agent_that_stops_or_fails_is_an_observation(run):

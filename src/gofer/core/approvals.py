@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from gofer.core.errors import UsageError
+
 
 @dataclass(frozen=True)
 class Decision:
@@ -13,6 +15,12 @@ class Decision:
     args: dict[str, Any] | None = None
     reason: str = ""
     result: Any = None
+
+    def __post_init__(self) -> None:
+        if self.verdict not in ("approve", "deny", "use"):
+            raise UsageError(f"A verdict is approve, deny or use, not {self.verdict!r}.")
+        if not isinstance(self.args, dict | None):
+            raise UsageError(f"Give edited arguments as a dict, not as {self.args!r:.100}.")
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,8 @@ class Call:
     action: AgentAction
     started: CallStarted | None = None
     ended: CallEnded | None = None
+    asked: bool = False
+    """A person has been asked about it, so it waits for them whatever its tool says later."""
     decision: Decision | None = None
     """A person's word that has not been acted on yet."""
     edited: dict[str, Any] | None = None

@@ -92,6 +92,14 @@ class AIMessage(BaseMessage):
         names = ("input_tokens", "output_tokens", "total_tokens")
         return {name: getattr(self.usage, name) for name in names} if self.usage else None
 
+    @property
+    def response_metadata(self) -> dict[str, Any]:
+        """What classic programs most often read there."""
+        names = ("prompt_tokens", "completion_tokens", "total_tokens")
+        counts = dict(zip(names, (self.usage_metadata or {}).values(), strict=False))
+        reason = "length" if self.cut_off else "tool_calls" if self.all_calls else "stop"
+        return {"token_usage": counts, "finish_reason": reason}
+
     def __add__(self, later: AIMessage) -> AIMessage:
         """Join the chunks of a stream. Only the last has calls and usage."""
         return replace(later, content=self.content + later.content)
@@ -105,6 +113,9 @@ class ToolMessage(BaseMessage):
     status: Literal["success", "error"] = field(default="success", repr=False)
     artifact: Any = field(default=None, repr=False)
     type: Literal["tool"] = field(default="tool", repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "content", as_text(self.content))  # programs pass raw results
 
 
 Message: TypeAlias = SystemMessage | HumanMessage | AIMessage | ToolMessage

@@ -112,12 +112,16 @@ class Run:
                 self.status, self.error = "failed", error
             case ev.Paused(pending):
                 self.status, self.pending = "paused", pending
+                for each in pending:
+                    self._call(each.id).asked = True
             case ev.Decided(decision):
-                *scope, number = map(int, decision.call.split("."))
-                self.at(scope).calls[number].decide(decision)
+                self._call(decision.call).decide(decision)
                 self.pending = tuple(p for p in self.pending if p.id != decision.call)
             case ev.Resumed():
                 self.status, self.reason, self.pending = "running", None, ()
+                for child in self._working():
+                    if child.status in ("running", "stopped"):
+                        child._fold(event)
             case ev.Recalled():
                 self.recalled, self.replies = event, []
             case ev.Shrunk():
@@ -130,17 +134,23 @@ class Run:
         """Say what to do: ask the model, make calls, or end. `limits` are those of the lineage."""
         if len(self.latest) == 1 and (ended := self.latest[0].ended) and ended.direct:
             return ev.Finished(ended.result)
-        if (left := self.time_left(limits, now)) is not None and left <= 0:
-            return ev.Stopped("max_execution_time")
-        if calls := [call for call in self.latest if not call.ended]:
+        calls = [call for call in self.latest if not call.ended]
+        spent = self.spent(limits, now)
+        # Calls and a journalled reply cost no more tokens, but a sub-agent that ran out would.
+        paid_for = (calls or self.replies) and not any(child.reason for child in self._working())
+        if spent and (spent == "max_execution_time" or not paid_for):
+            return ev.Stopped(spent)
+        if calls:
             return calls
-        if not self.replies and (reason := self._spent(limits)):
-            return ev.Stopped(reason)
+        most = limits[0].max_iterations
+        if most is not None and self.iterations >= most and not self.replies:
+            return ev.Stopped("max_iterations")
         return Plan()
 
-    def _spent(self, limits: Sequence[Limits]) -> ev.Reason | None:
-        if (most := limits[0].max_iterations) is not None and self.iterations >= most:
-            return "max_iterations"
+    def spent(self, limits: Sequence[Limits], now: float) -> ev.Reason | None:
+        """Name a budget that is used up, of this run or of one above it."""
+        if (left := self.time_left(limits, now)) is not None and left <= 0:
+            return "max_execution_time"
         for run, limit in zip(self.lineage, limits, strict=True):
             if limit.max_total_tokens is not None and run.tokens >= limit.max_total_tokens:
                 return "max_total_tokens"
@@ -158,6 +168,15 @@ class Run:
 
     def at(self, scope: Sequence[int]) -> Run:
         return self.children[scope[0]].at(scope[1:]) if scope else self
+
+    def _call(self, id: str) -> Call:
+        *scope, number = map(int, id.split("."))
+        return self.at(scope).calls[number]
+
+    def _working(self) -> list[Run]:
+        """The sub-agents whose calls have not ended."""
+        numbers = (call.number for call in self.latest if not call.ended)
+        return [self.children[number] for number in numbers if number in self.children]
 
     @property
     def is_over(self) -> bool:
@@ -193,4 +212,4 @@ class Run:
         else:
             answer = as_text(self.finished.output)
         question = HumanMessage(self.started.question)
-        return [question, *scratchpad(self.view.steps), AIMessage(answer)]
+        return [question, *scratchpad(self.view.for_later()), AIMessage(answer)]

@@ -20,7 +20,7 @@ def plain(value: object) -> Any:
     try:
         reduced = to_jsonable_python(value, fallback=str)
         _readable(reduced)
-    except ValueError:  # a cycle, bytes that are not text, or a number too long to write
+    except Exception:  # a cycle, odd keys, bytes that are not text, a number too long to write
         return _described(value)
     return reduced
 

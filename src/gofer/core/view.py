@@ -1,5 +1,6 @@
 """The steps of a run as its model is shown them: long results in pages, old ones cut short."""
 
+import re
 from collections.abc import Sequence
 
 from gofer.core.actions import AgentStep
@@ -12,6 +13,7 @@ READER = "read_result"
 STUB, SMALLEST_PAGE = 200, 500
 NOTICE = 200
 """Room for the notice that ends a page. A text within this much of the limit is not cut."""
+_OFFER = re.compile(rf" To read on, call {READER} with [^]]*")
 
 
 def page_of(text: str, call: int, start: int, size: int) -> str:
@@ -43,6 +45,14 @@ class View:
         for turn, note in turns:
             if turn[0].number >= bounds.first:
                 self.add(turn, note)
+
+    def for_later(self) -> list[AgentStep]:
+        """The steps without offers to read on, whose numbers would be wrong in another run."""
+        steps = []
+        for step in self.steps:
+            steps.append(AgentStep(step.action, _OFFER.sub("", as_text(step.observation))))
+            steps[-1].failed = step.failed
+        return steps
 
     def smaller(self) -> Shrunk | None:
         """Choose the mildest cut that saves a lot, or None if nothing is left to cut."""

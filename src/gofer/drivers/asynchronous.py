@@ -51,12 +51,12 @@ class _Jobs:
     async def first_of(self, wanted: list[Job]) -> Job:
         job = wanted[0]
         if len(wanted) == 1 and job.arun and not (job.apart or job.started):
-            job.started = True
+            job.begin()
             await _perform(job)
             return job
         for job in wanted:
             if not job.started:
-                job.started = True
+                job.begin()
                 self.tasks[job] = _start(job)
         if len(wanted) == 1:
             done = wanted[0]

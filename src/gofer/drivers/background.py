@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Awaitable, Callable
-from functools import cache
+from contextvars import ContextVar, copy_context
+from functools import cache, partial
 from queue import Empty, SimpleQueue
 from threading import Lock, Semaphore, Thread
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 Report: TypeAlias = Callable[[Any, BaseException | None], None]
 
 IDLE_SECONDS = 10
+
+_nested = ContextVar("nested", default=False)
 
 
 class _Threads:
@@ -87,9 +90,13 @@ def in_background(function: Callable[[], Awaitable[Any]], report: Report) -> Cal
     import asyncio
 
     async def perform() -> None:
+        _nested.set(True)
         try:
             report(await function(), None)
         except BaseException as error:
             report(None, error)
 
+    if _nested.get():  # our caller blocks that loop, so waiting on it would be a deadlock
+        in_thread(partial(copy_context().run, asyncio.run, perform()), lambda value, error: None)
+        return lambda: None
     return asyncio.run_coroutine_threadsafe(perform(), background_loop()).cancel

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Generator
 from contextlib import closing
 from functools import partial
 from queue import Empty, SimpleQueue
+from threading import TIMEOUT_MAX
 from typing import Any, TypeVar
 
 from gofer.drivers.background import in_background, in_thread
@@ -51,8 +53,8 @@ class _Jobs:
 
     def first_of(self, wanted: list[Job]) -> Job:
         job = wanted[0]
-        if len(wanted) == 1 and job.inline and job.run and not job.started:
-            job.started = True
+        if len(wanted) == 1 and job.run and job.timeout is None and not job.started:
+            job.begin()
             try:
                 job.value = job.context.run(job.run)
             except Exception as error:
@@ -69,7 +71,7 @@ class _Jobs:
         def report(value: Any, error: BaseException | None) -> None:
             self.outcomes.put((job, value, error))
 
-        job.started = True
+        job.begin()
         if job.run:
             in_thread(partial(job.context.run, job.run), report)
             self.running[job] = lambda: None  # a thread can only be left behind
@@ -78,8 +80,9 @@ class _Jobs:
 
     def collect(self) -> None:
         """Wait until one more job is done or overdue."""
-        due = min(self.running, key=lambda job: job.deadline or float("inf"))
-        timeout = None if due.deadline is None else max(due.deadline - time.monotonic(), 0)
+        due = min(self.running, key=lambda job: job.deadline or math.inf)
+        left = (due.deadline or math.inf) - time.monotonic()
+        timeout = max(left, 0) if left < TIMEOUT_MAX else None
         try:
             job, value, error = self.outcomes.get(timeout=timeout)
         except Empty:

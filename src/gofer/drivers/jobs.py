@@ -6,12 +6,13 @@ the first of them to be done. A driver starts the jobs, and decides nothing else
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Awaitable, Callable, Generator, Sequence
 from contextvars import Context, copy_context
 from dataclasses import dataclass, field
 from functools import partial
-from inspect import iscoroutinefunction
+from inspect import iscoroutine, iscoroutinefunction
 from typing import Any, TypeAlias, TypeVar
 
 T = TypeVar("T")
@@ -28,15 +29,20 @@ class Job:
     run: Callable[[], Any] | None = None
     arun: Callable[[], Awaitable[Any]] | None = None
     deadline: float | None = None
-    """When to give up, by `time.monotonic`."""
-    inline: bool = True
-    """If it is the only job, it may block the caller's thread, where no deadline can stop it."""
+    """When to give up, by `time.monotonic`. A lone job on the caller's thread cannot be left."""
+    timeout: float | None = None
+    """The most seconds from its start. It keeps the job off the caller's thread."""
     apart: bool = True
     """If not, its async form needs no task or context of its own, and the caller may await it."""
     context: Context = field(default_factory=copy_context)
     started: bool = False
     value: Any = None
     error: BaseException | None = None
+
+    def begin(self) -> None:
+        self.started = True
+        if self.timeout is not None:
+            self.deadline = min(time.monotonic() + self.timeout, self.deadline or math.inf)
 
     def result(self) -> Any:
         if self.error is not None:
@@ -52,10 +58,18 @@ def wait(job: Job) -> Flow[Any]:
     return job.result()
 
 
+def settle(job: Job) -> Flow[Any]:
+    """Wait for a user's function, and then for its result if that turns out to be a coroutine."""
+    value = yield from wait(job)
+    if iscoroutine(value):
+        return (yield from wait(Job(arun=lambda: value, deadline=job.deadline)))
+    return value
+
+
 def call(function: Callable[..., Any], *args: object) -> Flow[Any]:
     """Call a function, sync or async, that may take time."""
     bound = partial(function, *args)
-    return wait(Job(arun=bound) if iscoroutinefunction(function) else Job(bound))
+    return settle(Job(arun=bound) if iscoroutinefunction(function) else Job(bound))
 
 
 def sleep(seconds: float) -> Flow[None]:

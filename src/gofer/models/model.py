@@ -99,16 +99,19 @@ class Model(Runnable[AIMessage]):
             return (yield from ask(self, request))
         return (yield from Attempts(self, request, emit=lambda event: None).flow())
 
-    def stream(self, input: Any) -> Iterator[AIMessage]:
+    def stream(self, input: Any, **options: Any) -> Iterator[AIMessage]:
         """Yield the reply in chunks, which add up to it. The last has the calls and the usage."""
-        return drive(self._chunks(input))
+        return drive(self.bind(**options)._chunks(input))
 
-    def astream(self, input: Any) -> AsyncIterator[AIMessage]:
+    def astream(self, input: Any, **options: Any) -> AsyncIterator[AIMessage]:
         from gofer.drivers.asynchronous import adrive
 
-        return adrive(self._chunks(input))
+        return adrive(self.bind(**options)._chunks(input))
 
     def _chunks(self, input: Any) -> Generator[list[Job] | AIMessage, Any, None]:
+        if ask_through_run.get():  # the run must count it, and passes its tokens on by itself
+            yield (yield from self.flow(input))
+            return
         events: list[Event] = []
         # A chunk cannot be taken back, so there is no retry once one has gone out.
         request = self._request(input)

@@ -13,6 +13,7 @@ from gofer.planners.planner import Scratchpad, require_variables
 from gofer.planners.react_text import read_react
 from gofer.prompts.pipe import Pipe, Transform
 from gofer.prompts.templates import Template
+from gofer.tools.schema import named_parameters
 from gofer.tools.tool import Tool, as_tools
 
 
@@ -39,7 +40,7 @@ def _signature(tool: Tool) -> str:
     if function is None or isinstance(tool.args_schema, dict):
         return f"({', '.join(tool.args)})"
     try:
-        return str(inspect.signature(function))
+        return str(inspect.signature(function).replace(parameters=named_parameters(function)))
     except ValueError:  # some built-in functions have none
         return ""
 

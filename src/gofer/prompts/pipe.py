@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from typing import Any, Generic, Self, TypeVar
 
 from gofer.core.errors import UsageError
@@ -73,6 +73,15 @@ class Pipe(Runnable[Any]):
         *first, last = self.stages
         input = Pipe(*first).invoke(input)
         yield from last.stream(input) if hasattr(last, "stream") else [last.invoke(input)]
+
+    async def astream(self, input: Any) -> AsyncIterator[Any]:
+        *first, last = self.stages
+        input = await Pipe(*first).ainvoke(input)
+        if hasattr(last, "astream"):
+            async for chunk in last.astream(input):
+                yield chunk
+        else:
+            yield await last.ainvoke(input)
 
 
 class _Function(Runnable[Any]):

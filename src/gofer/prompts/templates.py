@@ -144,6 +144,11 @@ def _part(item: object) -> Message | MessagesPlaceholder | _MessageTemplate:
             return MessagesPlaceholder(name.strip("{}"), optional=True)
         case (str(role), str(text)) | {"role": str(role), "content": str(text)} if role in ROLES:
             return _MessageTemplate(role, text)
+        case (str(), list()) | {"content": list()}:
+            raise UsageError(
+                "A message's template must be text. Pass a message with a list of parts, "
+                "such as pictures, through a MessagesPlaceholder."
+            )
     return as_message(item)
 
 

@@ -10,7 +10,7 @@ from gofer.core.approvals import Decision
 from gofer.core.errors import UsageError
 from gofer.core.events import Event
 from gofer.core.limits import Limits
-from gofer.core.messages import SystemMessage
+from gofer.core.messages import Message, SystemMessage
 from gofer.core.run import Run
 from gofer.core.text import shorten
 from gofer.drivers.blocking import drive, finish
@@ -41,6 +41,16 @@ class Options(TypedDict, total=False):
     max_total_tokens: int | None
     max_cost: float | None
     tool_timeout: float | None
+
+
+class _Prompt(ChatPromptTemplate):
+    def transform(self, input: Any) -> list[Message]:
+        """A served chat may bring a system message too, and many templates allow only one."""
+        messages = super().transform(input)
+        match messages[:2]:
+            case [SystemMessage(ours), SystemMessage(theirs)]:
+                messages[:2] = [SystemMessage(f"{ours}\n\n{theirs}")]
+        return messages
 
 
 class Agent(Face, Generic[Output]):
@@ -94,14 +104,15 @@ class Agent(Face, Generic[Output]):
         tool_timeout: float | None = None,
     ) -> None:
         self.model = as_model(model).with_fallbacks(fallbacks)
-        self.instructions, self.description = instructions, description
+        told = instructions and shorten(f"Hand a task to an agent told: {instructions}", 300)
+        self._description = description or told
         self._typed = None if output_type in (str, None) else TypedAnswer(output_type)
         found = as_tools(tools)
         asked = self.model
         if self._typed:
             asked = asked.with_request(output_schema=self._typed.schema)
             instructions = f"{instructions or ''}\n\n{self._typed.instructions}".lstrip()
-        prompt = ChatPromptTemplate(
+        prompt = _Prompt(
             [
                 *([SystemMessage(instructions)] if instructions else []),
                 ("placeholder", "{chat_history}"),
@@ -165,10 +176,6 @@ class Agent(Face, Generic[Output]):
         if not (isinstance(question, str) and question.strip()):
             raise UsageError(f"The question is {question!r:.100}. Give it as text.")
         return self.session({"input": question}, run_id, conversation, tokens=tokens)
-
-    def _describe(self) -> str:
-        about = self.instructions and f"Hand a task to an agent told: {self.instructions}"
-        return self.description or shorten(about or "", 300)
 
     def output_of(self, run: Run) -> Any:
         if self._typed is None:

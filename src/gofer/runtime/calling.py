@@ -12,7 +12,7 @@ from gofer.core.calls import Call
 from gofer.core.errors import ArgumentError, ModelError, ToolException
 from gofer.core.events import CallEnded, CallStarted, Decided, Failed
 from gofer.core.view import READER
-from gofer.drivers.jobs import Flow, Job, Overdue, together
+from gofer.drivers.jobs import Flow, Job, Overdue, settle, together
 from gofer.runtime import paging
 from gofer.runtime.frame import Frame
 from gofer.runtime.setup import SubAgent
@@ -71,6 +71,14 @@ def _prepare(frame: Frame, call: Call) -> Ready | CallEnded:
     except ArgumentError as error:
         cause = error.__cause__ if isinstance(error.__cause__, Exception) else error
         return refuse(handled(tools[name].handle_validation_error, cause, str(error)))
+    except Exception as error:  # from a user's own validator
+        return refuse(_complaint(tools[name], error))
+
+
+def _complaint(tool: Tool, error: Exception) -> str:
+    if isinstance(error, ToolException):
+        return handled(tool.handle_tool_error, error, str(error))
+    return f"Error: {tool.name} raised {type(error).__name__}: {error}"
 
 
 @dataclass
@@ -95,7 +103,7 @@ class Ready:
         if self.call.started:  # before a crash. A sub-agent's own journal tells how far it got.
             safe = self.tool.idempotent or isinstance(self.tool, SubAgent)
             return None if safe else Pending(self.id, self.tool.name, self.args, "uncertain")
-        test = self.tool.needs_approval
+        test = self.call.asked or self.tool.needs_approval
         try:
             needed = test(self.validated) if callable(test) else test
         except Exception:  # a broken test must not let the call through
@@ -113,7 +121,8 @@ class Ready:
 
     def job(self) -> Job:
         """The tool's job. It makes sure at the last moment that the run is still ours."""
-        job, confirm_hold = self.tool.job(self.validated), self.frame.session.confirm_hold
+        job = self.tool.job(self.validated, from_text=isinstance(self.call.input, str))
+        confirm_hold = self.frame.session.confirm_hold
         function, coroutine = job.run, job.arun
 
         def run() -> object:
@@ -133,24 +142,18 @@ class Ready:
         job = self.job()
         job.deadline = self.frame.deadline()
         timeouts = (self.tool.timeout, *(limit.tool_timeout for limit in self.frame.limits))
-        if timeout := next((seconds for seconds in timeouts if seconds), None):
-            job.inline = False
-            job.deadline = min(time.monotonic() + timeout, job.deadline or float("inf"))
+        job.timeout = next(filter(None, timeouts), None)
         try:
-            yield [job]
+            result = self.tool.content_of((yield from settle(job)))
         except GeneratorExit:
             if not job.started:  # the stream was closed first, so there is no doubt about this one
                 self.frame.session.record(Decided(Decision(self.id, "approve")))
             raise
-        try:
-            result = self.tool.content_of(job.result())
         except Overdue:
-            after = f" after {timeout:g} seconds" if timeout else ""
+            after = f" after {job.timeout:g} seconds" if job.timeout else ""
             self.fail(f"Error: {self.tool.name} timed out{after}. It may still take effect.")
-        except ToolException as error:
-            self.fail(handled(self.tool.handle_tool_error, error, str(error)))
         except Exception as error:
-            self.fail(f"Error: {self.tool.name} raised {type(error).__name__}: {error}")
+            self.fail(_complaint(self.tool, error))
         else:
             self.succeed(result)
 
@@ -167,6 +170,8 @@ class Ready:
                 return pending
         except ModelError as error:
             child.record(Failed(str(error)))
+        if child.run.reason and frame.run.spent(frame.limits, time.time()):
+            return []  # the call stays open, so that it goes on if the budget is raised
         if child.run.finished:
             self.succeed(child.run.finished.output)
         else:
@@ -180,9 +185,12 @@ class Ready:
         )
 
     def fail(self, why: str) -> None:
-        self.frame.record(CallEnded(self.call.number, self.tool.name, why, failed=True))
+        tool = self.tool
+        self.frame.record(CallEnded(self.call.number, tool.name, why, True, polling=tool.polling))
 
 
 def _gathered(result: object) -> object:
     """An iterator can be read only once, but the model, the journal and the caller all want it."""
+    if type(result) is dict and any(isinstance(value, Iterator) for value in result.values()):
+        return {key: list(v) if isinstance(v, Iterator) else v for key, v in result.items()}
     return list(result) if isinstance(result, Iterator) else result

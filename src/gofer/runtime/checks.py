@@ -11,11 +11,17 @@ from gofer.tools.arguments import read_arguments
 
 
 def check_same_question(new: Started, old: Started) -> None:
-    if (new.question, new.conversation) != (old.question, old.conversation):
+    if _asked(new) != _asked(old):
         raise UsageError(
             f"Run {old.run_id} exists, with another question or conversation. "
             "Choose a new run id, or resume that run."
         )
+
+
+def _asked(started: Started) -> object:
+    """What a run was asked, less the inputs that a store does not give back as they were."""
+    simple = {k: v for k, v in started.inputs.items() if type(v) in (str, int, float, bool)}
+    return started.question, started.conversation, simple
 
 
 def check_tools(run: Run, setup: Setup) -> None:

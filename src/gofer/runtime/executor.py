@@ -6,7 +6,7 @@ import os
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextlib import aclosing, closing
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gofer.core.actions import UNREADABLE, AgentStep
 from gofer.core.approvals import Decision
@@ -29,6 +29,10 @@ _EVENTS = "use verbose=True, stream(), or a store and `gofer ui`"
 _INSTEAD = {
     "callbacks": _EVENTS,
     "callback_manager": _EVENTS,
+    "astream_events": "use astream(), or Agent.astream() for tokens",
+    "batch": "use asyncio.gather over ainvoke(), or `gofer batch`",
+    "with_config": "give the executor a name=",
+    "run_name": "give the executor a name=",
     "memory": "pass chat_history to a MessagesPlaceholder, or use Agent.run(conversation=...)",
     "tags": "give the executor a name=, or each run a run_id=",
     "metadata": "give the executor a name=, or each run a run_id=",
@@ -86,6 +90,16 @@ class AgentExecutor(Face):
     def handle_parsing_errors(self, handler: Handler) -> None:
         self.setup = replace(self.setup, handle_parsing_errors=handler)
 
+    if not TYPE_CHECKING:  # which would take any attribute for granted
+
+        def __getattr__(self, name: str) -> Any:
+            advice = f": {_INSTEAD[name]}" if name in _INSTEAD else ""
+            raise AttributeError(f"gofer's AgentExecutor has no {name}{advice}.")
+
+        def __setattr__(self, name: str, value: object) -> None:
+            _refuse({name: value} if name in _INSTEAD else {})
+            super().__setattr__(name, value)
+
     @classmethod
     def from_agent_and_tools(
         cls, agent: object, tools: Iterable[object], **options: Any
@@ -93,40 +107,45 @@ class AgentExecutor(Face):
         return cls(agent=agent, tools=tools, **options)
 
     def invoke(
-        self, input: Any, config: Any = None, *, run_id: str | None = None
+        self, input: Any, config: Any = None, *, run_id: str | None = None, **lacking: object
     ) -> dict[str, Any]:
         """Return the inputs with `output` added, and `intermediate_steps` on request."""
-        session = self._begin(input, config, run_id, side_by_side=False)
+        session = self._begin(input, (config or {}) | lacking, run_id, side_by_side=False)
         return _inputs(input) | self._outputs(finish(session.flow()))
+
+    __call__ = invoke
 
     def run(self, input: Any = None, **inputs: Any) -> Any:
         """The oldest way to call an executor. It returns only the output."""
+        _refuse({name: inputs.pop(name) for name in _INSTEAD.keys() & inputs.keys()})
         return self.invoke(inputs if input is None else {**_inputs(input), **inputs})["output"]
 
     async def ainvoke(
-        self, input: Any, config: Any = None, *, run_id: str | None = None
+        self, input: Any, config: Any = None, *, run_id: str | None = None, **lacking: object
     ) -> dict[str, Any]:
         from gofer.drivers.asynchronous import afinish
 
-        session = self._begin(input, config, run_id)
+        session = self._begin(input, (config or {}) | lacking, run_id)
         return _inputs(input) | self._outputs(await afinish(session.flow()))
 
     def stream(
-        self, input: Any, config: Any = None, *, run_id: str | None = None
+        self, input: Any, config: Any = None, *, run_id: str | None = None, **lacking: object
     ) -> Iterator[dict[str, Any]]:
         """Yield a chunk for each action, one for each result, and one with the output."""
-        session = self._begin(input, config, run_id, side_by_side=False, tokens=True)
+        session = self._begin(
+            input, (config or {}) | lacking, run_id, side_by_side=False, tokens=True
+        )
         with closing(drive(session.flow())) as events:
             for event in events:
                 yield from _chunks(event, session.run)
         yield self._last_chunk(session.run)
 
     async def astream(
-        self, input: Any, config: Any = None, *, run_id: str | None = None
+        self, input: Any, config: Any = None, *, run_id: str | None = None, **lacking: object
     ) -> AsyncIterator[dict[str, Any]]:
         from gofer.drivers.asynchronous import adrive
 
-        session = self._begin(input, config, run_id, tokens=True)
+        session = self._begin(input, (config or {}) | lacking, run_id, tokens=True)
         async with aclosing(adrive(session.flow())) as events:
             async for event in events:
                 for chunk in _chunks(event, session.run):
@@ -159,7 +178,7 @@ class AgentExecutor(Face):
         return self._whole(replay(self.setup, self.store, run, side_by_side=False))
 
     def _begin(self, input: Any, config: Any, run_id: str | None, **options: Any) -> Session:
-        _refuse(config or {})
+        _refuse(config)
         return self.session(_inputs(input), run_id, person=person_at_terminal(), **options)
 
     def output_of(self, run: Run) -> Any:

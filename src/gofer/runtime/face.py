@@ -45,6 +45,7 @@ class Face:
     max_total_tokens = _Limit()
     max_cost = _Limit()
     tool_timeout = _Limit()
+    _description = ""
 
     def __init__(self, setup: Setup, store: StoreLike | None, verbose: bool) -> None:
         self.setup, self.verbose = setup, verbose
@@ -71,7 +72,7 @@ class Face:
         def run_alone(task: str) -> Any:
             return self.output_of(finish(self.session({"input": task}).flow()))
 
-        description = description or self._describe() or f"Hand a task to {name}."
+        description = description or self._description or f"Hand a task to {name}."
         return SubAgent(self.setup, run_alone, name, description, **options)
 
     def export(self, run_id: str, path: str | os.PathLike[str]) -> None:
@@ -79,9 +80,6 @@ class Face:
         from gofer.runtime.replay import export
 
         export(self.store, run_id, path)
-
-    def _describe(self) -> str:
-        return ""
 
     # The rest is for gofer's own command, server and workers. It is not part of the public face.
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from gofer.core import events as ev
 from gofer.core.approvals import Decision
-from gofer.core.errors import ContextOverflow, ModelError, ReplayDiffers, UsageError
+from gofer.core.errors import ContextOverflow, ModelError, ReplayDiffers, RunNotFound, UsageError
 from gofer.core.messages import AIMessage, text_of
 from gofer.core.requests import Request
 from gofer.core.run import Run
@@ -38,14 +38,14 @@ def export(store: Store, run_id: str, path: str | os.PathLike[str]) -> None:
 def replay(
     setup: Setup, store: Store, run: str | os.PathLike[str], side_by_side: bool = True
 ) -> Run:
-    """Replay the store's run of that id or, if it looks like the name of one, a file."""
-    if isinstance(run, str) and not (Path(run).suffix or Path(run).exists()):
-        events = store.events(run)
-    else:
+    """Replay the store's run of that id or, if it has none, the file of that name."""
+    try:
+        events = store.events(os.fspath(run))
+    except RunNotFound:
         try:
             events = codec.loads(Path(run).read_text(encoding="utf-8-sig"))
         except (OSError, UnicodeError) as error:
-            raise UsageError(f"{run} cannot be read as an exported run: {error}") from error
+            raise UsageError(f"{run} is no stored run, nor an exported one: {error}") from error
     return finish(_Replay(setup, events, side_by_side).flow())
 
 

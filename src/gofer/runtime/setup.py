@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Unpack
 
@@ -66,6 +66,10 @@ class SubAgent(Tool):
         arguments = arguments_of(ask, {"task": "The whole task. Nothing else is passed on."})
         super().__init__(name, ask, description, args_schema=arguments, **options)
         self.setup = setup
+        if self.timeout:
+            self.setup = replace(
+                setup, limits=replace(setup.limits, max_execution_time=self.timeout)
+            )
 
 
 def require_prices(models: Iterable[Model]) -> None:

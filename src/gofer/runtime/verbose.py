@@ -26,6 +26,8 @@ class Log:
         indent = "  | " * len(event.scope)
         for style, text in self.lines(event, run):
             text = indent + printable(text).replace("\n", f"\n{indent}")
+            encoding = file.encoding or "utf-8"  # a GBK console has no emoji
+            text = text.encode(encoding, "backslashreplace").decode(encoding)
             print(f"\x1b[{style}m{text}\x1b[0m" if colour else text, file=file, flush=True)
 
     def lines(self, event: ev.Event, run: Run) -> Iterator[tuple[str, str]]:

@@ -1,7 +1,6 @@
 """An agent, or just its tools, as an MCP server on standard input and output."""
 
 import re
-import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing, nullcontext
 from importlib.metadata import version
@@ -12,7 +11,7 @@ from gofer.core.errors import GoferError, ToolException
 from gofer.core.events import CallStarted
 from gofer.core.text import as_text
 from gofer.drivers.asynchronous import adrive, afinish
-from gofer.drivers.jobs import Overdue, wait
+from gofer.drivers.jobs import Overdue, settle
 from gofer.extras import needs_extra
 from gofer.runtime.control import new_run_id
 from gofer.runtime.face import Face
@@ -79,10 +78,9 @@ def tools_server(tools: Sequence[Tool], timeout: float | None) -> Server[Any]:
             )
         async with nullcontext() if tool.parallel else turn:
             job = tool.job(args)
-            if seconds := tool.timeout or timeout:
-                job.deadline = time.monotonic() + seconds
+            job.timeout = seconds = tool.timeout or timeout
             try:
-                return tool.content_of(await afinish(wait(job)))
+                return tool.content_of(await afinish(settle(job)))
             except Overdue:
                 raise ToolException(
                     f"{tool.name} timed out after {seconds:g} seconds. It may still take effect."

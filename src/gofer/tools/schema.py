@@ -2,7 +2,9 @@
 
 import inspect
 from collections.abc import Callable
+from functools import partial
 from inspect import Parameter
+from itertools import takewhile
 from typing import Annotated, Any, get_type_hints
 
 from pydantic import Field, TypeAdapter
@@ -13,7 +15,11 @@ _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 
 
 def named_parameters(function: Callable[..., Any]) -> list[Parameter]:
-    return [p for p in inspect.signature(function).parameters.values() if p.kind not in _VARIADIC]
+    bound = (
+        function.keywords if isinstance(function, partial) else {}
+    )  # perhaps a key: keep it back
+    parameters = inspect.signature(function).parameters.values()
+    return [p for p in parameters if p.kind not in _VARIADIC and p.name not in bound]
 
 
 def read_docstring(docstring: str) -> tuple[str, dict[str, str]]:
@@ -67,15 +73,23 @@ def without_titles(schema: Any) -> Any:
     return trimmed
 
 
-def passed_by_position(function: Callable[..., Any]) -> list[str]:
-    """Name the leading arguments that cannot be passed by keyword.
+def passed_by_position(function: Callable[..., Any], fields: list[str]) -> tuple[list[str], ...]:
+    """Name the leading arguments to pass by position: of a dict input, and of a text input.
 
-    `functools.wraps` shows the inner function's signature, but the wrapper has its own, in which
-    those arguments may have other names, or none.
+    Classic passes a text by position and a dict by keyword, and users' decorators rely on both.
     """
-    parameters = [p for p in named_parameters(function) if p.kind is not Parameter.KEYWORD_ONLY]
-    names = [p.name for p in parameters]
-    count = sum(p.kind is Parameter.POSITIONAL_ONLY for p in parameters)
+    try:
+        parameters = inspect.signature(function).parameters
+    except ValueError:  # some built-in functions have no signature, and take no keywords
+        return fields, fields
+    open_ended = any(p.kind is Parameter.VAR_KEYWORD for p in parameters.values())
+    if len(fields) == 1 and fields[0] not in parameters and not open_ended:
+        return fields, fields
+    leading = [name for name, p in parameters.items() if p.kind < Parameter.VAR_POSITIONAL]
+    names = list(takewhile(fields.__contains__, leading))
+    count = sum(p.kind is Parameter.POSITIONAL_ONLY for p in parameters.values())
+    # `functools.wraps` shows the inner function's signature, but each wrapper has its own, in
+    # which the arguments may have other names, or none.
     while hasattr(function, "__wrapped__"):
         wrapper, function = function, function.__wrapped__
         if not (inspect.isfunction(wrapper) or inspect.ismethod(wrapper)):
@@ -83,8 +97,8 @@ def passed_by_position(function: Callable[..., Any]) -> list[str]:
         own = inspect.signature(wrapper, follow_wrapped=False).parameters.values()
         kinds = {p.kind for p in own}
         if Parameter.VAR_POSITIONAL in kinds and Parameter.VAR_KEYWORD not in kinds:
-            return names
+            return names, names
         for position, parameter in enumerate(own, 1):
             if parameter.kind < Parameter.VAR_POSITIONAL and parameter.name not in names:
                 count = max(count, position)
-    return names[:count]
+    return names[:count], names[: count or 1]

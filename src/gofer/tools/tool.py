@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
+from itertools import takewhile
 from typing import Any, Literal, TypedDict, Unpack, overload
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
@@ -14,7 +15,7 @@ from gofer.core.messages import ToolMessage
 from gofer.core.requests import ToolSpec
 from gofer.core.text import as_text
 from gofer.drivers.blocking import finish
-from gofer.drivers.jobs import Flow, Job, wait
+from gofer.drivers.jobs import Flow, Job, settle
 from gofer.tools import schema
 
 Handler = bool | str | Callable[[Any], str]
@@ -69,18 +70,16 @@ class Tool:
         if unknown := options.keys() - ToolOptions.__optional_keys__:
             known = ", ".join(ToolOptions.__annotations__)
             raise UsageError(f"A tool has no option {min(unknown)!r}. It has: {known}.")
-        if func is None and coroutine is None:
+        if (function := func or coroutine) is None:
             raise UsageError(f"The tool {name!r} needs a function: pass func= or coroutine=.")
         vars(self).update(options)
         self.name, self.description = name, description
         self.func, self.coroutine = func, coroutine
-        if coroutine is None and func and inspect.iscoroutinefunction(inspect.unwrap(func)):
+        if coroutine is None and func and inspect.iscoroutinefunction(func):
             self.coroutine = func
         self.args_schema = args_schema
-        self._by_position: list[str] = []
         self._validator: TypeAdapter[Any] | None = None
         if args_schema is None:
-            self._by_position = ["tool_input"]
             self._validator = schema.arguments_of(_one_string, {})
         elif not isinstance(args_schema, dict):
             self._validator = (
@@ -94,6 +93,10 @@ class Tool:
             **schema.without_titles(self._schema),
         }
         self._brief: dict[str, str] = {}
+        self._dict_leads = self._text_leads = list(self.args) if args_schema is None else []
+        if args_schema is not None:
+            leads = schema.passed_by_position(function, list(self.args))
+            self._dict_leads, self._text_leads = leads
 
     @staticmethod
     def from_function(
@@ -119,10 +122,11 @@ class Tool:
             return args
         return dict(self._validator.validate_python(args))
 
-    def job(self, args: dict[str, Any]) -> Job:
+    def job(self, args: dict[str, Any], from_text: bool = False) -> Job:
         """Prepare a call with validated arguments."""
         by_keyword = dict(args)
-        by_position = [by_keyword.pop(name) for name in self._by_position]
+        leads = self._text_leads if from_text else self._dict_leads
+        by_position = [by_keyword.pop(name) for name in takewhile(args.__contains__, leads)]
         job = Job()
         if self.coroutine:
             job.arun = partial(self.coroutine, *by_position, **by_keyword)
@@ -132,7 +136,8 @@ class Tool:
 
     def content_of(self, returned: Any) -> Any:
         """Pick out of what the function returned the part that is meant for the model."""
-        return returned[0] if self.response_format == "content_and_artifact" else returned
+        is_pair = isinstance(returned, tuple | list) and len(returned) == 2
+        return returned[0] if is_pair and self.response_format != "content" else returned
 
     def invoke(self, input: str | dict[str, Any]) -> Any:
         """Call the tool with its arguments, its first argument, or a model's tool call."""
@@ -147,12 +152,13 @@ class Tool:
     arun = ainvoke
 
     def _invoke(self, input: str | dict[str, Any]) -> Flow[Any]:
+        from_text = isinstance(input, str)
         if not isinstance(input, dict):
             input = dict(zip(self.args, [input], strict=False))
         is_call = input.get("type") == "tool_call" and "args" in input
         try:
             args = self.validate(input["args"] if is_call else input)
-            returned = yield from wait(self.job(args))
+            returned = yield from settle(self.job(args, from_text))
         except ValidationError as error:
             if not self.handle_validation_error:
                 raise
@@ -253,7 +259,6 @@ def _from_function(
             f"The arguments of the tool {name!r} cannot be described to a model. Annotate them "
             f"with JSON's types, pydantic models or dataclasses. ({str(error).splitlines()[0]})"
         ) from error
-    made._by_position = schema.passed_by_position(function)
     if args_schema is None:  # the schema now describes each argument, so do not pay for that twice
         made._brief = {description: brief or description}
     return made
