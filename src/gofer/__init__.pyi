@@ -53,6 +53,6 @@ from .toolkits.sql import SQLDatabase as SQLDatabase
 from .toolkits.sql import SQLDatabaseToolkit as SQLDatabaseToolkit
 from .toolkits.sql import create_sql_agent as create_sql_agent
 from .toolkits.web import WebToolkit as WebToolkit
+from .tools.decorator import tool as tool
 from .tools.tool import Tool as Tool
-from .tools.tool import tool as tool
 from .workers.client import Workers as Workers

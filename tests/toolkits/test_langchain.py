@@ -8,7 +8,7 @@ from langchain_core import tools as langchain
 from pydantic import BaseModel
 
 import gofer
-from gofer.tools.tool import as_tools
+from gofer.tools.lists import as_tools
 
 
 class Order(BaseModel):

@@ -9,7 +9,9 @@ from typing import Any
 
 from gofer.cli.output import say
 from gofer.core.errors import UsageError
-from gofer.tools.tool import Tool, as_tools, tool
+from gofer.tools.decorator import tool
+from gofer.tools.lists import as_tools
+from gofer.tools.tool import Tool
 
 
 def discover(module: ModuleType) -> Iterator[Tool]:

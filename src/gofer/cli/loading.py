@@ -13,7 +13,8 @@ from gofer.cli.discovery import discover
 from gofer.core.errors import GoferError, UsageError
 from gofer.runtime.face import Face
 from gofer.toolkits.builtin import NAMES, builtin_tools
-from gofer.tools.tool import Tool, as_tools
+from gofer.tools.lists import as_tools
+from gofer.tools.tool import Tool
 
 
 def is_file(spec: str) -> bool:

@@ -19,7 +19,7 @@ from gofer.drivers.jobs import Flow, Job
 from gofer.models.attempts import Attempts
 from gofer.models.reply import Reply
 from gofer.prompts.pipe import Runnable
-from gofer.tools.tool import as_tools
+from gofer.tools.lists import as_tools
 
 ask_through_run: ContextVar[Callable[[Model, Request], Flow[AIMessage]] | None] = ContextVar(
     "ask_through_run", default=None

@@ -13,8 +13,9 @@ from gofer.planners.planner import Scratchpad, require_variables
 from gofer.planners.react_text import read_react
 from gofer.prompts.pipe import Pipe, Transform
 from gofer.prompts.templates import Template
+from gofer.tools.lists import as_tools
 from gofer.tools.schema import named_parameters
-from gofer.tools.tool import Tool, as_tools
+from gofer.tools.tool import Tool
 
 
 class TextParser(Protocol):

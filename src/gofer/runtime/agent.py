@@ -23,7 +23,7 @@ from gofer.runtime.face import Face, StoreLike
 from gofer.runtime.result import Result
 from gofer.runtime.session import Session
 from gofer.runtime.setup import Setup
-from gofer.tools.tool import as_tools
+from gofer.tools.lists import as_tools
 
 Output = TypeVar("Output", covariant=True)
 T = TypeVar("T")

@@ -23,7 +23,8 @@ from gofer.runtime.face import Face, StoreLike
 from gofer.runtime.session import Session
 from gofer.runtime.setup import Setup
 from gofer.runtime.terminal import person_at_terminal
-from gofer.tools.tool import Handler, as_tools
+from gofer.tools.lists import as_tools
+from gofer.tools.tool import Handler
 
 _EVENTS = "use verbose=True, stream(), or a store and `gofer ui`"
 _INSTEAD = {

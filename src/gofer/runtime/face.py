@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, TypeAlias, Unpack
 
 from gofer.core.errors import UsageError
@@ -36,7 +35,7 @@ class _Limit:
         return self if face is None else getattr(face.setup.limits, self.name)
 
     def __set__(self, face: Face, value: Any) -> None:
-        face.setup = replace(face.setup, limits=replace(face.setup.limits, **{self.name: value}))
+        face.setup = face.setup.with_limits(**{self.name: value})
 
 
 class Face:

@@ -41,6 +41,9 @@ class Setup:
         agents = [tool.setup for tool in self.tools.values() if isinstance(tool, SubAgent)]
         return [*([self.model] if self.model else []), *(m for a in agents for m in a.models())]
 
+    def with_limits(self, **limits: Any) -> Setup:
+        return replace(self, limits=replace(self.limits, **limits))
+
     def started(self, run_id: str, inputs: dict[str, Any], **more: Any) -> Started:
         window = self.model.context_window if self.model else None
         page = min(window // 2, PAGE) if window else PAGE  # about an eighth of a small window
@@ -67,9 +70,7 @@ class SubAgent(Tool):
         super().__init__(name, ask, description, args_schema=arguments, **options)
         self.setup = setup
         if self.timeout:
-            self.setup = replace(
-                setup, limits=replace(setup.limits, max_execution_time=self.timeout)
-            )
+            self.setup = setup.with_limits(max_execution_time=self.timeout)
 
 
 def require_prices(models: Iterable[Model]) -> None:

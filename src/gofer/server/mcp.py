@@ -17,7 +17,8 @@ from gofer.runtime.control import new_run_id
 from gofer.runtime.face import Face
 from gofer.server.outcome import outcome
 from gofer.tools.arguments import read_arguments
-from gofer.tools.tool import Tool, handled, tool
+from gofer.tools.decorator import tool
+from gofer.tools.tool import Tool, handled
 from gofer.workers.carrying import session_for
 
 with needs_extra("mcp"):

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from importlib import import_module
 
 from gofer.core.errors import UsageError
-from gofer.tools.tool import Tool, as_tools
+from gofer.tools.lists import as_tools
+from gofer.tools.tool import Tool
 
 # By how each is written, where brackets mark what may be left out. A maker is given the module.
 _MAKERS: dict[str, Callable[..., object]] = {

@@ -14,7 +14,7 @@ from fractions import Fraction
 from typing import Any
 
 from gofer.core.errors import ToolException
-from gofer.tools.tool import tool
+from gofer.tools.decorator import tool
 
 Number = Fraction | float
 

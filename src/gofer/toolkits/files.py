@@ -11,7 +11,8 @@ from pathlib import Path
 
 from gofer.core.errors import ToolException, UsageError
 from gofer.toolkits.bounds import MAX_CHARS, cut_lines, note
-from gofer.tools.tool import Tool, tool
+from gofer.tools.decorator import tool
+from gofer.tools.tool import Tool
 
 MAX_BYTES = 100_000_000
 _NOT_SEARCHED = {".git", ".venv", "node_modules", "__pycache__"}

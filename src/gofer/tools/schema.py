@@ -15,9 +15,8 @@ _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 
 
 def named_parameters(function: Callable[..., Any]) -> list[Parameter]:
-    bound = (
-        function.keywords if isinstance(function, partial) else {}
-    )  # perhaps a key: keep it back
+    # What a partial has bound may be a key, so the model neither sees nor sets it.
+    bound = function.keywords if isinstance(function, partial) else {}
     parameters = inspect.signature(function).parameters.values()
     return [p for p in parameters if p.kind not in _VARIADIC and p.name not in bound]
 

@@ -1,12 +1,12 @@
-"""`Tool`, and the `@tool` decorator that makes one from a function."""
+"""`Tool`: a function, with what a model and a run need to know about it."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from itertools import takewhile
-from typing import Any, Literal, TypedDict, Unpack, overload
+from typing import Any, Literal, TypedDict, Unpack
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
@@ -193,103 +193,3 @@ def handled(handler: Handler, error: Exception, default: str) -> str:
     if callable(handler):
         return handler(error)
     return handler if isinstance(handler, str) else default
-
-
-@overload
-def tool(function: Callable[..., Any], /, **options: Any) -> Tool: ...
-@overload
-def tool(
-    name: str | None = None,
-    /,
-    *,
-    description: str | None = None,
-    args_schema: type[BaseModel] | dict[str, Any] | None = None,
-    infer_schema: bool = True,
-    parse_docstring: bool = False,
-    error_on_invalid_docstring: bool = True,
-    **options: Unpack[ToolOptions],
-) -> Callable[[Callable[..., Any]], Tool]: ...
-def tool(name_or_function: Any = None, /, **options: Any) -> Any:
-    """Make a tool of a function, from its signature and its docstring."""
-    if callable(name_or_function):
-        return _from_function(None, name_or_function, **options)
-    return partial(_from_function, name_or_function, **options)
-
-
-def _from_function(
-    name: str | None,
-    function: Callable[..., Any],
-    *,
-    description: str | None = None,
-    args_schema: type[BaseModel] | dict[str, Any] | None = None,
-    infer_schema: bool = True,
-    parse_docstring: bool = False,
-    error_on_invalid_docstring: bool = True,
-    **options: Unpack[ToolOptions],
-) -> Tool:
-    named = getattr(function, "func", function)  # sees through `partial`
-    name = name or getattr(named, "__name__", type(named).__name__)
-    description = (
-        description
-        or inspect.getdoc(named)
-        or (inspect.cleandoc(args_schema.__doc__ or "") if isinstance(args_schema, type) else "")
-    )
-    if not description:
-        raise UsageError(f"The tool {name!r} needs a docstring, to tell the model what it does.")
-    if args_schema is None and not infer_schema:
-        return Tool(name, function, description, **options)
-    brief, described = schema.read_docstring(description)
-    strangers = described.keys() - inspect.signature(function).parameters.keys()
-    if parse_docstring and error_on_invalid_docstring and strangers:
-        raise UsageError(
-            f"The docstring of {name!r} describes {min(strangers)!r}, "
-            "which is not one of its arguments."
-        )
-    try:
-        arguments = args_schema or schema.arguments_of(function, described)
-        made = Tool(
-            name,
-            function,
-            brief if parse_docstring else description,
-            args_schema=arguments,
-            **options,
-        )
-    except (NameError, TypeError, RuntimeError) as error:  # pydantic's own errors are among these
-        raise UsageError(
-            f"The arguments of the tool {name!r} cannot be described to a model. Annotate them "
-            f"with JSON's types, pydantic models or dataclasses. ({str(error).splitlines()[0]})"
-        ) from error
-    if args_schema is None:  # the schema now describes each argument, so do not pay for that twice
-        made._brief = {description: brief or description}
-    return made
-
-
-def as_tools(items: Iterable[object]) -> list[Tool]:
-    """Flatten tools, plain functions, toolkits, agents and LangChain's tools into one list."""
-    tools: dict[str, Tool] = {}
-    for found in _flatten(items):
-        if tools.setdefault(found.name, found) is not found:
-            raise UsageError(f"Two tools are named {found.name!r}. Give one another name.")
-    return list(tools.values())
-
-
-def _flatten(item: Any) -> Iterable[Tool]:
-    if isinstance(item, Tool):
-        return [item]
-    if isinstance(item, type):
-        raise UsageError(
-            f"{item.__name__} is a class. Put an instance among the tools: {item.__name__}(...)."
-        )
-    if hasattr(item, "get_tools"):
-        return _flatten(item.get_tools())
-    if hasattr(item, "as_tool") and not hasattr(item, "tool_call_schema"):
-        return [item.as_tool()]
-    if hasattr(item, "tool_call_schema"):
-        from gofer.tools.langchain import from_langchain
-
-        return [from_langchain(item)]
-    if callable(item):
-        return [tool(item)]
-    if isinstance(item, Iterable) and not isinstance(item, str | bytes | dict):
-        return [found for each in item for found in _flatten(each)]
-    raise UsageError(f"{item!r:.100} is not a tool. Use a function, a Tool, a toolkit or an Agent.")

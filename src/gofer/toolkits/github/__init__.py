@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Self
 
 from gofer.toolkits.github.wrapper import GitHubAPIWrapper
-from gofer.tools.tool import Tool, tool
+from gofer.tools.decorator import tool
+from gofer.tools.tool import Tool
 
 __all__ = ["GitHubAPIWrapper", "GitHubToolkit"]
 

@@ -9,7 +9,8 @@ from gofer.planners.react import create_react_agent
 from gofer.runtime.executor import AgentExecutor
 from gofer.toolkits.classic import react_prompt
 from gofer.toolkits.json.spec import JsonSpec
-from gofer.tools.tool import Tool, tool
+from gofer.tools.decorator import tool
+from gofer.tools.tool import Tool
 
 __all__ = ["JsonSpec", "JsonToolkit", "create_json_agent"]
 

@@ -16,7 +16,8 @@ from gofer.toolkits.bounds import cut
 from gofer.toolkits.classic import react_prompt
 from gofer.toolkits.sql import sessions
 from gofer.toolkits.sql.database import SQLDatabase
-from gofer.tools.tool import Tool, tool
+from gofer.tools.decorator import tool
+from gofer.tools.tool import Tool
 
 _PREFIX = (
     "Answer the question by querying a {dialect} database. Select only the columns that you need, "

@@ -15,7 +15,8 @@ from gofer.toolkits.web.addresses import read_networks
 from gofer.toolkits.web.download import Download, download, read_address
 from gofer.toolkits.web.extract import text_of
 from gofer.toolkits.web.search import choose_service
-from gofer.tools.tool import Tool, tool
+from gofer.tools.decorator import tool
+from gofer.tools.tool import Tool
 
 _SNIPPET_CHARS = 300
 _KEPT_DOWNLOADS = 4
