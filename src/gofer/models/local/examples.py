@@ -12,14 +12,14 @@ INSTRUCTIONS = (
 EXAMPLES = [
     (
         """Tools:
-get_driver(van_id: str): Get the driver of a van.
+van_driver(van_id: str): Get the driver of a van.
 crate_weight(goods: str): Get the weight of one crate of some goods.
 compute(formula: str): Compute a formula.
 track_parcel(parcel_id: str): Say which van a parcel is in.
-get_phone(name: str): Get a person's phone number.
+phone_number(name: str): Get a person's phone number.
 
 Request: How heavy are 8 crates of nails and 5 crates of rope?""",
-        """Tool needed: crate_weight(goods="nails"), crate_weight(goods="rope")
+        """Tool needed: crate_weight(goods="nails") and crate_weight(goods="rope")
 Result: 31 kg
 Result: 17 kg
 Tool needed: compute(formula="8 * 31 + 5 * 17")
@@ -31,7 +31,7 @@ Answer: They weigh 333 kg.""",
         "Request: Who drives the van with parcel P-660?",
         """Tool needed: track_parcel(parcel_id="P-660")
 Result: P-660 is in van V-23
-Tool needed: get_driver(van_id="V-23")
+Tool needed: van_driver(van_id="V-23")
 Result: Noor
 Tool needed: none
 Answer: Noor drives it.""",
@@ -43,10 +43,10 @@ Answer: Leonardo da Vinci painted the Mona Lisa.""",
     ),
     (
         "Request: Find the driver of van 4 and the phone number of Lena.",
-        """Tool needed: get_driver(van_id="4"), get_phone(name="Lena")
+        """Tool needed: van_driver(van_id="4") and phone_number(name="Lena")
 Result: Error: no van 4. The vans are V-4, V-8 and V-23.
 Result: 555 0977
-Tool needed: get_driver(van_id="V-4")
+Tool needed: van_driver(van_id="V-4")
 Result: Ruben
 Tool needed: none
 Answer: Ruben drives van V-4, and Lena's number is 555 0977.""",
@@ -57,19 +57,39 @@ Answer: Ruben drives van V-4, and Lena's number is 555 0977.""",
 Answer: I cannot look up the speed of a van.""",
     ),
     (
-        "Request: 一箱茶叶有多重？",
-        """Tool needed: crate_weight(goods="茶叶")
+        "Request: 6箱茶叶和9箱大米一共多重？",
+        """Tool needed: crate_weight(goods="茶叶") and crate_weight(goods="大米")
 Result: 12 kg
+Result: 25 kg
+Tool needed: compute(formula="6 * 12 + 9 * 25")
+Result: 297
 Tool needed: none
-Answer: 一箱茶叶重12 kg。""",
+Answer: 一共重297 kg。""",
+    ),
+    (
+        "Request: What does a crate of soap weigh?",
+        """Tool needed: crate_weight(goods="soap")
+Result: 14 kg
+Tool needed: none
+Answer: A crate of soap weighs 14 kg.""",
+    ),
+    (
+        "Request: How much lighter is a crate of wool than a crate of glass?",
+        """Tool needed: crate_weight(goods="wool") and crate_weight(goods="glass")
+Result: 9 kg
+Result: 46 kg
+Tool needed: compute(formula="46 - 9")
+Result: 37
+Tool needed: none
+Answer: It is 37 kg lighter.""",
     ),
     (
         "Request: What is the phone number of the driver who has parcel P-71?",
         """Tool needed: track_parcel(parcel_id="P-71")
 Result: P-71 is in van V-8
-Tool needed: get_driver(van_id="V-8")
+Tool needed: van_driver(van_id="V-8")
 Result: Emil
-Tool needed: get_phone(name="Emil")
+Tool needed: phone_number(name="Emil")
 Result: 555 0142
 Tool needed: none
 Answer: The number is 555 0142.""",

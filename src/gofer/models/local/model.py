@@ -17,6 +17,7 @@ from gofer.models.local.engine import Engine, engine_for
 from gofer.models.local.transcript import Transcript
 from gofer.models.local.turn import Turn
 from gofer.models.local.weights import DEFAULT, gguf_path
+from gofer.models.local.writer import Writer
 from gofer.models.model import Model
 from gofer.models.presets import Quirk
 from gofer.models.reply import RawCall, Reply
@@ -81,26 +82,23 @@ class LocalModel(Model):
         request = replace(
             request, options={"temperature": 0, "max_tokens": 1024, **request.options}
         )
-        if request.react:
-            yield from _react(Turn(engine, request, react.read_prompt(request), deadline))
-        elif has_tools:
-            yield from _calls(Turn(engine, request, Transcript.of(request.messages), deadline))
+        if request.react or has_tools:
+            yield from _decide(engine, request, deadline)
         else:
             yield from _chat(engine, request, deadline)
 
 
-def _calls(turn: Turn) -> Iterator[Token | Reply]:
-    move = yield from turn.take()
+def _decide(engine: Engine, request: Request, deadline: float | None) -> Iterator[Token | Reply]:
+    transcript = react.read_prompt(request) if request.react else Transcript.of(request.messages)
+    writer = Writer(engine, request, transcript, deadline)
+    preamble = react.ANSWER if request.react else ""
+    move = yield from Turn(writer, request, transcript).take(preamble)
     if isinstance(move, str):
-        yield Reply(move, usage=turn.usage, cut_off=turn.cut_off)
+        yield Reply(preamble + move, usage=writer.usage, cut_off=writer.cut_off)
+    elif request.react and move:
+        yield Reply(react.write_action(move[0]), usage=writer.usage)
     else:
-        yield Reply(calls=[RawCall(*call) for call in move], usage=turn.usage, cut_off=turn.cut_off)
-
-
-def _react(turn: Turn) -> Iterator[Token | Reply]:
-    move = yield from turn.take(preamble=react.ANSWER)
-    text = react.ANSWER + move if isinstance(move, str) else "".join(map(react.write_action, move))
-    yield Reply(text, usage=turn.usage, cut_off=turn.cut_off)
+        yield Reply(calls=[RawCall(*call) for call in move], usage=writer.usage, cut_off=not move)
 
 
 def _chat(engine: Engine, request: Request, deadline: float | None) -> Iterator[Token | Reply]:

@@ -87,22 +87,17 @@ def json_rule(name: str, schema: Any, definitions: dict[str, Any] | None = None)
     return f"{name}: %json " + _json({"$defs": definitions or {}, **schema, "x-guidance": _LAYOUT})
 
 
-def read_calls(text: str, tools: Sequence[ToolSpec]) -> list[Call]:
-    """Read calls that commas part, as far as they are whole. One that comes twice counts once."""
-    calls: list[Call] = []
-    while name := next((tool.name for tool in tools if text.startswith(f"{tool.name}(")), None):
-        call, at = Call(name, {}), len(name) + 1
-        try:
-            while not text.startswith(")", at):
+def read_call(text: str, tools: Sequence[ToolSpec]) -> Call:
+    """Read what `call_rules` allows. Raise ValueError for anything else, as for a part of it."""
+    for tool in tools:
+        if text.startswith(f"{tool.name}("):
+            call, at = Call(tool.name, {}), len(tool.name) + 1
+            while text[at:] != ")":
                 equals = text.index("=", at)
-                key = text[at:equals].removeprefix(", ")
-                call.arguments[key], at = _decode(text, equals + 1)
-        except ValueError:
-            break
-        if call not in calls:
-            calls.append(call)
-        text = text[at + 1 :].removeprefix(", ")
-    return calls
+                name = text[at:equals].removeprefix(", ")
+                call.arguments[name], at = _decode(text, equals + 1)
+            return call
+    raise ValueError(f"Not a call: {text}")
 
 
 def _json(value: object) -> str:

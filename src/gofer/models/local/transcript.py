@@ -47,7 +47,7 @@ class Transcript:
 
     def add_calls(self, *calls: Call) -> None:
         self.calls += calls
-        self.lines.append(f"{CALL} {', '.join(map(str, calls))}")
+        self.lines.append(f"{CALL} {' and '.join(map(str, calls))}")
 
     def add_result(self, text: str, failed: bool = False) -> None:
         mark = "Error: " if failed and not text.lower().startswith("error") else ""
@@ -57,6 +57,10 @@ class Transcript:
     def end_turn(self, answer: str) -> None:
         self.earlier += [f"User: {self.question}", *self.lines, f"Assistant: {answer}"]
         self.question, self.lines, self.calls, self.results = "", [], [], []
+
+    @property
+    def just_failed(self) -> bool:
+        return bool(self.lines) and self.lines[-1].lower().startswith("result: error")
 
     def known(self) -> str:
         """All that the user and the tools have said."""
