@@ -8,6 +8,7 @@ from githubkit import AppAuthStrategy, GitHub
 from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
+from support.chat_server import call
 from support.github_standin import APP_TOKEN, ROUTES, TOKEN, conforming
 from support.website import Page
 
@@ -24,7 +25,7 @@ FIXED = b"def total(price, count):\n    return price * count\n"
 
 def tools_of(wrapper):
     toolkit = GitHubToolkit.from_github_api_wrapper(wrapper, include_release_tools=True)
-    return {tool.name: tool for tool in toolkit.get_tools()}
+    return {tool.mode: tool for tool in toolkit.get_tools()}
 
 
 def edit(path, old, new):
@@ -54,14 +55,14 @@ def new_key():
 
 
 def test_an_agent_goes_from_an_issue_to_a_pull_request(github, repo):
-    call = gofer.ScriptedModel.call
+    use = gofer.ScriptedModel.call
     model = gofer.ScriptedModel(
         [
-            call("get_issue", issue_number=1),
-            call("update_file", formatted_file_update=FIX),
-            call("create_branch", branch_name="fix/totals"),
-            call("update_file", formatted_file_update=FIX),
-            call("create_pull_request", formatted_pr="Multiply\n\nCloses #1."),
+            use("Get Issue", issue_number=1),
+            use("Update File", formatted_file_update=FIX),
+            use("Create a new branch", branch_name="fix/totals"),
+            use("Update File", formatted_file_update=FIX),
+            use("Create Pull Request", formatted_pr="Multiply\n\nCloses #1."),
             "Opened #2.",
         ]
     )
@@ -69,7 +70,7 @@ def test_an_agent_goes_from_an_issue_to_a_pull_request(github, repo):
 
     seen = [observation for _, observation in result.steps]
     assert "adds where it should multiply" in seen[0]
-    assert "Call create_branch first" in seen[1]
+    assert "'Create a new branch' first" in seen[1]
     assert github.branches["fix/totals"]["src/price.py"] == FIXED
     assert github.branches["main"]["src/price.py"] != FIXED
     assert github.pulls == {2: ("fix/totals", "main")}
@@ -80,7 +81,7 @@ def test_a_react_agent_drives_the_tools_with_plain_strings(github, repo):
     steps = [
         ("get_issues", "no input needed"),
         ("Get Issue", "#1"),
-        ("create_branch", '"fix"'),
+        ("Create a new branch", '"fix"'),
         ("update_file", FIX),
         ("create_file", 'data.json\n\n{"a": 1}'),
         ("create_pull_request", "Multiply\n\nCloses #1."),
@@ -102,6 +103,39 @@ def test_a_react_agent_drives_the_tools_with_plain_strings(github, repo):
     assert github.branches["fix"]["data.json"] == b'{"a": 1}'
     assert github.pulls == {2: ("fix", "main")}
     assert github.comments == {1: ["已修复"]}
+
+
+def test_a_classic_program_picks_a_tool_by_its_name_and_renames_it(repo, chat_server):
+    tools = GitHubToolkit.from_github_api_wrapper(repo).get_tools()
+    assert len(tools) == 21
+    [tool] = [tool for tool in tools if tool.name == "Get Issue"]
+    tool.name = "issue"
+    server = chat_server(call("issue", issue_number=1), "Totals.")
+    [(_, seen)] = gofer.Agent(server.model(), [tool]).run("What is issue 1?").steps
+    assert "Totals are wrong" in seen
+
+
+def test_every_name_works_through_a_provider_and_in_react_text(repo, chat_server):
+    tools = GitHubToolkit.from_github_api_wrapper(repo, include_release_tools=True).get_tools()
+    for tool in tools:
+        tool.func = lambda *args, name=tool.name, **keywords: name
+    names = [tool.name for tool in tools]
+
+    def call_each(request):
+        offered = [each["function"] for each in request["tools"]]
+        return [
+            call(each["name"], **dict.fromkeys(each["parameters"].get("required", []), "1"))
+            for each in offered
+        ]
+
+    steps = gofer.Agent(chat_server(call_each, "Done.").model(), tools).run("Go.").steps
+    assert [seen for _, seen in steps] == names
+
+    replies = [f"Action: {name}\nAction Input: 1" for name in names] + ["Final Answer: Done."]
+    prompt = gofer.PromptTemplate.from_template("{tools} {tool_names} {input} {agent_scratchpad}")
+    agent = gofer.create_react_agent(gofer.ScriptedModel(replies), tools, prompt)
+    executor = gofer.AgentExecutor(agent, tools, return_intermediate_steps=True, max_iterations=30)
+    assert [seen for _, seen in executor.invoke("Go.")["intermediate_steps"]] == names
 
 
 def test_every_tool_with_classics_argument(github, repo):
@@ -324,16 +358,17 @@ def test_a_fault_repeats_a_read_but_never_a_write(github, repo, waits):
 @pytest.mark.parametrize(
     ("name", "text", "advice"),
     [
-        ("create_file", "README.md\n\nx", "Call update_file"),
+        ("create_file", "README.md\n\nx", "Update File"),
         ("create_file", "a.txt\\n\\nx", "a real blank line"),
         ("update_file", "README.md: say Store", "OLD <<<<"),
         ("update_file", edit("README.md", "Store", "x"), "copy it exactly"),
         ("update_file", edit("src/price.py", "price", "x"), "2 times"),
-        ("read_file", "src", "get_files_from_directory"),
+        ("read_file", "src", "Get files from a directory"),
         ("read_file", "nope", "against a listing"),
         ("create_branch", "my fix", "letters, digits and hyphens"),
         ("create_pull_request", "Title", "No commits between main and fix"),
-        ("create_review_request", "reporter", "create_pull_request first"),
+        ("create_pull_request", "Title\\n\\nWhy", "a real blank line"),
+        ("create_review_request", "reporter", "Create Pull Request"),
         ("comment_on_issue", "Hello", "number, a blank line"),
     ],
 )

@@ -5,38 +5,43 @@ from typing import Self
 
 from gofer.toolkits.github.wrapper import GitHubAPIWrapper
 from gofer.tools.decorator import tool
-from gofer.tools.tool import Tool
+from gofer.tools.tool import Tool, ToolOptions
 
 __all__ = ["GitHubAPIWrapper", "GitHubToolkit"]
 
-_READS = {"idempotent": True}
-_WRITES = {"parallel": False}
-_SWITCHES = {"idempotent": True, "parallel": False}  # later calls depend on it
+_READS: ToolOptions = {"idempotent": True}
+_WRITES: ToolOptions = {"parallel": False}
+_SWITCHES: ToolOptions = {"idempotent": True, "parallel": False}  # later calls depend on it
 
-# Classic's tools, in its order. Each is named by its `mode`, since classic's names have spaces.
+# Classic's names, modes and order, by which programs pick tools. Providers get a legal alias.
 _TOOLS = {
-    "get_issues": _READS,
-    "get_issue": _READS,
-    "comment_on_issue": _WRITES,
-    "list_open_pull_requests": _READS,
-    "get_pull_request": _READS,
-    "list_pull_request_files": _READS,
-    "create_pull_request": _WRITES,
-    "create_file": _WRITES,
-    "read_file": _READS,
-    "update_file": _WRITES,
-    "delete_file": _WRITES,
-    "list_files_in_main_branch": _READS,
-    "list_files_in_bot_branch": _READS,
-    "list_branches_in_repo": _READS,
-    "set_active_branch": _SWITCHES,
-    "create_branch": _WRITES,
-    "get_files_from_directory": _READS,
-    "search_issues_and_prs": _READS,
-    "search_code": _READS,
-    "create_review_request": _WRITES,
+    "Get Issues": ("get_issues", _READS),
+    "Get Issue": ("get_issue", _READS),
+    "Comment on Issue": ("comment_on_issue", _WRITES),
+    "List open pull requests (PRs)": ("list_open_pull_requests", _READS),
+    "Get Pull Request": ("get_pull_request", _READS),
+    "Overview of files included in PR": ("list_pull_request_files", _READS),
+    "Create Pull Request": ("create_pull_request", _WRITES),
+    "List Pull Requests' Files": ("list_pull_request_files", _READS),
+    "Create File": ("create_file", _WRITES),
+    "Read File": ("read_file", _READS),
+    "Update File": ("update_file", _WRITES),
+    "Delete File": ("delete_file", _WRITES),
+    "Overview of existing files in Main branch": ("list_files_in_main_branch", _READS),
+    "Overview of files in current working branch": ("list_files_in_bot_branch", _READS),
+    "List branches in this repository": ("list_branches_in_repo", _READS),
+    "Set active branch": ("set_active_branch", _SWITCHES),
+    "Create a new branch": ("create_branch", _WRITES),
+    "Get files from a directory": ("get_files_from_directory", _READS),
+    "Search issues and pull requests": ("search_issues_and_prs", _READS),
+    "Search code": ("search_code", _READS),
+    "Create review request": ("create_review_request", _WRITES),
 }
-_RELEASE_TOOLS = {"get_latest_release": _READS, "get_releases": _READS, "get_release": _READS}
+_RELEASE_TOOLS = {
+    "Get latest release": ("get_latest_release", _READS),
+    "Get releases": ("get_releases", _READS),
+    "Get release": ("get_release", _READS),
+}
 
 
 @dataclass
@@ -50,10 +55,10 @@ class GitHubToolkit:
         """Make a tool of each operation. A read-only wrapper gives none that write."""
         wanted = _TOOLS | _RELEASE_TOOLS if include_release_tools else _TOOLS
         tools = []
-        for mode, options in wanted.items():
+        for name, (mode, options) in wanted.items():
             if not (github_api_wrapper.read_only and options is _WRITES):
-                tools.append(tool(getattr(github_api_wrapper, mode), **options))
-                vars(tools[-1])["mode"] = mode  # classic programs pick and rename tools by it
+                tools.append(tool(name, **options)(getattr(github_api_wrapper, mode)))
+                vars(tools[-1])["mode"] = mode
         return cls(tools)
 
     def get_tools(self) -> list[Tool]:

@@ -17,6 +17,8 @@ def bare(text: str) -> str:
 def heading_and_body(text: str) -> tuple[str, str]:
     """Split off the first line, and the blank line after it if there is one."""
     heading, _, body = text.lstrip().partition("\n")
+    if "\\n" in heading and not body:  # the whole text would become a title or a file's name
+        raise ToolException("End the first line with a real blank line, and not with \\n.")
     return heading.strip(), re.sub(r"\A\r?\n", "", body)
 
 

@@ -1,19 +1,17 @@
 """Classic's GitHub operations. Each docstring is what the model is told of that tool."""
 
 import base64
-import os
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import chain
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-from gofer.core.errors import ToolException, UsageError
-from gofer.core.text import shorten
-from gofer.toolkits.bounds import cut_lines, note
-from gofer.toolkits.github import inputs
+from gofer.core.errors import ToolException
+from gofer.toolkits.bounds import note
+from gofer.toolkits.github import inputs, outputs
 from gofer.toolkits.github.client import Client, Refused
+from gofer.toolkits.github.settings import login, repository, setting
 from gofer.toolkits.pages import page_of
 
 Number = Annotated[int, BeforeValidator(lambda n: n.strip("# ") if isinstance(n, str) else n)]
@@ -45,15 +43,15 @@ class GitHubAPIWrapper:
         read_only: bool = False,
     ) -> None:
         self._client = Client(
-            _repository(_setting(github_repository, "GITHUB_REPOSITORY")),
-            _login(github_token, github_app_id, github_app_private_key),
-            _setting(github_api_url, "GITHUB_API_URL") or "https://api.github.com",
+            repository(github_repository),
+            login(github_token, github_app_id, github_app_private_key),
+            setting(github_api_url, "GITHUB_API_URL") or "https://api.github.com",
             read_only,
         )
         default = self._client.default_branch
         self.github_repository = self._client.name
-        self.github_base_branch = _setting(github_base_branch, "GITHUB_BASE_BRANCH") or default
-        self.active_branch = _setting(active_branch, "ACTIVE_BRANCH") or default
+        self.github_base_branch = setting(github_base_branch, "GITHUB_BASE_BRANCH") or default
+        self.active_branch = setting(active_branch, "ACTIVE_BRANCH") or default
 
     @property
     def read_only(self) -> bool:
@@ -64,17 +62,15 @@ class GitHubAPIWrapper:
     def get_issues(self, page: AnyPage = 1) -> str:
         """List the open issues."""
         issues = (issue for issue in self._client.each("issues") if "pull_request" not in issue)
-        return page_of(map(_headline, issues), page) or "There are no open issues."
+        return page_of(map(outputs.headline, issues), page) or "There are no open issues."
 
     def get_issue(self, issue_number: Number, page: int = 1) -> str:
         """Read an issue and its comments."""
         issue = self._client.get(f"issues/{issue_number}")
-        return page_of(chain([_headline(issue)], self._discussion(issue)), page)
+        return page_of(chain([outputs.headline(issue)], self._discussion(issue)), page)
 
-    def comment_on_issue(
-        self, input: Annotated[str, "The number, a blank line, then the comment."]
-    ) -> str:
-        """Comment on an issue or a pull request."""
+    def comment_on_issue(self, input: str) -> str:
+        """Comment on an issue or a pull request. Give its number, a blank line, then the text."""
         number, body = inputs.read_comment(input)
         comment = self._client.send("POST", f"issues/{number}/comments", body=body)
         return f"Commented on #{number}: {comment['html_url']}"
@@ -82,13 +78,15 @@ class GitHubAPIWrapper:
     def list_open_pull_requests(self, page: AnyPage = 1) -> str:
         """List the open pull requests."""
         pulls = self._client.each("pulls")
-        return page_of(map(_headline, pulls), page) or "There are no open pull requests."
+        return page_of(map(outputs.headline, pulls), page) or "There are no open pull requests."
 
     def get_pull_request(self, pr_number: Number, page: int = 1) -> str:
         """Read a pull request, with its comments and commits."""
         pull = self._client.get(f"pulls/{pr_number}")
         merge = "Merged" if pull["merged"] else "To merge"
-        heading = f"{_headline(pull)}\n{merge} {pull['head']['ref']} into {pull['base']['ref']}"
+        heading = (
+            f"{outputs.headline(pull)}\n{merge} {pull['head']['ref']} into {pull['base']['ref']}"
+        )
         commits = (
             f"Commit {each['sha'][:7]}: " + each["commit"]["message"].partition("\n")[0]
             for each in self._client.each(f"pulls/{pr_number}/commits")
@@ -104,10 +102,8 @@ class GitHubAPIWrapper:
         )
         return page_of(diffs, page) or "It changes no files."
 
-    def create_pull_request(
-        self, formatted_pr: Annotated[str, "The title, a blank line, then the description."]
-    ) -> str:
-        """Open a pull request from the active branch."""
+    def create_pull_request(self, formatted_pr: str) -> str:
+        """Open a pull request from the active branch. Give a title, a blank line, then the text."""
         head, base = self._writable_branch(), self.github_base_branch
         title, body = inputs.heading_and_body(formatted_pr)
         pull = self._client.send("POST", "pulls", title=title, body=body, head=head, base=base)
@@ -119,7 +115,7 @@ class GitHubAPIWrapper:
         pulls = self._client.get("pulls", head=f"{owner}:{self.active_branch}")
         if not pulls:
             raise ToolException(
-                f"{self.active_branch} has no open pull request. Call create_pull_request first."
+                f"{self.active_branch} has no open pull request. Use 'Create Pull Request' first."
             )
         number, reviewer = pulls[0]["number"], inputs.bare(username).removeprefix("@")
         self._client.send("POST", f"pulls/{number}/requested_reviewers", reviewers=[reviewer])
@@ -128,7 +124,7 @@ class GitHubAPIWrapper:
     def _discussion(self, issue: Any) -> Iterator[str]:
         yield f"\n{issue.get('body') or '(No description.)'}"
         for comment in self._client.each(f"issues/{issue['number']}/comments"):
-            yield f"\nComment by {_author(comment)}:\n{comment.get('body', '')}"
+            yield f"\nComment by {outputs.author(comment)}:\n{comment.get('body', '')}"
 
     # Branches
 
@@ -153,7 +149,7 @@ class GitHubAPIWrapper:
             if "already exists" not in error.reason:
                 raise
             raise ToolException(
-                f"{name} already exists. Choose another name, or call set_active_branch."
+                f"{name} already exists. Choose another name, or use 'Set active branch'."
             ) from None
         self.active_branch = name
         return f"Created {name}, which is now the active branch."
@@ -162,8 +158,8 @@ class GitHubAPIWrapper:
         branch = inputs.read_ref(self.active_branch)
         if branch in (inputs.read_ref(self.github_base_branch), self._client.default_branch):
             raise ToolException(
-                f"The active branch is {branch}, which is protected. Call create_branch first, "
-                "or set_active_branch if you already made one."
+                f"The active branch is {branch}, which is protected. Use 'Create a new branch' "
+                "first, or 'Set active branch' if you already made one."
             )
         return branch
 
@@ -177,34 +173,30 @@ class GitHubAPIWrapper:
         """List the files on the active branch."""
         return page_of(self._paths(self.active_branch), page)
 
-    def get_files_from_directory(
-        self, input: Annotated[str, "The folder's path."], page: int = 1
-    ) -> str:
-        """List the files under a folder of the active branch."""
+    def get_files_from_directory(self, input: str, page: int = 1) -> str:
+        """List the files under a folder of the active branch. Give the folder's path."""
         listing = page_of(self._paths(self.active_branch, inputs.read_path(input)), page)
-        return listing or "There is no such folder. Call list_files_in_bot_branch to see the paths."
+        return listing or "There is no such folder. Give / to see every path."
 
-    def read_file(self, formatted_filepath: Annotated[str, "The path."], page: int = 1) -> str:
+    def read_file(self, formatted_filepath: str, page: int = 1) -> str:
         """Read a file on the active branch."""
         path = inputs.read_path(formatted_filepath)
         text = self._text(self._file(path)).removeprefix("\ufeff").replace("\r\n", "\n")
         return page_of([text], page) or "(The file is empty.)"
 
-    def create_file(
-        self, formatted_file: Annotated[str, "The path, a blank line, then the contents."]
-    ) -> str:
-        """Create a file on the active branch."""
+    def create_file(self, formatted_file: str) -> str:
+        """Create a file on the active branch. Give its path, a blank line, then the contents."""
         branch = self._writable_branch()
         heading, text = inputs.heading_and_body(formatted_file)
         path = inputs.read_path(heading)
-        if not path or "\\n" in path:  # a model's escaped line break would join the file's name
-            raise ToolException("Give the path, a real blank line, and then the file's contents.")
+        if not path:
+            raise ToolException("Give the path, a blank line, and then the file's contents.")
         try:
             self._put(path, text, branch=branch, message=f"Create {path}")
         except Refused as error:
             if error.status != 422 or "sha" not in error.reason:
                 raise
-            raise ToolException(f"{path} already exists. Call update_file to change it.") from None
+            raise ToolException(f"{path} already exists. Change it with 'Update File'.") from None
         return f"Created {path} on {branch}."
 
     def update_file(self, formatted_file_update: str) -> str:
@@ -225,7 +217,7 @@ class GitHubAPIWrapper:
         self._put(file["path"], text, branch=branch, message=f"Update {path}", sha=file["sha"])
         return f"Updated {path} on {branch}."
 
-    def delete_file(self, formatted_filepath: Annotated[str, "The path."]) -> str:
+    def delete_file(self, formatted_filepath: str) -> str:
         """Delete a file on the active branch."""
         branch = self._writable_branch()
         path = inputs.read_path(formatted_filepath)
@@ -240,12 +232,12 @@ class GitHubAPIWrapper:
             if entry["type"] == "blob" and entry["path"].startswith(folder and f"{folder}/"):
                 yield entry["path"]
         if tree["truncated"]:
-            yield note("GitHub lists only part of so large a repository", "Use search_code.")
+            yield note("GitHub lists only part of so large a repository", "Use 'Search code'.")
 
     def _file(self, path: str) -> Any:
         file = self._client.get(f"contents/{path}", ref=self.active_branch)
         if isinstance(file, list):
-            raise ToolException(f"{path or '/'} is a folder. Call get_files_from_directory.")
+            raise ToolException(f"{path or '/'} is a folder. Use 'Get files from a directory'.")
         if file["type"] != "file":
             raise ToolException(f"{path} is a {file['type']}, not a file. Choose another path.")
         return file
@@ -275,90 +267,30 @@ class GitHubAPIWrapper:
         # A query can name other repositories, which the credentials may be able to read.
         ours = f"/repos/{self.github_repository}"
         issues = (issue for issue in found["items"] if issue["repository_url"].endswith(ours))
-        return _results(map(_headline, issues), found)
+        return outputs.results(map(outputs.headline, issues), found)
 
     def search_code(self, search_query: str) -> str:
         """Search the code on the default branch."""
         found = self._client.search("code", search_query, _SEARCH_RESULTS)
         matches = (
-            "\n  ".join([file["path"], *map(_fragment, file.get("text_matches", []))])
+            "\n  ".join([file["path"], *map(outputs.fragment, file.get("text_matches", []))])
             for file in found["items"]
             if file["repository"]["full_name"] == self.github_repository
         )
-        return _results(matches, found)
+        return outputs.results(matches, found)
 
     # Releases
 
     def get_latest_release(self, page: AnyPage = 1) -> str:
         """Read the notes of the latest release."""
-        return page_of([_notes(self._client.get("releases/latest"))], page)
+        return page_of([outputs.notes(self._client.get("releases/latest"))], page)
 
     def get_releases(self, page: AnyPage = 1) -> str:
         """List the releases."""
-        releases = map(_release_line, self._client.each("releases"))
+        releases = map(outputs.release_line, self._client.each("releases"))
         return page_of(releases, page) or "There are no releases."
 
     def get_release(self, tag_name: str, page: int = 1) -> str:
         """Read the notes of the release with this tag."""
         release = self._client.get(f"releases/tags/{inputs.read_ref(tag_name)}")
-        return page_of([_notes(release)], page)
-
-
-def _setting(given: object, variable: str) -> str:
-    return str(given or os.environ.get(variable, "")).strip()
-
-
-def _repository(text: str) -> str:
-    found = re.fullmatch(r"(?:https://[^/]+/)?([\w-]+/[\w.-]+?)(?:\.git)?/?", text)
-    if not found:
-        raise UsageError("Set GITHUB_REPOSITORY, or pass github_repository=, as OWNER/NAME.")
-    return found[1]
-
-
-def _login(token: str | None, app_id: str | int | None, key: str | None) -> str | tuple[str, str]:
-    """A token that was passed wins. In the environment an App does, as Actions sets both."""
-    app = _setting(app_id, "GITHUB_APP_ID"), _setting(key, "GITHUB_APP_PRIVATE_KEY")
-    if all(app) and not token:
-        return app
-    if token or (not any(app) and _setting(None, "GITHUB_TOKEN")):
-        return _setting(token, "GITHUB_TOKEN")
-    raise UsageError(
-        "To log in to GitHub, set both GITHUB_APP_ID and GITHUB_APP_PRIVATE_KEY, "
-        "or neither and GITHUB_TOKEN."
-    )
-
-
-def _author(item: Any) -> str:
-    return str((item["user"] or {}).get("login", "a deleted user"))
-
-
-def _headline(issue: Any) -> str:
-    facts = [issue["state"], f"by {_author(issue)}"]
-    if "pull_request" in issue:
-        facts.insert(0, "pull request")
-    labels = (label if isinstance(label, str) else label.get("name") for label in issue["labels"])
-    facts += filter(None, labels)
-    return f"#{issue['number']} {issue['title']} ({', '.join(facts)})"
-
-
-def _fragment(match: Any) -> str:
-    return shorten(" ".join(match.get("fragment", "").split()), 200)
-
-
-def _results(lines: Iterable[str], found: Any) -> str:
-    advice = "Search with more words."
-    text = cut_lines(lines, advice)
-    if not text:
-        return "Nothing was found. Search again with fewer or different words."
-    if (total := found["total_count"]) > len(found["items"]):
-        return f"{text}\n{note(f'there are {total:,} results', advice)}"
-    return text
-
-
-def _release_line(release: Any) -> str:
-    date = (release["published_at"] or "draft")[:10]
-    return f"{release['tag_name']} ({date}) {release['name'] or ''}".strip()
-
-
-def _notes(release: Any) -> str:
-    return f"{_release_line(release)}\n\n{release.get('body') or '(No notes.)'}"
+        return page_of([outputs.notes(release)], page)

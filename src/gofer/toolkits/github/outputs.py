@@ -1,0 +1,43 @@
+"""GitHub's objects as text for a model."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from gofer.core.text import shorten
+from gofer.toolkits.bounds import cut_lines, note
+
+
+def author(item: Any) -> str:
+    return str((item["user"] or {}).get("login", "a deleted user"))
+
+
+def headline(issue: Any) -> str:
+    facts = [issue["state"], f"by {author(issue)}"]
+    if "pull_request" in issue:
+        facts.insert(0, "pull request")
+    labels = (label if isinstance(label, str) else label.get("name") for label in issue["labels"])
+    facts += filter(None, labels)
+    return f"#{issue['number']} {issue['title']} ({', '.join(facts)})"
+
+
+def fragment(match: Any) -> str:
+    return shorten(" ".join(match.get("fragment", "").split()), 200)
+
+
+def results(lines: Iterable[str], found: Any) -> str:
+    advice = "Search with more words."
+    text = cut_lines(lines, advice)
+    if not text:
+        return "Nothing was found. Search again with fewer or different words."
+    if (total := found["total_count"]) > len(found["items"]):
+        return f"{text}\n{note(f'there are {total:,} results', advice)}"
+    return text
+
+
+def release_line(release: Any) -> str:
+    date = (release["published_at"] or "draft")[:10]
+    return f"{release['tag_name']} ({date}) {release['name'] or ''}".strip()
+
+
+def notes(release: Any) -> str:
+    return f"{release_line(release)}\n\n{release.get('body') or '(No notes.)'}"
