@@ -5,8 +5,11 @@ import pytest
 
 
 def program(name):
-    """The path of a program that a test needs. Without it the test skips, or in CI fails."""
-    if path := shutil.which(name):
-        return path
+    """The path of a program that a test needs."""
+    return shutil.which(name) or lacking(f"{name} is not on PATH")
+
+
+def lacking(reason):
+    """Skip a test that this machine cannot run. In CI, which must run them all, fail it."""
     stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-    return stop(f"{name} is not on PATH")
+    stop(reason)

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from support.programs import lacking, program
 
 from gofer import Agent, GoferError, ScriptedModel, ShellTool
 
@@ -28,15 +29,14 @@ def shell(request, folder):
     try:
         ShellTool(folder, sandbox=request.param)
     except GoferError as error:
-        pytest.skip(str(error))
+        lacking(str(error))
     return lambda **options: ShellTool(folder, sandbox=request.param, **options)
 
 
 def python(code):
     """A command that runs the system's Python, which a sandbox can read."""
-    if not Path("/usr/bin/python3").exists():
-        pytest.skip("there is no /usr/bin/python3")
-    return f"/usr/bin/python3 - <<'END'\nfrom socket import *\nprint('began')\n{code}\nEND"
+    system = program("/usr/bin/python3")
+    return f"{system} - <<'END'\nfrom socket import *\nprint('began')\n{code}\nEND"
 
 
 def snapshot(home):
@@ -74,6 +74,18 @@ def test_it_reports_both_streams_and_the_status(shell):
     assert shell().invoke("cat") == "Done, with exit status 0."
 
 
+@pytest.mark.parametrize("text", ['["echo a", "echo b"]', "['echo a', 'echo b']"])
+def test_a_list_of_commands_may_come_as_text_as_from_react(shell, text):
+    assert shell().invoke(text) == "a\nb\n[Exit status 0.]"
+    assert shell().invoke('[ "" ]') == "Exit status 1."
+
+
+def test_a_cut_spoils_no_chinese(shell):
+    output = shell().invoke("printf '汉%.0s' $(seq 30000)")
+    assert output.count("汉") == 8000
+    assert "\ufffd" not in output
+
+
 def test_everyday_work_is_possible(shell):
     script = "set -e; mkdir a b; touch a/f; mv a/f b; tar cf t b; tar xf t -C a; mktemp; ls a/b"
     assert shell().invoke(script).endswith("\nf\n[Exit status 0.]")
@@ -83,7 +95,7 @@ def test_long_output_keeps_its_start_and_its_end(shell):
     output = shell().invoke("seq 1000000")
     assert len(output) < 8200
     assert output.startswith("1\n2\n")
-    assert "[Cut: 6,880,896 bytes." in output
+    assert "[Cut: 6,880,896 characters." in output
     assert output.endswith("\n1000000\n[Exit status 0.]")
 
 

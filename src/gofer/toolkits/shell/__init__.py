@@ -5,6 +5,7 @@ import platform
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -13,6 +14,7 @@ from pydantic import BaseModel, BeforeValidator
 from gofer.core.errors import UsageError
 from gofer.toolkits.shell import process, sandboxes
 from gofer.toolkits.shell.access import Access
+from gofer.tools.literals import read_json
 from gofer.tools.tool import Tool
 
 __all__ = ["ShellTool"]
@@ -22,6 +24,10 @@ _PASSED_ON = "PATH LANG LC_ALL LC_CTYPE TZ USER HOME TMPDIR SYSTEMROOT COMSPEC P
 
 
 def _one_script(commands: object) -> object:
+    # A text agent writes a list as text. The shell's own bracket is always followed by a space.
+    if isinstance(commands, str) and commands.startswith(('["', "['")):
+        with suppress(ValueError):
+            commands = read_json(commands)
     return "\n".join(map(str, commands)) if isinstance(commands, list) else commands
 
 

@@ -4,6 +4,7 @@ It is async so that a run which is stopped or interrupted can cancel it.
 """
 
 import asyncio
+import codecs
 import os
 import signal
 import subprocess
@@ -64,15 +65,17 @@ class _Output(asyncio.SubprocessProtocol):
     """Keeps the start of the output, and its end, which is where errors are."""
 
     def __init__(self) -> None:
-        self.kept = bytearray()
+        self.decode = codecs.getincrementaldecoder("utf-8")("replace").decode
+        self.kept = ""
         self.dropped = 0
         self.exited: asyncio.Future[None] = asyncio.Future()
         self.drained: asyncio.Future[None] = asyncio.Future()
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
-        self.kept += data
-        self.dropped += max(len(self.kept) - MAX_CHARS, 0)
-        del self.kept[_HALF:-_HALF]
+        self.kept += self.decode(data)
+        if (excess := len(self.kept) - MAX_CHARS) > 0:
+            self.dropped += excess
+            self.kept = self.kept[:_HALF] + self.kept[-_HALF:]
 
     def process_exited(self) -> None:
         self.exited.set_result(None)
@@ -81,6 +84,6 @@ class _Output(asyncio.SubprocessProtocol):
         self.drained.set_result(None)
 
     def text(self) -> str:
-        gap = note(f"{self.dropped:,} bytes", "Narrow the output with grep, head or tail.")
-        middle = f"\n{gap}\n".encode() if self.dropped else b""
-        return (self.kept[:_HALF] + middle + self.kept[_HALF:]).decode(errors="replace").rstrip()
+        gap = note(f"{self.dropped:,} characters", "Narrow the output with grep, head or tail.")
+        middle = f"\n{gap}\n" if self.dropped else ""
+        return (self.kept[:_HALF] + middle + self.kept[_HALF:]).rstrip()
