@@ -19,11 +19,13 @@ from gofer.toolkits.builtin import builtin_tools
         ("sql:sqlite:///a.db", "sql_db_query"),
         ("web", "search"),
         ("sql:a.db", "sql_db_query"),
+        ("sql:~/a.db", "sql_db_query"),
         ("json:a.json", "json_spec_list_keys"),
     ],
 )
 def test_a_name_gives_its_tools(tmp_path, monkeypatch, spec, first):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
     sqlite3.connect("a.db").close()
     (tmp_path / "a.json").write_text("{}")
     assert builtin_tools(spec)[0].name == first

@@ -176,6 +176,20 @@ def test_a_table_can_be_left_out(url, option):
     assert made["query"].invoke("SELECT max(id) AS album FROM artist") == "album\n3"
 
 
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT * FROM 'album'",
+        "SELECT ('寓言', 2) IN album",
+        "SELECT table_to_xml('album', true, true, '')",
+    ],
+)
+def test_a_table_that_is_left_out_has_no_other_spelling(url, query):
+    db = SQLDatabase.from_uri(url, ignore_tables=["album"])
+    assert db.run_no_throw(query).startswith("Error: ")
+    assert db.run("SELECT 'album' AS word") == "word\nalbum"
+
+
 def test_a_shared_engine_can_still_write_afterwards(db):
     db.run_no_throw("DELETE FROM album")
     db.run("SELECT 1")
@@ -192,6 +206,28 @@ def test_a_database_in_memory_serves_calls_side_by_side():
     agent = Agent(ScriptedModel([calls, "Done."]), [SQLDatabaseToolkit(SQLDatabase(db.engine))])
     observations = [step.observation for step in asyncio.run(agent.arun("?")).steps]
     assert observations == [f"body | value\nhello there | {n}" for n in range(4)]
+
+
+def test_a_users_own_engine_in_memory_is_used_from_the_thread_that_filled_it():
+    engine = sqlalchemy.create_engine("sqlite://")
+    SQLDatabase(engine, read_only=False).run("CREATE TABLE 水果 AS SELECT '苹果' AS 名称")
+    calls = [
+        ScriptedModel.call("sql_db_query", query="SELECT * FROM 水果"),
+        ScriptedModel.call("sql_db_schema", table_names="水果"),
+    ]
+    result = Agent(ScriptedModel([calls, "."]), [SQLDatabaseToolkit(SQLDatabase(engine))]).run("?")
+    assert ["苹果" in seen for _, seen in result.steps] == [True, True]
+
+
+def test_a_url_is_not_taken_for_an_engine(sqlite_url):
+    with pytest.raises(GoferError, match="from_uri"):
+        SQLDatabase(sqlite_url)
+
+
+def test_a_column_named_like_a_command_can_be_read_as_advised(postgres_url):
+    db = SQLDatabase.from_uri(filled(postgres_url, "CREATE TABLE host AS SELECT 1 AS backup"))
+    assert "Quote a column" in db.run_no_throw("SELECT backup FROM host")
+    assert db.run('SELECT "backup" FROM host') == "backup\n1"
 
 
 def test_odd_tables_are_described(tmp_path, sqlite_url):

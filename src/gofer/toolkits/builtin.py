@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from importlib import import_module
+from pathlib import Path
 
 from gofer.core.errors import UsageError
 from gofer.tools.lists import as_tools
@@ -14,7 +15,7 @@ _MAKERS: dict[str, Callable[..., object]] = {
     "files[:ROOT]": lambda kit, root=".": kit.FileToolkit(root),
     "python[:FOLDER]": lambda kit, folder=None: kit.PythonTool(folder),
     "sql:URL": lambda kit, url: kit.SQLDatabaseToolkit(
-        kit.SQLDatabase.from_uri(url if "://" in url else f"sqlite:///{url}")
+        kit.SQLDatabase.from_uri(url if "://" in url else f"sqlite:///{Path(url).expanduser()}")
     ),
     "json:FILE": lambda kit, path: kit.JsonToolkit(kit.JsonSpec.from_file(path)),
     "web": lambda kit: kit.WebToolkit(),

@@ -42,6 +42,10 @@ class SQLDatabase:
     timeout: float = 30
 
     def __post_init__(self) -> None:
+        if not isinstance(self.engine, sqlalchemy.Engine):
+            raise UsageError(
+                "SQLDatabase takes a sync engine. For a URL, use SQLDatabase.from_uri."
+            )
         self._lock = Lock()
         try:
             present = self._all_tables(views=True)

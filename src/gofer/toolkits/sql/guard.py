@@ -25,7 +25,7 @@ _WRITING = re.compile(
 _REACHING_OUT = re.compile(
     r"""pg_(read|ls|file|stat_file|stat_reset|terminate|cancel|reload|rotate|promote|switch|backup
            |create|drop|copy|logical|wal_replay|(try_)?advisory)(_\w+)?
-      | lo_(im|ex)port | dblink\w* | set_config | query_to_xml\w* | ts_(stat|rewrite)
+      | lo_(im|ex)port | dblink\w* | set_config | \w+_to_xml\w* | ts_(stat|rewrite)
       | load_file | open(rowset|query|datasource)""",
     re.VERBOSE,
 )
@@ -39,6 +39,8 @@ class Statement:
             tokens = self.reader.tokenize(f"({sql}")[1:]
         except TokenError:
             raise ToolException("Error: a quote or a comment is not closed.") from None
+        self.texts = {token.text.lower() for token in tokens}
+        """Strings too, for SQLite takes one as a table's name."""
         # Every kind of string is left out: what one says cannot run.
         tokens = [token for token in tokens if not token.token_type.name.endswith("STRING")]
         self.names = {token.text.lower() for token in tokens}
@@ -54,10 +56,12 @@ class Statement:
 
     def tables_among(self, names: set[str]) -> set[str]:
         """Say which of these it may use as tables, and not just as columns of the same name."""
-        if (found := names & self.names) and self.is_query:
+        if not self.is_query:
+            return names & self.names
+        if found := names & self.texts:
             with suppress(ParseError, RecursionError):
-                trees = filter(None, self.reader.parse(self.sql))
-                found &= {node.name.lower() for tree in trees for node in tree.find_all(exp.Table)}
+                nodes = (n for tree in self.reader.parse(self.sql) if tree for n in tree.walk())
+                found &= {node.name.lower() for node in nodes if _is_table(node)}
         return found
 
     def _writing(self) -> str | None:
@@ -65,7 +69,8 @@ class Statement:
 
     def check_reads_only(self) -> None:
         if word := self._writing():
-            raise ToolException(f"Error: {word.upper()} is not allowed here. {READ_ONLY}")
+            advice = READ_ONLY if word == ";" else f"{READ_ONLY} Quote a column of that name."
+            raise ToolException(f"Error: {word.upper()} is not allowed here. {advice}")
         # PostgreSQL would itself refuse a second statement after a query, but not after a report.
         if not self.is_query and (not _REPORT.fullmatch(self.words[0]) or ";" in self.sql):
             raise ToolException(f"Error: that is not a query. {READ_ONLY}")
@@ -73,3 +78,8 @@ class Statement:
         disguises = re.findall(r'/\*(?:M?!|\+)|\bU&"', self.sql, re.IGNORECASE)
         if refused := disguises or list(filter(_REACHING_OUT.fullmatch, self.names)):
             raise ToolException(f"Error: {min(refused)} is not allowed here. {READ_ONLY}")
+
+
+def _is_table(node: exp.Expr) -> bool:
+    is_after_in = isinstance(node.parent, exp.In) and node.arg_key == "field"  # `x IN table`
+    return is_after_in or isinstance(node, exp.Table)

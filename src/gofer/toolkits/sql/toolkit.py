@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from sqlalchemy import SingletonThreadPool
+
 from gofer.core.errors import UsageError
 from gofer.models.lookup import as_model
 from gofer.models.model import Model
@@ -39,26 +41,28 @@ class SQLDatabaseToolkit:
     def get_tools(self) -> list[Tool]:
         db = self.db
         kind = "SELECT query" if db.read_only else "statement"
+        # On such an engine, as for SQLite in memory, each thread would find a database of its own.
+        parallel = not isinstance(db.engine.pool, SingletonThreadPool)
 
         # With the columns at hand, a model need not list and describe tables first.
         @tool(
             handle_tool_error=True,
             description=f"Run one {db.dialect} {kind} on these tables:\n{db.overview()}",
             idempotent=db.read_only,
-            parallel=db.read_only,
+            parallel=parallel and db.read_only,
             timeout=None if db.dialect in sessions.GUARDED else db.timeout,
         )
         def sql_db_query(query: str) -> str:
             return db.run(query)
 
-        @tool(idempotent=True, handle_tool_error=True)
+        @tool(idempotent=True, handle_tool_error=True, parallel=parallel)
         def sql_db_schema(table_names: str | list[str]) -> str:
             """Show the types, keys and first rows of some tables."""
             asked = table_names if isinstance(table_names, list) else re.split("[,，]", table_names)
             names = [name for each in asked if (name := each.strip(" \n'\"`[]"))]
             return cut(db.get_table_info(names), "Ask for fewer tables.")
 
-        @tool(idempotent=True, handle_tool_error=True)
+        @tool(idempotent=True, handle_tool_error=True, parallel=parallel)
         def sql_db_list_tables(tool_input: str = "") -> str:
             """List the tables."""
             return cut(", ".join(db.get_usable_table_names())) or "There are no tables."
