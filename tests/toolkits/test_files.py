@@ -38,6 +38,12 @@ def test_an_agent_writes_finds_edits_and_reads(root):
     ]
 
 
+def test_a_file_is_not_made_where_a_folder_was_meant(root, use):
+    with pytest.raises(ToolException, match="folders are made with it"):
+        use("write_file", path="docs/", content="")
+    assert not any(root.iterdir())
+
+
 @pytest.mark.parametrize(
     "path", ["../root2/secret", "{out}/secret", "file", "folder/secret", "dangling", "a/../../new"]
 )

@@ -40,6 +40,10 @@ def test_a_tool_calling_agent_searches_in_chinese():
     assert result.steps[0].observation == """data["name"] = '水果店'"""
 
 
+def test_a_search_ignores_chinese_punctuation():
+    assert spec.search("“水果店”、name。") == spec.search("水果店 name") != spec.search("name")
+
+
 def test_a_search_ignores_how_a_letter_is_encoded():
     assert JsonSpec(["Cafe\u0301 １"]).search("café 1").startswith("data = ")
 
@@ -49,7 +53,7 @@ def test_a_search_ignores_how_a_letter_is_encoded():
     ["data['items'][1]['price']", "items[1].price", "$.items.1.price", '`["items"][-1][price]`'],
 )
 def test_a_path_can_be_written_in_many_ways(path):
-    assert spec.value(path) == "25"
+    assert spec.value(path) == spec.value(path.replace("1]", "1 ]")) == "25"
 
 
 @pytest.mark.parametrize(

@@ -94,6 +94,8 @@ class FileToolkit:
 
     def _write(self, path: str, content: str) -> str:
         """Create a text file, or replace all of one."""
+        if path.endswith("/"):  # the file would stand in the way of the folder that was meant
+            raise ToolException("Give a file's path. Its folders are made with it.")
         with self._inside(path) as file:
             _save(file, content.encode())
         return f"Wrote {path}."

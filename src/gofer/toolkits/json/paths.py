@@ -13,7 +13,7 @@ CONTAINERS = (dict, list)
 
 _ROOT = re.compile(r"(?:data|\$)(?=[.\[]|$)|\.$")
 _STEP = re.compile(
-    r"""\[\s*(?: (?P<json>"(?:[^"\\]|\\.)*") | '(?P<quoted>[^']*)' | (?P<bare>[^]["']+) )\s*\]
+    r"""\[\s*(?: (?P<json>"(?:[^"\\]|\\.)*") | '(?P<quoted>[^']*)' | (?P<bare>[^]["']+?) )\s*\]
       | (?:^|\.) (?P<dotted>[^].["()]+)""",
     re.VERBOSE,
 )

@@ -13,7 +13,7 @@ _MAX_WORDS = 20
 
 
 def search(document: Any, query: str, width: int) -> str:
-    words = re.findall(r"[^\s\"'`,:=?\[\]{}]+", _folded(query))[:_MAX_WORDS]
+    words = re.findall(r"[^\s\"'`“”,、。:=?\[\]{}]+", _folded(query))[:_MAX_WORDS]
     best = (1, 0)
     found: list[tuple[Keys, Any]] = []
     for keys, container in _containers(document):
@@ -22,7 +22,7 @@ def search(document: Any, query: str, width: int) -> str:
         if score == best:
             found.append((keys, container))
     if not found:
-        return f"Nothing matches. Try another word. {outline((), document)}"
+        return f"Nothing matches. Try another word, or a shorter one. {outline((), document)}"
     lines = (line for match in found for line in _lines(words, *match, width))
     return cut_lines(lines, "Add a word to narrow the search.", max_lines=MAX_MATCHES)
 
