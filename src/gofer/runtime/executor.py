@@ -20,6 +20,7 @@ from gofer.drivers.blocking import drive, finish
 from gofer.planners.planner import Trim
 from gofer.prompts.pipe import Pipe
 from gofer.runtime.face import Face, StoreLike
+from gofer.runtime.result import WAITING
 from gofer.runtime.session import Session
 from gofer.runtime.setup import Setup
 from gofer.runtime.terminal import person_at_terminal
@@ -236,7 +237,7 @@ def _refuse(options: Mapping[str, object]) -> None:
 
 def _paused(run: Run) -> RunPaused:
     run_id, first = run.started.run_id, run.pending[0]
-    why = "needs approval" if first.kind == "approval" else "was interrupted, and may have run"
+    why = WAITING[first.kind]
     error = RunPaused(
         f"Run {run_id} is paused: a call of {first.tool} {why}. Go on with "
         f"executor.resume({run_id!r}, error.pending[0].approve()), or .deny(reason). With a store, "

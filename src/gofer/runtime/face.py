@@ -111,6 +111,10 @@ class Face:
         return session
 
 
+def inputs_for(question: str) -> dict[str, Any]:
+    return {"input": question, "chat_history": []}  # a classic prompt may require both
+
+
 def check_id(name: str, value: object) -> None:
     if not (isinstance(value, str) and 0 < len(value) <= LONGEST_ID and value.isprintable()):
         raise UsageError(

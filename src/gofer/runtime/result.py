@@ -21,6 +21,8 @@ STOPPED: dict[Reason | None, str] = {
     "loop": "Agent stopped because it was stuck in a loop, repeating the same calls.",
     "cancelled": "Agent stopped because the run was cancelled.",
 }
+WAITING = {"approval": "needs approval", "uncertain": "was interrupted, and may have run"}
+"""Why a call waits for a person, by its `kind`."""
 
 
 @dataclass(frozen=True)
