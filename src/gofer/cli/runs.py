@@ -138,7 +138,8 @@ def _show(args: Namespace) -> None:
     run = Run.of(events[:1])
     started = run.started
     within = "" if started.conversation is None else f", in conversation {started.conversation}"
-    show(f"Run {args.id} of {started.agent}, started {local_time(started.at)}{within}")
+    whose = started.agent or "the workers"
+    show(f"Run {args.id} of {whose}, started {local_time(started.at)}{within}")
     options = AgentOptions(**started.origin.get("options", {}))
     if sources := options.agent or ", ".join(options.tools):  # what resuming it would import
         show(f"From {sources}, in {started.origin['folder']}")

@@ -112,6 +112,8 @@ class Batch:
             raise UsageError("The results would replace the questions. Give another --output.")
         if self.output.suffix.lower() not in (*DELIMITERS, *JSON_SUFFIXES):
             raise UsageError(f"Results cannot go to {self.output}. Name a .csv or .jsonl file.")
+        if not self.output.parent.is_dir():
+            raise UsageError(f"There is no folder {self.output.parent} for the results. Make it.")
         return list(columns)
 
     def _take_up(self) -> None:
