@@ -47,6 +47,21 @@ def test_the_answer_is_alone_on_standard_output(command, model):
     assert [m["content"] for m in server.requests[0]["messages"]] == ["简短", "三斤苹果？"]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_piped_question_reads_the_same_however_it_was_saved(command, model, encoding):
+    server = model("好。")
+    command("run", "-", input="你好\r\n吗\r\n".encode(encoding), encoding=None)
+    assert server.requests[0]["messages"][-1]["content"] == "你好\n吗"
+
+
+@pytest.mark.parametrize("words", [["run", "-"], ["chat"]])
+def test_a_piped_question_in_another_encoding_is_refused_and_not_garbled(command, model, words):
+    server = model("好。")
+    done = command(*words, input="你好".encode("gbk"), encoding=None)
+    assert (done.returncode, server.requests) == (2, [])
+    assert b"is not utf-8 text" in done.stderr
+
+
 def test_a_file_may_wrap_standard_output_anew(command, model):
     command.write(
         "wraps.py",

@@ -19,6 +19,7 @@ from gofer.cli.options import add_agent_options, add_verbose_option, agent_from,
 from gofer.cli.origin import origin_of
 from gofer.cli.outcome import Outcome, carry_on, progress_for, totals
 from gofer.cli.output import claim_stdout, one_line, report_error, say
+from gofer.cli.piped import piped_lines
 from gofer.cli.screen import Screen
 from gofer.core.errors import GoferError, StoreError, UsageError
 from gofer.core.messages import HumanMessage, text_of
@@ -86,7 +87,7 @@ class _Chat:
                 self.face,
                 outcome.run_id,
                 screen,
-                inputs={"input": question},
+                question,
                 conversation=self.conversation,
                 origin=self.origin,
                 tokens=True,
@@ -122,7 +123,7 @@ def _latest(store: Store) -> str:
 def _lines(store: Store) -> Iterator[str]:
     """Yield what the user types, with editing and history if that is at a terminal."""
     if not (sys.stdin.isatty() and claim_stdout().isatty()):
-        yield from sys.stdin
+        yield from piped_lines()
         return
     # History comes from the store, so deleting a conversation leaves no copy of it in a file.
     earlier = [run.question for run in store.runs(limit=200) if run.conversation]

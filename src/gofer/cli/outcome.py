@@ -20,8 +20,8 @@ from gofer.core.text import as_text, plain
 from gofer.core.usage import Usage
 from gofer.drivers.blocking import finish
 from gofer.runtime.agent import Agent
-from gofer.runtime.face import Face
-from gofer.runtime.result import STOPPED
+from gofer.runtime.face import Face, inputs_for
+from gofer.runtime.result import STOPPED, WAITING
 from gofer.runtime.session import Reader
 from gofer.runtime.terminal import person_at_terminal
 from gofer.store.store import Store
@@ -33,12 +33,12 @@ def progress_for(args: Namespace, face: Face | None = None) -> Reader:
 
 
 def carry_on(
-    face: Face, run_id: str, reader: Reader, inputs: dict[str, Any] | None = None, **options: Any
+    face: Face, run_id: str, reader: Reader, question: str | None = None, **options: Any
 ) -> Run:
-    """Start or resume a run in this process. `options` are those of `Face.session`."""
+    """Start a run here or, with no question, resume one. `options` are those of `Face.session`."""
     face.verbose = False  # the reader does that job
     session = face.session(
-        inputs and {**inputs, "chat_history": []},  # which a classic prompt may require
+        None if question is None else inputs_for(question),
         run_id,
         readers=[reader],
         person=person_at_terminal(),
@@ -113,8 +113,7 @@ class Outcome:
 
 
 def _describe(pending: Pending) -> str:
-    why = "needs approval" if pending.kind == "approval" else "was interrupted, and may have run"
-    return f"Call {pending.id} {why}: {pending.tool} {as_text(pending.args)}"
+    return f"Call {pending.id} {WAITING[pending.kind]}: {pending.tool} {as_text(pending.args)}"
 
 
 def totals(run: Run) -> str:

@@ -1,6 +1,5 @@
 """`gofer run`."""
 
-import sys
 from argparse import ArgumentParser, Namespace
 
 from gofer.cli import temporal
@@ -8,6 +7,7 @@ from gofer.cli.main import Action
 from gofer.cli.options import add_agent_options, add_json_option, add_verbose_option, agent_from
 from gofer.cli.origin import origin_of
 from gofer.cli.outcome import Outcome, carry_on, progress_for
+from gofer.cli.piped import piped_lines
 from gofer.core.errors import UsageError
 from gofer.runtime.control import new_run_id
 
@@ -26,7 +26,7 @@ def run(parser: ArgumentParser) -> Action:
 
 
 def _answer(args: Namespace) -> int:
-    question = sys.stdin.read().strip("\ufeff\r\n") if args.question == "-" else args.question
+    question = "".join(piped_lines()).strip("\n") if args.question == "-" else args.question
     if not question.strip():
         raise UsageError('The question is empty. Ask one, as in: gofer run "What is 17 * 23?"')
     run_id = new_run_id() if args.run_id is None else args.run_id
@@ -39,7 +39,7 @@ def _answer(args: Namespace) -> int:
             face,
             outcome.run_id,
             progress_for(args, face),
-            inputs={"input": question},
+            question,
             conversation=args.conversation,
             origin=origin,
         )

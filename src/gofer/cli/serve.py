@@ -12,6 +12,7 @@ from gofer.cli.options import (
     add_agent_options,
     add_store_option,
     agent_from,
+    place_of,
     store_from,
 )
 from gofer.cli.origin import origin_of
@@ -60,7 +61,7 @@ def ui(parser: ArgumentParser) -> Action:
         from gofer.server.feed import Feed
 
         feed = Feed(store_from(args))
-        say(f"Showing {feed.store} at {listener.url}")
+        say(f"Showing {place_of(feed.store)} at {listener.url}")
         listener.serve(feed)
 
     return action
