@@ -162,6 +162,11 @@ def test_a_body_that_is_no_json_object(shop, body):
     headers = {"Content-Type": "application/json"}
     response = shop.post("/v1/chat/completions", content=body, headers=headers)
     assert (response.status_code, response.json()["error"]["code"]) == (400, "invalid_request")
+    assert "JSON object in UTF-8" in response.text
+
+
+def test_a_base_url_without_v1_is_told_so(shop):
+    assert "under /v1" in shop.post("/chat/completions", json={}).json()["error"]["message"]
 
 
 SETUP = Agent(ScriptedModel([]), [calculator]).setup

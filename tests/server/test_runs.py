@@ -190,6 +190,10 @@ def test_every_error_has_one_shape(shop, method, path, body, status):
     assert set(response.json()["error"]) == {"message", "type", "param", "code"}
 
 
+def test_a_health_check_may_use_head(shop):
+    assert shop.http.head("/health").status_code == 200
+
+
 def test_openapi_describes_the_runs_api(shop, script):
     described = shop.get("/openapi.json").json()
     verbs = ["", "/events", "/approve", "/deny", "/resume", "/cancel"]

@@ -9,6 +9,7 @@ from gofer.core.approvals import Decision, Pending
 from gofer.core.errors import RunNotFound
 from gofer.core.events import Started
 from gofer.core.run import Run
+from gofer.runtime.face import inputs_for
 from gofer.server.errors import Refusal
 from gofer.server.in_process import InProcess
 from gofer.server.reading import describe
@@ -58,8 +59,7 @@ def acting_routes(service: Service) -> APIRouter:
             raise Refusal(400, "input is empty. Give the question as text.", "input")
         if new.run_id is not None and await run_sync(exists, new.run_id, new):
             return await respond(new.run_id)
-        inputs = {"input": new.input, "chat_history": []}  # a classic prompt may require both
-        run_id = await service.start(inputs, new.run_id, new.conversation)
+        run_id = await service.start(inputs_for(new.input), new.run_id, new.conversation)
         return await respond(run_id, 201)
 
     @router.post("/{run_id:path}/approve", response_model=RunDetail)

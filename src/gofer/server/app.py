@@ -84,6 +84,7 @@ def build_app(feed: Feed, access: Access, service: Service | None = None) -> Fas
     for router in [reading_routes(feed), *routers]:
         app.include_router(router, dependencies=[_BEARER], responses=_ERRORS)
 
+    @app.head("/health", include_in_schema=False)
     @app.get("/health")
     async def health() -> dict[str, str]:
         return {"status": "ok"}

@@ -24,6 +24,8 @@ _CODES = {
     503: "unavailable",
 }
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
+_NOT_JSON = "Send a JSON object in UTF-8, with Content-Type: application/json."
+_NO_ROUTE = "There is no such route. /openapi.json lists them, and OpenAI's are under /v1."
 
 
 class Refusal(GoferError):
@@ -52,6 +54,10 @@ def as_refusal(error: Exception) -> Refusal:
             return error
         case RequestValidationError():
             return _invalid(error.errors()[0])
+        case HTTPException(status_code=400):  # FastAPI could not decode the body
+            return Refusal(400, _NOT_JSON)
+        case HTTPException(status_code=404):
+            return Refusal(404, _NO_ROUTE)
         case HTTPException():
             return Refusal(error.status_code, error.detail)
         case GoferError():
@@ -67,6 +73,6 @@ async def answer_error(request: Request, error: Exception) -> Response:
 def _invalid(fault: dict[str, Any]) -> Refusal:
     place, *path = fault["loc"]
     if fault["type"] == "json_invalid" or (place == "body" and not path):
-        return Refusal(400, "Send a JSON object, with Content-Type: application/json.")
+        return Refusal(400, _NOT_JSON)
     param = shorten(".".join(map(str, path)), 100)
     return Refusal(400, f"{param}: {fault['msg']}.", param)

@@ -14,7 +14,7 @@ from gofer.drivers.asynchronous import adrive, afinish
 from gofer.drivers.jobs import Overdue, settle
 from gofer.extras import needs_extra
 from gofer.runtime.control import new_run_id
-from gofer.runtime.face import Face
+from gofer.runtime.face import Face, inputs_for
 from gofer.server.outcome import outcome
 from gofer.tools.arguments import read_arguments
 from gofer.tools.decorator import tool
@@ -45,7 +45,7 @@ def agent_server(face: Face, origin: dict[str, Any]) -> Server[Any]:
     async def call(context: Context, _: Tool, args: dict[str, Any]) -> str:
         if not args["question"].strip():
             raise ToolException("The question is empty.")
-        inputs = {"input": args["question"], "chat_history": []}
+        inputs = inputs_for(args["question"])
         conversation = args.get("conversation") or None
         session = session_for(
             face, new_run_id(), inputs=inputs, conversation=conversation, origin=origin
