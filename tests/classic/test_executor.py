@@ -3,8 +3,10 @@
 import asyncio
 import json
 import threading
+from typing import Annotated
 
 import pytest
+from pydantic import AfterValidator, Field
 from support.chat_server import call
 
 from gofer import (
@@ -110,6 +112,15 @@ def test_a_react_agent(chat_server, invoke):
         f"[length, join]\nQ: How long?\nThought:{first}\nObservation: 4\n"
         f"Thought: {second}\nObservation: {{'text': 'a-b'}}\nThought: "
     )
+
+
+def test_a_react_prompt_shows_types_without_their_notes():
+    def ship(item: Annotated[str, AfterValidator(lambda item: item)], count: int = Field(1)):
+        """Ship."""
+
+    model = ScriptedModel(["Final Answer: Hi"])
+    AgentExecutor(create_react_agent(model, [ship], REACT), [ship]).invoke("Go")
+    assert model.requests[0].messages[0].content.startswith("ship(item: str, count: int = 1) - ")
 
 
 def test_a_react_journal_holds_its_prompt_once(chat_server, tmp_path):

@@ -2,7 +2,10 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Protocol
+from inspect import Parameter
+from typing import Annotated, Any, Protocol, get_args, get_origin
+
+from pydantic.fields import FieldInfo
 
 from gofer.core.actions import AgentAction, AgentFinish, AgentStep
 from gofer.core.messages import AIMessage
@@ -41,9 +44,20 @@ def _signature(tool: Tool) -> str:
     if function is None or isinstance(tool.args_schema, dict):
         return f"({', '.join(tool.args)})"
     try:
-        return str(inspect.signature(function).replace(parameters=named_parameters(function)))
-    except ValueError:  # some built-in functions have none
-        return ""
+        parameters = list(map(_bare, named_parameters(function)))
+        return str(inspect.signature(function).replace(parameters=parameters))
+    except ValueError:  # some built-in functions have no signature
+        return f"({', '.join(tool.args)})"
+
+
+def _bare(parameter: Parameter) -> Parameter:
+    """Drop pydantic's notes. They print as noise, with addresses that differ in each process."""
+    if get_origin(hint := parameter.annotation) is Annotated:
+        parameter = parameter.replace(annotation=get_args(hint)[0])
+    if isinstance(field := parameter.default, FieldInfo):
+        default = Parameter.empty if field.is_required() else field.default
+        return parameter.replace(default=default if field.default_factory is None else None)
+    return parameter
 
 
 def write_steps(steps: list[AgentStep]) -> str:
