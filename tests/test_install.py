@@ -24,6 +24,7 @@ def test_a_wheel_with_no_extras_runs_and_says_how_to_get_one(tmp_path, chat_serv
     succeed(pip, "install", "--no-compile", "--constraint", ROOT / "constraints.txt", wheel)
     files = succeed(pip, "show", "--files", "gofer")
     assert all(name in files for name in ("py.typed", "__init__.pyi", "index.html"))
+    succeed(tmp_path / "venv/bin/python", "-c", "from gofer import *")
 
     for name, value in chat_server("Hello.").env.items():
         monkeypatch.setenv(name, value)

@@ -36,7 +36,7 @@ def test_the_core_has_no_io_clock_or_concurrency():
     assert not used & {"asyncio", "datetime", "os", "pathlib", "socket", "threading", "time"}
 
 
-@pytest.mark.parametrize("name", gofer.__all__)
+@pytest.mark.parametrize("name", dir(gofer))
 def test_every_public_name_loads(name):
     assert getattr(gofer, name) is not None
 

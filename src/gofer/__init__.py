@@ -3,4 +3,12 @@
 import lazy_loader
 
 # The public names are listed in `__init__.pyi`. A program loads only those that it uses.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__, __dir__, _names = lazy_loader.attach_stub(__name__, __file__)
+
+# So that `from gofer import *` works with no extra installed.
+_NEED_AN_EXTRA = {
+    "GitHubAPIWrapper", "GitHubToolkit", "LocalModel", "MCPToolkit", "PythonTool",
+    "SQLChatMessageHistory", "SQLDatabase", "SQLDatabaseToolkit", "WebToolkit",
+    "asgi_app", "create_sql_agent", "instrument",
+}  # fmt: skip
+__all__ = sorted(set(_names) - _NEED_AN_EXTRA)
