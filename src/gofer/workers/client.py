@@ -123,11 +123,12 @@ class Workers:
 
         def create() -> None:
             try:
-                run = Run.of(self.store.events(run_id))
+                self.store.run(run_id)
             except RunNotFound:
                 if not control.create(self.store, started, lambda: self._wake(started, {})):
                     create()
             else:
+                run = Run.of(self.store.events(run_id))
                 check_same_question(started, run.started)
                 if run.status == "running":
                     self._wake(run.started, {})
