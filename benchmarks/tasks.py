@@ -10,6 +10,7 @@ needs none, in which case none may.
 
 import argparse
 import json
+import random
 import re
 import tempfile
 from pathlib import Path
@@ -18,6 +19,7 @@ from local_cases import RESULTS, measure, score
 from tasks_world import EFFECTS, TOOLSETS
 
 from gofer import Agent, LocalModel, ScriptedModel, ToolException
+from gofer.core.events import Replied
 from gofer.store.memory import MemoryStore
 from gofer.tools.lists import as_tools
 
@@ -54,8 +56,7 @@ def gofer(model, task, tools):
     return {
         "output": result.output,
         "calls": [[action.tool, action.tool_input] for action, _ in result.steps],
-        "model_calls": len({id(a.message_log[0]) for a, _ in result.steps if a.message_log})
-        + (result.status == "finished"),
+        "model_calls": sum(isinstance(event, Replied) for event in store.events(result.run_id)),
         "input_tokens": result.usage.input_tokens,
         "output_tokens": result.usage.output_tokens,
     }
@@ -139,11 +140,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runtime", choices=["gofer", "langchain"])
     parser.add_argument("part", choices=["tuning", "untuned", "chinese"])
+    parser.add_argument("--sample", type=int, help="take only this many tasks, chosen by a seed")
     parser.add_argument("--results", type=Path, help="where to save results, and go on from")
     options = parser.parse_args()
     runtime, model = globals()[options.runtime], LocalModel()
     tasks = {task["id"]: task for task in map(json.loads, TASKS.read_bytes().splitlines())}
     ids = [id for id, task in tasks.items() if task["part"] == options.part]
+    if options.sample:
+        ids = random.Random(0).sample(ids, len(ids))[: options.sample]
     path = options.results or RESULTS / f"tasks-{options.runtime}.jsonl"
     rows = measure(path, ids, lambda id: solve(runtime, model, tasks[id]), model._engine)
     print("finished", score(rows))

@@ -1,4 +1,4 @@
-"""Downloading and converting, against a hub on loopback. Each run is a process with empty caches."""
+"""Downloading and converting, against a hub on loopback. Each test has empty caches."""
 
 import hashlib
 import json
@@ -17,8 +17,9 @@ from gofer import GoferError, LocalModel, ModelError
 
 ASK = """
 import sys, gofer
+model = gofer.LocalModel(sys.argv[1], context_window=256, threads=1, max_tokens=12)
 try:
-    print(gofer.LocalModel(sys.argv[1], context_window=256, max_tokens=12).invoke(sys.argv[2]).content)
+    print(model.invoke(sys.argv[2]).content)
 except gofer.GoferError as error:
     sys.exit(str(error))
 """
@@ -39,7 +40,8 @@ class Hub(BaseHTTPRequestHandler):
             content = self.do_HEAD()
             if self.server.on_download:
                 self.wfile.write(content[: len(content) // 2])
-                return self.server.on_download()
+                self.server.on_download()
+                return
         self.wfile.write(content)
 
     def start(self, size, etag=""):
@@ -117,7 +119,7 @@ def test_an_unclear_choice_lists_the_files(hub, source):
 
 
 def test_a_missing_file_is_not_taken_for_a_repository():
-    with pytest.raises(GoferError, match="no model file at 'models/absent.gguf'"):
+    with pytest.raises(GoferError, match="no model file at 'models/absent"):
         LocalModel("models/absent.gguf").invoke("Hello")
 
 

@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Generator
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from http.client import HTTPConnection, HTTPException
 from importlib.metadata import version
@@ -95,22 +95,21 @@ class Engine:
     def ask(self, route: str, body: Body = None, deadline: float | None = None) -> Any:
         return list(self.stream(route, body, deadline))[-1]
 
-    def stream(
-        self, route: str, body: Body, deadline: float | None = None
-    ) -> Generator[Any, None, None]:
+    def stream(self, route: str, body: Body, deadline: float | None = None) -> Iterator[Any]:
         """Yield each JSON object of the response. Closing this stops the model."""
         headers = {"Authorization": f"Bearer {self.key}", "Content-Type": "application/json"}
         data = json_bytes(body) if isinstance(body, dict) else body
         try:
             with closing(HTTPConnection(self.address, timeout=_left(deadline))) as connection:
                 connection.request("POST" if data else "GET", route, data, headers)
-                socket = connection.sock
                 with connection.getresponse() as response:
-                    for line in response:
-                        if (text := line.removeprefix(b"data: ")).startswith(b"{"):
-                            yield _checked(json.loads(text))
-                        if not response.isclosed():
-                            socket.settimeout(_left(deadline))
+                    rest = b""
+                    while piece := response.read1():  # unlike readline, it notices a cut stream
+                        *lines, rest = (rest + piece).split(b"\n")
+                        yield from _objects(lines)
+                        if connection.sock:
+                            connection.sock.settimeout(_left(deadline))
+                    yield from _objects([rest])
         except (OSError, HTTPException) as error:
             raise TransientError(f"llama.cpp gave no reply: {error}") from error
 
@@ -123,8 +122,8 @@ class Engine:
             if prefix in self.recalled:
                 return
             stat = self.path.stat()
-            identity = (str(self.path), stat.st_size, stat.st_mtime, version("xllamacpp"), prefix)
-            name = hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
+            edition = _digest(stat.st_size, stat.st_mtime, version("xllamacpp"), prefix)
+            name = f"{_digest(self.path)}-{edition}"
             try:
                 self.ask("/slots/0?action=restore", {"filename": name})
             except ModelError:
@@ -136,6 +135,8 @@ class Engine:
 
     def _save(self, name: str, tokens: int) -> None:
         self.prefixes.mkdir(parents=True, exist_ok=True)
+        for outdated in self.prefixes.glob(f"{_digest(self.path)}-*"):
+            outdated.unlink()
         draft = self.prefixes / f"{name}.{os.getpid()}"
         try:
             saved = self.ask("/slots/0?action=save", {"filename": draft.name})
@@ -158,6 +159,10 @@ def engine_for(path: Path, context_window: int, threads: int | None) -> Engine:
         return _engines[key]
 
 
+def _digest(*facts: object) -> str:
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+
+
 def _left(deadline: float | None) -> float | None:
     if deadline is None:
         return None
@@ -166,8 +171,13 @@ def _left(deadline: float | None) -> float | None:
     return seconds
 
 
-def _checked(data: Any) -> Any:
-    if error := data.get("error"):
-        kind = ContextOverflow if error["type"] == "exceed_context_size_error" else ModelError
-        raise kind(f"llama.cpp says: {error['message']}")
-    return data
+def _objects(lines: list[bytes]) -> Iterator[Any]:
+    for line in lines:
+        if (text := line.removeprefix(b"data: ")).startswith(b"{"):
+            data = json.loads(text)
+            if error := data.get("error"):
+                too_long = error["type"] == "exceed_context_size_error"
+                raise (ContextOverflow if too_long else ModelError)(
+                    f"llama.cpp: {error['message']}"
+                )
+            yield data

@@ -6,7 +6,8 @@ calling until it has used every tool.
 
 INSTRUCTIONS = (
     "You carry out requests with tools. Use only the tools that the request needs, and answer as "
-    "soon as you can. Never guess a value that a tool can give. If no tool fits, answer by yourself."
+    "soon as you can. Never guess a value that a tool can give. If no tool fits, answer by "
+    "yourself."
 )
 
 EXAMPLES = [

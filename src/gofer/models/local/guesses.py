@@ -1,18 +1,23 @@
 """Telling a value that the model made up from one that it was given."""
 
 import re
+from dataclasses import replace
 
 from gofer.core.requests import ToolSpec
 from gofer.models.local.notation import Call
 
 NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?")
 _NUMERALS = (
-    "zero one two three four five six seven eight nine ten".split(),
+    ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"],
     "零一二三四五六七八九十",
 )
 _STEM = re.compile(r"[a-z]{2,5}|[^\W\da-z_]")  # a piece of a word, or one character of Chinese
 _ID = re.compile(r"(?:^|_)id$|[a-z]I[dD]$")
 _SUM = re.compile(r"(?!\d+([-/])\d+\1\d+$)(?=.*[-+*/])[-+*/^%()., \d]+")  # but not a date
+_NAME = re.compile(r"[A-Z][a-z]+(?: [A-Za-z]+)*")
+_EXAMPLE = re.compile(
+    r"\W*(?:such as|for example|for instance|e\.g\.|like|examples?:|例如|比如).*\d.*", re.I
+)
 _ARITHMETIC = re.compile("calculat|math|arithmetic|expression|formula|计算|算式|表达式", re.I)
 
 
@@ -31,13 +36,28 @@ class Known:
         return _numbers(text) - {0, 1} <= self.numbers
 
     def supports(self, call: Call, tool: ToolSpec) -> bool:
-        """Whether each argument that the model had to make up or copy could have come from here."""
-        fields = tool.parameters.get("properties", {})
+        """Whether each value that the model had to supply could have come from here."""
         return all(
             self._has_id(str(value)) if _ID.search(name) else self._has(value)
-            for name, value in call.arguments.items()
-            if name in tool.parameters.get("required", ()) and "'enum'" not in str(fields.get(name))
+            for name, value in _supplied(call, tool).items()
         )
+
+    def lacks_a_name(self, call: Call, tool: ToolSpec) -> bool:
+        """Whether a call is about someone or somewhere that nobody has mentioned."""
+        values = _supplied(call, tool).values()
+        names = [value for value in values if isinstance(value, str) and _NAME.fullmatch(value)]
+        return self.text.isascii() and not self._has(names)  # or it may be a translation
+
+    def quotes(self, value: object) -> bool:
+        """Whether a value, or one of its parts, stands here as it is written."""
+        match value:
+            case list():
+                return any(map(self.quotes, value))
+            case dict():
+                return any(map(self.quotes, value.values()))
+            case str():
+                return value.partition(",")[0].casefold() in self.text
+        return bool(_numbers(str(value)) & self.numbers)
 
     def _has_id(self, value: str) -> bool:
         return " " not in value and value.casefold() in self.text
@@ -67,6 +87,26 @@ def is_calculator(tool: ToolSpec) -> bool:
         case [(name, {"type": "string"})]:
             return bool(_ARITHMETIC.search(f"{tool.name} {name} {tool.description}"))
     return False
+
+
+def without_sample_sum(tool: ToolSpec) -> ToolSpec:
+    """Cut the example from a calculator's description, or the model works out that sum instead."""
+    if not is_calculator(tool):
+        return tool
+    return replace(tool, description=_EXAMPLE.sub(".", tool.description))
+
+
+def _supplied(call: Call, tool: ToolSpec) -> dict[str, object]:
+    """The arguments that have neither a default nor a list of choices."""
+    fields, required = tool.parameters.get("properties", {}), tool.parameters.get("required", ())
+    return {
+        name: value
+        for name, value in call.arguments.items()
+        if name in required
+        and not (
+            isinstance(field := fields.get(name), dict) and field.keys() & {"enum", "const", "$ref"}
+        )
+    }
 
 
 def _numbers(text: str) -> set[float]:

@@ -28,6 +28,14 @@ _SAMPLING = {
     "max_tokens", "temperature", "top_p", "top_k", "min_p", "seed", "stop",
     "repeat_penalty", "presence_penalty", "frequency_penalty",
 }  # fmt: skip
+# It does best with its likeliest words, but then it may repeat itself and never stop.
+_SMALL_MODEL = {
+    "temperature": 0,
+    "max_tokens": 1024,
+    "dry_multiplier": 0.8,
+    "dry_allowed_length": 24,
+    "dry_penalty_last_n": 64,
+}
 _CHAT = ChatCompletions("local", Quirk(0))
 
 
@@ -78,10 +86,7 @@ class LocalModel(Model):
         if engine.has_tool_template and not request.react:
             yield from _chat(engine, request, deadline)
             return
-        # A small model does best with its likeliest words, and may never stop by itself.
-        request = replace(
-            request, options={"temperature": 0, "max_tokens": 1024, **request.options}
-        )
+        request = replace(request, options={**_SMALL_MODEL, **request.options})
         if request.react or has_tools:
             yield from _decide(engine, request, deadline)
         else:

@@ -8,6 +8,7 @@ from typing import Self
 from gofer.core.messages import AIMessage, HumanMessage, Message, ToolMessage, text_of
 from gofer.core.requests import ToolSpec
 from gofer.models.local.examples import EXAMPLES, INSTRUCTIONS
+from gofer.models.local.guesses import without_sample_sum
 from gofer.models.local.notation import Call, describe
 
 CALL = "Tool needed:"
@@ -69,7 +70,7 @@ class Transcript:
     def chat(self, tools: Sequence[ToolSpec]) -> list[dict[str, str]]:
         """The messages before the assistant's turn. What changes least comes first."""
         parts = [
-            "\n".join(["New tools:", *map(describe, tools)]),
+            "\n".join(["New tools:", *map(describe, map(without_sample_sum, tools))]),
             *self.instructions,
             "\n".join([*self.earlier, f"Request: {self.question}"]),
         ]

@@ -4,6 +4,7 @@ Its likeliest word is often the wrong one, but its chances tell right from wrong
 asking where a value came from. The thresholds were set on the benchmarks' tuning cases.
 """
 
+import re
 from collections.abc import Generator, Iterator
 
 from gofer.core.events import Token
@@ -13,10 +14,13 @@ from gofer.models.local.notation import Call
 from gofer.models.local.transcript import Transcript
 from gofer.models.local.writer import Writer
 
-# The chance of "none" at which it stops calling tools.
-NONE_AT_FIRST, NONE_AFTER_RESULT, NONE_AFTER_ERROR = 0.07, 0.15, 0.5
-RIVAL, MOST_RIVALS = 0.1, 2  # the chance at which another tool is tried in place of a guess
-AND, MOST_CALLS = 0.15, 8  # the chance of "and" at which it makes one more call in the same turn
+# The chance of "none" at which it stops calling tools. At first it is a share of the best tool's.
+NONE_AT_FIRST, NONE_AFTER_RESULT, NONE_AFTER_ERROR = 0.13, 0.15, 0.5
+# The chance at which another tool is tried in place of a guess.
+RIVAL, MOST_RIVALS = 0.1, 2
+# The chance of "and" at which it drafts one more call for the same turn.
+AND, AND_IF_SEVERAL_ASKED, MOST_CALLS = 0.1, 0.007, 8
+_SEVERAL = re.compile(r"\b(?:and|also|then|both|each|another)\b|[和与、]", re.IGNORECASE)
 
 
 class Turn:
@@ -37,7 +41,7 @@ class Turn:
             call = self.writer.call([self.tools[choice]] if choice in self.tools else tools)
             return [call] if call else []
         chances = self.writer.chances()
-        if chances["none"] < self.enough():
+        if chances["none"] < self.enough(chances):
             if (draft := self.writer.call(tools)) is None:
                 return []
             if call := self.best_call(draft, chances):
@@ -45,10 +49,10 @@ class Turn:
         text = yield from self.answer(preamble)
         return self.sum_behind(text) or text
 
-    def enough(self) -> float:
+    def enough(self, chances: dict[str, float]) -> float:
         if self.transcript.just_failed:
             return NONE_AFTER_ERROR
-        return NONE_AFTER_RESULT if self.transcript.calls else NONE_AT_FIRST
+        return NONE_AFTER_RESULT if self.transcript.calls else NONE_AT_FIRST * max(chances.values())
 
     def best_call(self, draft: Call, chances: dict[str, float]) -> Call | None:
         """Put a sound call of another tool in the place of a guess or a repeat."""
@@ -65,32 +69,40 @@ class Turn:
                 break
             if rival.arguments and self.is_sound(rival):
                 return rival
-        return None if draft in self.transcript.calls else draft
+        if draft in self.transcript.calls or self.known.lacks_a_name(draft, self.tools[draft.name]):
+            return None
+        return draft
 
     def with_more(self, first: Call) -> list[Call]:
         """Add the calls that can run beside the first, because they need none of its result."""
-        calls = [first]
+        several = not self.transcript.calls and _SEVERAL.search(self.transcript.question)
+        calls, least = [first], AND_IF_SEVERAL_ASKED if several else AND
         while not self.request.react and len(calls) < MOST_CALLS:
             written = " " + " and ".join(map(str, calls))
-            if self.writer.chances(written)["and"] < AND:
+            if self.writer.chances(written)["and"] < least:
                 break
             call = self.writer.call(self.request.tools, f"{written} and")
-            if (
-                not call
-                or call in (*calls, *self.transcript.calls)
-                or is_sum(call) != is_sum(first)
-            ):
-                break
-            if not self.is_sound(call) and (call.name != first.name or self.is_sound(first)):
+            if not (call and self.can_join(calls, call)):
                 break
             calls.append(call)
         return calls
 
+    def can_join(self, calls: list[Call], call: Call) -> bool:
+        """Whether a call is a second errand: it brings a value of its own, that it was given."""
+        if call in calls or call in self.transcript.calls or is_sum(call):
+            return False
+        if call.name == (last := calls[-1]).name:
+            own = [v for name, v in call.arguments.items() if v != last.arguments.get(name)]
+            return any(map(self.known.quotes, own))
+        own = [v for v in call.arguments.values() if str(v) not in str(calls)]
+        return any(map(self.known.quotes, own)) and self.is_sound(call)
+
     def answer(self, preamble: str) -> Generator[Token, None, str]:
         text = yield from _shown(self.writer.answer(), preamble)
         result = "".join(self.transcript.results[-1:])
-        if NUMBER.fullmatch(result) and text.endswith(("?", "？")) and result not in text:
-            return "".join(self.writer.answer(result))  # it echoed the question
+        echoed = NUMBER.fullmatch(result) and text.endswith(("?", "？")) and result not in text
+        if echoed or (not text and len(result) < 80):
+            return "".join(self.writer.answer(result))
         return text
 
     def sum_behind(self, answer: str) -> list[Call]:

@@ -15,7 +15,7 @@ from gofer.models.local.notation import Call, call_rules, json_rule, read_call
 from gofer.models.local.transcript import CALL, Transcript
 from gofer.models.wires.wire import stop_strings
 
-_LABELS = [f"\n{CALL}", "\nResult:", "\nRequest:", "\nNote:"]
+_LABELS = [f"\n{CALL}", "\nResult:", "\nRequest:", "\nNote:", "\nUser:"]
 
 
 class Writer:
@@ -54,7 +54,8 @@ class Writer:
 
     def answer(self, opening: str = "") -> Iterator[str]:
         schema = self.request.output_schema
-        rules = ['start: " " answer', json_rule("answer", schema)] if schema else []
+        # A grammar may bar the template's end-of-turn token, so a number needs another way to end.
+        rules = ['start: " " answer "\\n"', json_rule("answer", schema)] if schema else []
         stop = [*_LABELS, *stop_strings(self.request.options)]
         yield opening
         for chunk in self._write(f" none\nAnswer: {opening}".rstrip(), rules, stop=stop):
