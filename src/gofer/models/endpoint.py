@@ -44,7 +44,7 @@ class Endpoint:
         base_url = _checked((base_url or preset.base_url).strip())
         self.base = urlsplit(base_url)
         self.preset = preset_at(base_url) if provider == "openai" else preset
-        self.key_variables = [f"{p.prefix}_API_KEY" for p in dict.fromkeys([self.preset, preset])]
+        self.key_variables = [*dict.fromkeys(f"{p.prefix}_API_KEY" for p in (self.preset, preset))]
         self.given_key, self.own_headers = key, dict(headers)
         for name, value in headers.items():
             if not (re.fullmatch(r"[\w.-]+", name, re.ASCII) and _fits_header(value)):

@@ -18,9 +18,11 @@ Line: TypeAlias = (
     "str | RawCall | list[RawCall] | AIMessage | BaseException | Callable[[Request], Line]"
 )
 
+KEPT = 1000
+
 
 class ScriptedModel(Model):
-    """Gives its replies in order, and keeps what it was asked in `requests`.
+    """Gives its replies in order, and keeps the last 1,000 requests in `requests`.
 
     A reply is text, a `call`, a list of calls, an `AIMessage`, an exception to raise, or a function
     from the request to any of these. One function in place of the list answers every request.
@@ -47,8 +49,9 @@ class ScriptedModel(Model):
         self, request: Request, stream: bool, deadline: float | None
     ) -> Iterator[Token | Reply]:
         self.requests.append(request)
+        del self.requests[:-KEPT]  # a function can answer for ever
         if not self._script:
-            raise ModelError(f"The script has no reply for request {len(self.requests)}. Add one.")
+            raise ModelError("The script has no reply left for this request. Add one.")
         script = self._script
         reply = _reply(script if callable(script) else script.popleft(), request)
         yield from map(Token, re.findall(r"\s*\S+", reply.text) if stream else ())

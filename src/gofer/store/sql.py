@@ -46,6 +46,7 @@ class SqlStore(Store):
     def events(self, run_id: str, start: int = 0) -> list[Event]:
         if not (events := self._events(run_id, start)):
             self._find(run_id, "number")
+            return events if start else self._events(run_id, 0)  # it began between the two reads
         return events
 
     def run(self, run_id: str) -> RunInfo:
