@@ -43,7 +43,9 @@ FINAL = [
     error(429, "Used up", details=[{"violations": [{"quotaId": "RequestsPerDayPerModel"}]}]),
     error(429, "Come back tomorrow", {"Retry-After": "86400"}),
     error(500, "Broken for good", {"x-should-retry": "false"}),
+    error(429, "余额不足或无可用资源包", code="1113"),
     error(200, "Bad key", code=401),
+    error(200, "Pay first", type="billing_error"),
 ]
 TOO_LONG = [
     error(400, "Too much", code="context_length_exceeded"),
@@ -114,6 +116,17 @@ def test_waits_grow_and_retries_run_out(chat_server, monkeypatch):
 
 def test_an_empty_reply_is_paid_for(chat_server):
     assert chat_server("", "Hello.").model().invoke("Hi").usage.input_tokens == 200
+
+
+def test_a_model_that_stays_empty_gives_way_to_its_fallback(chat_server):
+    model = chat_server("", repeat=True).model().with_fallbacks([chat_server("Hello.").model()])
+    reply = model.invoke("Hi")
+    assert (reply.content, reply.usage.input_tokens) == ("Hello.", 300)
+
+
+def test_a_gateways_own_shape_of_error_keeps_its_words(chat_server):
+    with pytest.raises(ModelError, match="余额不足"):
+        chat_server(Raw({"code": 1113, "msg": "余额不足"})).model().invoke("Hi")
 
 
 def test_a_fallback_is_asked_without_waiting_and_with_its_own_parameters(chat_server, send):

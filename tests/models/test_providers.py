@@ -201,6 +201,10 @@ def test_ollama_is_kept_from_calling_by_having_no_tools(chat_server):
         (400, "This model does not support Function Calling", "tools"),
         (400, "Unrecognized request argument supplied: tools", "tools"),
         (400, "`tools` is not supported with this model", "tools"),
+        (400, "Tool calling is disabled", "tools"),
+        (400, "This server doesn’t accept tools", "tools"),
+        (400, 'Invalid JSON payload received. Unknown name "tools": Cannot find field.', "tools"),
+        (422, "[{'type': 'extra_forbidden', 'loc': ('body', 'tools')}]", "tools"),
         (400, "当前模型不支持工具调用", "tools"),
         (404, "No endpoints found that support tool use.", "tools"),
         (500, "tools param requires --jinja flag", "tools"),
@@ -221,6 +225,24 @@ def test_a_server_that_only_streams(chat_server, send):
     server = chat_server(refusal, "Hello.")
     assert send(server.model(), "Hi").content == "Hello."
     assert server.requests[1]["stream"]
+
+
+def test_a_refused_stop_is_applied_in_the_client(chat_server, ask):
+    server = chat_server(error(400, "Argument not supported on this model: stop"), "One END two")
+    assert ask(server.model("xai:m").bind(stop=["END"]), "Hi").content == "One "
+    assert ["stop" in request for request in server.requests] == [True, False]
+
+
+def test_system_messages_are_joined_for_a_template_that_takes_one(chat_server):
+    server = chat_server(error(500, "System message must be at the beginning."), "Hello.")
+    server.model().invoke([("system", "Be brief."), ("system", "Be kind."), "Hi"])
+    assert [m["content"] for m in server.requests[1]["messages"]] == ["Be brief.\n\nBe kind.", "Hi"]
+
+
+def test_a_rate_limit_teaches_nothing(chat_server):
+    server = chat_server(error(429, "Slow down, or lower max_completion_tokens"), "Hello.")
+    server.model(max_tokens=9).invoke("Hi")
+    assert server.bodies[0] == server.bodies[1]
 
 
 def test_a_lesson_that_did_not_help_is_forgotten(chat_server):

@@ -2,6 +2,7 @@
 
 import json
 import operator
+import threading
 from functools import reduce
 from itertools import pairwise
 
@@ -94,6 +95,20 @@ def test_markup_stays_out_of_the_chunks_however_the_text_is_split(chat_server, t
         deltas = [chunk({"content": piece}) for piece in split(text, places)]
         server.replies.append(sse([*deltas, chunk({}, "stop")]))
         assert streamed(server.model()).content == content
+
+    check()
+
+
+def test_a_stream_is_cut_at_a_stop_string_however_the_text_is_split(chat_server):
+    server = chat_server()
+
+    @over_a_socket
+    @given(st.text("ab!", min_size=1), cuts)
+    def check(text, places):
+        deltas = [chunk({"content": piece}) for piece in split(f"Go {text}", places)]
+        server.replies += [sse([*deltas, chunk({}, "stop")]), f"Go {text}"]
+        model = server.model(stop=["aab", "!"])
+        assert streamed(model).content == model.invoke("Hi").content
 
     check()
 
@@ -192,6 +207,33 @@ def test_an_emoji_split_between_deltas(chat_server):
 def test_a_stream_under_another_content_type(chat_server, kind):
     events = sse([chunk({"content": "Hello."}, "stop")]).body
     assert streamed(chat_server(Raw(events, headers={"Content-Type": kind})).model()).content
+
+
+@pytest.mark.parametrize("wire", SERVERS)
+@pytest.mark.parametrize("then", ["waits", "pings", "hangs up"])
+def test_a_stream_is_over_at_its_last_event(chat_server, ask, wire, then):
+    server = chat_server(kind=SERVERS[wire])
+    done, gave_up = threading.Event(), threading.Event()
+
+    def body():
+        yield from server.render({"content": "Hello."}, {"stream": True}).body
+        for _ in range(3000):
+            if then == "hangs up" or done.wait(0.01):
+                return
+            yield b": ping\n\n" if then == "pings" else b""
+        gave_up.set()
+
+    server.replies += [Raw(body(), headers=EVENT_STREAM, cut=True), "Again."]
+    replies = [ask(server.model(wire=wire, max_retries=0), "Hi").content for _ in range(2)]
+    done.set()
+    assert replies == ["Hello.", "Again."] and not gave_up.is_set()
+
+
+@pytest.mark.parametrize("keep_alive", [b"\n\n", b": keep-alive\n\n"])
+def test_keep_alives_ahead_of_a_body(chat_server, keep_alive):
+    whole = b'{"choices": [{"message": {"content": "Hello."}}]}'
+    for body in ([whole], sse([chunk({"content": "Hello."}, "stop")]).body):
+        assert chat_server(Raw([keep_alive, *body])).model().invoke("Hi").content == "Hello."
 
 
 def test_a_server_that_ignores_the_wish_to_stream(chat_server):

@@ -182,6 +182,19 @@ def test_responses_gets_a_repaired_call_back_with_its_reasoning(serve):
     assert (reasoning["type"], made["arguments"]) == ("reasoning", '{"fruit": "fig"}')
 
 
+def test_responses_keeps_the_reasoning_of_a_call_whose_id_was_replaced(serve):
+    twins = [call("now") | {"id": "same"}] * 2
+    server, model = serve("responses", {"reasoning_content": "Hmm.", "tool_calls": twins}, "A")
+    reply = model.invoke("Hi")
+    model.invoke(["Hi", reply, *results(reply)])
+    assert server.requests[1]["input"][1]["type"] == "reasoning"
+
+
+def test_reasoning_with_nothing_after_it_breaks_no_history(each):
+    _, model = each(*[{"reasoning_content": "Hmm."}] * 2, "Hello.")
+    assert model.invoke(["Hi", model.invoke("Hi"), "Well?"]).content == "Hello."
+
+
 def test_signed_thinking_may_be_dropped_once_the_history_has_changed(serve, ask_either_way):
     server, model = serve(
         "messages", {"reasoning_content": "Hmm.", "tool_calls": [call("now")]}, *"AB"

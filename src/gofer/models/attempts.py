@@ -38,6 +38,8 @@ class Attempts:
 
     def __post_init__(self) -> None:
         self.screen = Screen(self.emit, self.can_reset)
+        self.wasted = NO_USAGE
+        """On empty replies, which are paid for too."""
 
     def flow(self) -> Flow[AIMessage]:
         """Ask whichever model may be asked soonest, so that no fallback waits for a backoff."""
@@ -46,7 +48,8 @@ class Attempts:
         model = self.model
         while True:
             try:
-                return (yield from self.attempt(model))
+                untried = due.keys() - errors.keys() - {model}
+                return (yield from self.attempt(model, has_spare=bool(untried)))
             except ContextOverflow:
                 raise
             except ModelError as error:
@@ -68,15 +71,19 @@ class Attempts:
             if pause:
                 yield from sleep(pause)
 
-    def attempt(self, model: Model) -> Flow[AIMessage]:
-        """Ask once more after an empty reply. A second empty one is the parser's to answer."""
+    def attempt(self, model: Model, has_spare: bool) -> Flow[AIMessage]:
+        """Ask once more after an empty reply. A second is left to a fallback, or to the parser."""
         message = yield from self.ask(model)
-        if not (message.content.strip() or message.all_calls or message.cut_off):
+        if _is_empty(message):
+            self.wasted += message.usage or NO_USAGE
             self.screen.clear()
             self.emit(Retried(model.name, "The reply was empty.", 0))
-            wasted = message.usage or NO_USAGE
             message = yield from self.ask(model)
-            message = replace(message, usage=wasted + (message.usage or NO_USAGE))
+            if _is_empty(message) and has_spare:
+                self.wasted += message.usage or NO_USAGE
+                raise TransientError(f"{model.name}: The reply was empty.")
+        if self.wasted is not NO_USAGE:
+            message = replace(message, usage=self.wasted + (message.usage or NO_USAGE))
         if self.stream:
             self.screen.finish(message)
         self.emit(Replied(model.name, message))
@@ -123,6 +130,10 @@ class Attempts:
     def check_time(self, moment: float) -> None:
         if self.deadline is not None and moment >= self.deadline:
             raise Overdue
+
+
+def _is_empty(message: AIMessage) -> bool:
+    return not (message.content.strip() or message.all_calls or message.cut_off)
 
 
 def _pause_after(errors: list[ModelError], model: Model) -> float | None:

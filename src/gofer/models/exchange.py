@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -29,6 +30,7 @@ LARGEST_REPLY = 128_000_000
 UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 """What decoding raises if the JSON is broken or has the wrong shape."""
 
+_KEEP_ALIVES = re.compile(r"\A(?:\s|:[^\n]*+)++")
 _parse = json.JSONDecoder(strict=False).decode
 
 
@@ -43,6 +45,7 @@ class Exchange:
             options={**model.options, **request.options},
         )
         self.deadline = min(time.monotonic() + model.timeout, deadline or float("inf"))
+        self.stops = stop_strings(self.request.options)
         self.key = ""
         self.wire = self.endpoint.wire
         self.body = self.encode(self.wire)
@@ -59,9 +62,13 @@ class Exchange:
         self.decoder = self.wire.decoder(self.wire.provider, self.request)
         self.events: EventStream | None = None
         self.pieces: list[bytes] = []
-        self.size = 0
+        self.size, self.held = 0, ""
         seconds = max(self.deadline - time.monotonic(), 0.001)
         return self.endpoint.route, self.endpoint.headers(self.wire, self.key), self.body, seconds
+
+    def is_over(self) -> bool:
+        """Some servers stay connected after their last event."""
+        return self.decoder.closed
 
     def feed(self, piece: Head | bytes) -> Iterator[Token]:
         if isinstance(piece, Head):
@@ -79,24 +86,42 @@ class Exchange:
 
     def decode(self, events: list[str]) -> Iterator[Token]:
         for event in events:
+            if self.decoder.closed:
+                return
             if event.strip() == "[DONE]":
                 self.decoder.closed = True
                 continue
             try:
-                yield from self.decoder.event(_parse(event))
+                tokens = self.decoder.event(_parse(event))
+                yield from map(self.hold_back, tokens) if self.stops else tokens
             except UNREADABLE:
                 raise TransientError(f"The stream cannot be read at: {event}") from None
 
+    def hold_back(self, token: Token) -> Token:
+        """Keep a stop string, what may yet become one, and all that follows one from the reader."""
+        if token.reasoning:
+            return token
+        text, longest = self.held + token.text, max(map(len, self.stops))
+        ready = self.before_stop(text)[: max(len(text) - longest + 1, 0)]
+        self.held = text[len(ready) :][: 2 * longest]
+        return Token(ready)
+
+    def before_stop(self, text: str) -> str:
+        """A server may lack `stop`, refuse it or ignore it."""
+        for stop in self.stops:
+            text = text.partition(stop)[0]
+        return text
+
     def end(self) -> Iterator[Token | Reply]:
         body = b"".join(self.pieces)
-        text = body.decode("utf-8-sig", "replace")
+        text = _KEEP_ALIVES.sub("", body.decode("utf-8-sig", "replace"))
         if self.head.status != 200:
             raise Refusal(_json_or_text(text), self.head.status)
-        if text.startswith(("data:", "event:", ":")):  # a stream, under another content type
+        if text.startswith(("data:", "event:")):  # a stream, under another content type
             self.events = EventStream()
         if self.events:
             yield from self.decode(self.events.feed(body) + self.events.end())
-            if not self.decoder.closed:
+            if not (self.decoder.closed or self.decoder.finished):
                 raise TransientError("The connection closed before the reply was complete.")
         try:
             if not self.events:
@@ -112,8 +137,7 @@ class Exchange:
         for call in reply.calls:
             call.name = real_name(str(call.name or ""), self.request.tools)
             call.id = str(call.id or "")
-        for stop in stop_strings(self.request.options):  # which a server may lack or ignore
-            reply.text = reply.text.partition(stop)[0]
+        reply.text = self.before_stop(reply.text)
         if len(self.key) >= 20:  # some gateways report a bad key as a reply; short ones are words
             reply.text = reply.text.replace(self.key, "[key]")
         return reply

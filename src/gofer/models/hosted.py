@@ -81,7 +81,7 @@ class HostedModel(Model):
         exchange = Exchange(self, request, stream, deadline)
         while True:
             try:
-                for piece in post(*exchange.begin()):
+                for piece in post(*exchange.begin(), exchange.is_over):
                     yield from exchange.feed(piece)
                 yield from exchange.end()
                 return
@@ -96,7 +96,7 @@ class HostedModel(Model):
         exchange = Exchange(self, request, stream, deadline)
         while True:
             try:
-                async for piece in post(*exchange.begin()):
+                async for piece in post(*exchange.begin(), exchange.is_over):
                     for token in exchange.feed(piece):
                         yield token
                 for last in exchange.end():

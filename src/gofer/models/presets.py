@@ -15,6 +15,9 @@ class Quirk(Flag):
     """The only way to forbid calls is to offer no tools."""
     NO_SCHEMA = auto()
     NO_STREAM_OPTIONS = auto()
+    NO_STOP = auto()
+    """Nothing is lost by leaving `stop` out, since the reply is cut in the client too."""
+    ONE_SYSTEM_MESSAGE = auto()
     ONLY_STREAMS = auto()
     COMPLETION_TOKENS = auto()
     """The cap on output is called `max_completion_tokens`."""

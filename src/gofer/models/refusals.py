@@ -24,11 +24,12 @@ _TOO_LONG = (
 )
 _NO_CREDIT = (
     r"insufficient[_ ](quota|balance)|credit_balance|spend_limit|usage_limit_exceeded"
-    r"|arrearage|quotaid\W+\w*perday"
+    r"|billing_error|arrearage|quotaid\W+\w*perday|余额不足"
 )
 _QWEN_THROTTLE = "error-code#token-limit"  # sent as `insufficient_quota`, though it passes
 _BAD_REQUEST = r"invalid_(request|prompt|api_key)|(authentication|permission|not_found)_error"
 _TOOLS = r"\b(tools?( use| call\w*)?|functions?( call\w*)?)\b"
+_FEW_WORDS = r"[\w\s'`]{0,30}"
 _LESSONS = {
     Quirk.BINDS_THINKING: r"bound to a different conversation",
     Quirk.ONLY_STREAMS: r"non-streaming calls|only supports? stream",
@@ -37,10 +38,16 @@ _LESSONS = {
     Quirk.NO_STREAM_OPTIONS: r"stream_options",
     Quirk.NO_SCHEMA: r"response_format|json_schema|text\.format",
     Quirk.NO_TOOL_CHOICE: r"tool_choice",
-    Quirk.NO_TOOLS: (
-        r"((not|n't|that) support|(unsupported|unrecognized|unknown) (request|field|param|arg))"
-        rf"[\w\s:'`]{{0,30}}{_TOOLS}|{_TOOLS}[\w\s'`]{{0,30}}(not |un)(supported|enabled)"
-        r"|不支持.{0,6}(工具|函数|tool|function)|enable-auto-tool-choice|requires --jinja"
+    Quirk.NO_STOP: r"\bstop\b",
+    Quirk.ONE_SYSTEM_MESSAGE: r"system message",
+    Quirk.NO_TOOLS: "|".join(
+        (
+            rf"(not|n['’]t|that) (support|accept|allow){_FEW_WORDS}{_TOOLS}",
+            rf"un(supported|recognized|known) (request|field|param|arg|name)[^.]{{0,30}}{_TOOLS}",
+            rf"{_TOOLS}{_FEW_WORDS}(disabled|(not |un)(supported|enabled|allowed|available))",
+            r""""param": "tools"|tools['"][])]|tools: extra inputs""",  # a validator points at it
+            r"不支持.{0,6}(工具|函数|tool|function)|enable-auto-tool-choice|requires --jinja",
+        )
     ),
 }
 
@@ -60,7 +67,9 @@ class Refusal(Exception):
         self.status = int(code) if status == 200 and re.fullmatch(r"[45]\d\d", code) else status
 
     def lessons(self) -> list[Quirk]:
-        """The quirks that might explain this."""
+        """The quirks that might explain this, unless it is about the account or the load."""
+        if self.status in (401, 402, 429, 503):
+            return []
         return [quirk for quirk, sign in _LESSONS.items() if re.search(sign, self.text)]
 
     def as_error(self, headers: Mapping[str, str]) -> ModelError:

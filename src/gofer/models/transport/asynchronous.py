@@ -6,17 +6,20 @@ import asyncio
 import atexit
 import io
 import math
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 
 import aiohttp
 
-from gofer.models.transport.route import CONNECT_SECONDS, Head, Route
+from gofer.models.transport.route import CONNECT_SECONDS, LINGER_SECONDS, Head, Route
+
+_FAULTS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
 _sessions: dict[asyncio.AbstractEventLoop, AsyncIterator[aiohttp.ClientSession]] = {}
 
 
 async def post(
-    route: Route, headers: dict[str, str], body: bytes, seconds: float
+    route: Route, headers: dict[str, str], body: bytes, seconds: float, is_over: Callable[[], bool]
 ) -> AsyncIterator[Head | bytes]:
     timeout = aiohttp.ClientTimeout(seconds, sock_connect=CONNECT_SECONDS, ceil_threshold=math.inf)
     try:
@@ -30,9 +33,12 @@ async def post(
             allow_redirects=False,
         ) as response:
             yield Head(response.status, response.headers)
-            while piece := await response.content.readany():
+            while not is_over() and (piece := await response.content.readany()):
                 yield piece
-    except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+            if not response.content.is_eof():
+                with suppress(*_FAULTS):
+                    await asyncio.wait_for(response.content.read(), LINGER_SECONDS)
+    except _FAULTS as error:
         raise route.failure(error) from None
 
 

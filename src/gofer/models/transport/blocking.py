@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import http.client
 import io
+import math
 import os
 import socket
 import time
@@ -15,13 +16,13 @@ from urllib.parse import unquote
 
 import urllib3
 
-from gofer.models.transport.route import CONNECT_SECONDS, Head, Route
+from gofer.models.transport.route import CONNECT_SECONDS, LINGER_SECONDS, Head, Route
 
 IDLE_CONNECTIONS = 100
 
 
 def post(
-    route: Route, headers: dict[str, str], body: bytes, seconds: float
+    route: Route, headers: dict[str, str], body: bytes, seconds: float, is_over: Callable[[], bool]
 ) -> Iterator[Head | bytes]:
     try:
         response = _opener(os.getpid(), route.url, route.proxy, route.tls)(
@@ -34,8 +35,11 @@ def post(
         )
         try:
             yield Head(response.status, response.headers)
-            while piece := response.read1(1 << 16, decode_content=True):
+            while not is_over() and (piece := response.read1(1 << 16, decode_content=True)):
                 yield piece
+            if sock := getattr(response.connection, "sock", None):
+                sock.settimeout(LINGER_SECONDS)
+                response.drain_conn()
         finally:
             response.close()  # hangs up, unless the whole body was read
             response.release_conn()
@@ -72,10 +76,12 @@ class _Countdown(io.RawIOBase):
 
     def __init__(self, sock: socket.socket, reader: io.RawIOBase) -> None:
         self.sock, self.reader = sock, reader
-        self.deadline = time.monotonic() + (sock.gettimeout() or 0)
+        self.deadline = math.inf
 
     def readinto(self, buffer: Any) -> int | None:
-        if (left := self.deadline - time.monotonic()) <= 0:
+        now = time.monotonic()
+        self.deadline = min(self.deadline, now + (self.sock.gettimeout() or 0))
+        if (left := self.deadline - now) <= 0:
             raise TimeoutError
         self.sock.settimeout(left)
         return self.reader.readinto(buffer)

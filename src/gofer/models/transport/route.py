@@ -13,6 +13,8 @@ from urllib.request import getproxies, proxy_bypass
 from gofer.core.errors import ModelError, TransientError
 
 CONNECT_SECONDS = 15.0
+LINGER_SECONDS = 0.2
+"""How long to wait for the end of a body that has no more to say, to use its connection again."""
 
 
 class Head(NamedTuple):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -11,7 +11,7 @@ from typing import Any
 
 from gofer.core.errors import ModelError, TransientError
 from gofer.core.events import Token
-from gofer.core.messages import AIMessage, Message, ProviderState, ToolMessage
+from gofer.core.messages import AIMessage, Message, ProviderState, SystemMessage, ToolMessage
 from gofer.core.requests import Request, ToolSpec
 from gofer.core.text import as_text
 from gofer.core.usage import Usage
@@ -84,7 +84,7 @@ class ChatDecoder(Decoder):
             self.by_id[call.id] = call
 
     def choice(self, body: Json) -> Json:
-        if body.get("error") or ("message" in body and not body.get("choices")):
+        if body.get("error") or (not body.get("choices") and body.keys() & {"message", "msg"}):
             raise Refusal(body)
         self.usage = body.get("usage") or self.usage
         for choice in body.get("choices") or ():
@@ -93,7 +93,7 @@ class ChatDecoder(Decoder):
             if not choice.get("index"):
                 self.has_choice = True
                 if choice.get("finish_reason"):
-                    self.finish, self.closed = choice["finish_reason"], True
+                    self.finish, self.finished = choice["finish_reason"], True
                 return dict(choice)
         return {}
 
@@ -214,12 +214,15 @@ class ChatCompletions(Wire):
         fields |= request.options
         if "max_tokens" in fields and Quirk.COMPLETION_TOKENS in self.quirks:
             fields["max_completion_tokens"] = fields.pop("max_tokens")
+        if Quirk.NO_STOP in self.quirks:
+            fields.pop("stop", None)
         if not tools:
             fields.pop("parallel_tool_calls", None)
+        messages = request.messages
+        if Quirk.ONE_SYSTEM_MESSAGE in self.quirks:
+            messages = _system_first(messages)
         return json_object(
-            fields,
-            tools=self.cached(tools, _tool),
-            messages=self.cached(request.messages, self.message),
+            fields, tools=self.cached(tools, _tool), messages=self.cached(messages, self.message)
         )
 
     def message(self, message: Message) -> Iterator[Json]:
@@ -254,6 +257,12 @@ class ChatCompletions(Wire):
             if extra:
                 call["extra_content"] = extra
         return encoded | {"content": message.content or None, "tool_calls": calls}
+
+
+def _system_first(messages: Sequence[Message]) -> list[Message]:
+    system = "\n\n".join(m.content for m in messages if isinstance(m, SystemMessage))
+    rest: list[Message] = [m for m in messages if not isinstance(m, SystemMessage)]
+    return [SystemMessage(system), *rest] if system else rest
 
 
 def _tool(tool: ToolSpec) -> Iterator[Json]:

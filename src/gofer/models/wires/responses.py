@@ -134,17 +134,22 @@ class Responses(Wire):
     def assistant(self, message: AIMessage) -> Iterator[Json]:
         received = self.state_of(message) or []
         calls = {call["id"]: call for call in message.all_calls}
-        if not received or calls.keys() != {i["call_id"] for i in received if "call_id" in i}:
+        ids = [item.get("call_id") for item in received if item["type"] == "function_call"]
+        if not (received and len(ids) == len(calls) and (calls or message.content)):
             text = {"type": "message", "role": "assistant", "content": message.content}
-            received = [text] if message.content else []
-            received += [{"type": "function_call", "call_id": call_id} for call_id in calls]
+            received, ids = [text] if message.content else [], list(calls)
+            received += [{"type": "function_call", "call_id": call_id} for call_id in ids]
+        replacements = iter([call for call_id, call in calls.items() if call_id not in ids])
         for item in received:
-            yield _as_read(item, calls[item["call_id"]]) if "call_id" in item else item
+            if item["type"] != "function_call":
+                yield item
+            else:  # an id that was missing or taken has been replaced
+                yield _as_read(item, calls.pop(item.get("call_id", ""), None) or next(replacements))
 
 
 def _as_read(item: Json, call: ToolCall) -> Json:
     """A call goes back as it came, unless it had to be repaired."""
-    item = item | {"name": legal_name(call["name"])}
+    item = item | {"name": legal_name(call["name"]), "call_id": call["id"]}
     with suppress(KeyError, TypeError, ValueError):
         if json.loads(item["arguments"]) == call["args"]:
             return item

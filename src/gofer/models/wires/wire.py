@@ -21,7 +21,9 @@ class Decoder(ABC):
     """Reads one reply, whole or event by event. An error in it is raised as a `Refusal`."""
 
     closed = False
-    """The stream has said that the reply is complete."""
+    """The stream has sent its last event."""
+    finished = False
+    """The reply is complete, though events with its usage may follow."""
 
     def __init__(self, provider: str, request: Request) -> None:
         self.provider, self.request = provider, request
