@@ -47,7 +47,7 @@ _BEGUN = re.compile(r"""[\[{\s]*+"name":\s*+"([^"]*+)",\s*+"(?:arguments|paramet
 # These are not read, but must not pass for an answer. Each captures the tool's name.
 _OTHER_SYNTAX = re.compile(
     r"^<([\w.-]++)>\s*+<"  # XML
-    r"|\A\s*+\[?([\w.]++)\(.*\)\]?\s*+\Z|\(default_api\.(\w++)\("  # Python
+    r"|\A\s*+(?:```tool_\w++\s++)?\[?([\w.]++)\(.*\)\]?[\s`]*+\Z|\(default_api\.(\w++)\("  # Python
     r"|^Action: *+(\S++)\s++Action Input:",  # ReAct
     re.M,
 )
@@ -76,7 +76,7 @@ def find_calls(text: str, names: Collection[str]) -> tuple[str, list[RawCall]]:
             return before, calls
     if "(" in text or "</" in text or "Action Input:" in text:
         other = _OTHER_SYNTAX.search(text)
-        if other and other[other.lastindex or 0] in names and not _SHOWING.search(text):
+        if other and find_tool(other[other.lastindex or 0], names) and not _SHOWING.search(text):
             raise UnusableCall(UNCLEAR)
     return text, []
 

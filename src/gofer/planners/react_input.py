@@ -17,16 +17,23 @@ _FENCED = re.compile(r"(`{3,9}+|~{3,9}+)[^`\n]*+\n.*?\n[ \t]*+\1|```[^`]++```", 
 _END_TOKEN = re.compile(r"<(?:[|｜](?:im_end|eot_id|end)[\w▁]*+[|｜]|end_of_turn)>(?! ++\S)")
 _RESULT_TAG = re.compile(r"^<(?:observation|tool_response|tool_result)>", re.M | re.I)
 _LEFTOVERS = {word[:size] for word in ("Observation:", "观察结果") for size in range(1, 13)}
-_LEFTOVERS |= {"observation", "Thought", "PAUSE", "---", ""}
+_LEFTOVERS |= {"observation", "OBSERVATION", "Thought", "Final Answer", "PAUSE", "---", ""}
 _PROSE = re.compile(r"[*(（]*+[A-Z\u4e00-\u9fff]")
 _BOLD = re.compile(r"\*\*([^*]++)\*\*")
 _SENTENCE = re.compile(r"[^\n]*[.。…!！)）]")
 _ASIDE = re.compile(r" ++(?:[(（](?:\S++ ){2}[^()]*+[)）]|（[^（）]*+）|(?:#|//) .*+)")
 # A last line that talks of the next step may be meant for the tool, or for the reader.
 _NEXT_STEP = re.compile(
-    r"\b(?:a?wait(?:ing)?|observation|results?|output:|final answer)(?!\w)|等待|稍等|结果|最终答案",
+    r"\b(?:a?wait(?:ing)?|observation|results?|output:|final answer|let me|I will|I'll|note:)(?!\w)"
+    r"|等待|稍等|结果|最终答案|接下来|让我|我[将会]",
     re.I,
 )
+# So may a label that lacks its colon, or one in mid-line unless a sentence goes on after it.
+_STRAY_LABEL = re.compile(
+    r"\nObservation(?: *+\r?\n| - )"
+    r"|\A[^\n]*? \*{0,2}(?:Final Answer|Observation|Thought|最终答案)\**+[:：]\**+ *+(?![a-z])"
+)
+_QUOTATION = re.compile(r"""(```|~~~|["`]|(?<!\w)')(?:\\.|.)*?(?:\1|\Z)|“[^“”]*+”""", re.S)
 
 
 def read_content(text: str, label: Label, later: list[Label]) -> tuple[str, int]:
@@ -34,7 +41,7 @@ def read_content(text: str, label: Label, later: list[Label]) -> tuple[str, int]
     start = len(text) - len(text[label.end :].lstrip())
     closed = _closed_at(text, start)
     end = next((other.start for other in later if other.start >= (closed or label.end)), len(text))
-    if text.count("```", 0, label.end) % 2:  # the reply stands in a fence, which ends it
+    if in_fence(text, label):  # the whole reply stands in one, which ends it
         fence = text.find("\n```", closed or label.end, end)
         end = end if fence < 0 else fence
     if closed:
@@ -42,11 +49,18 @@ def read_content(text: str, label: Label, later: list[Label]) -> tuple[str, int]
         content = _delimited(text[start:closed], rest)
     else:
         content = _bare(text[label.end : end]).removesuffix(label.closing)
-    if "**" in text[label.start : label.end] and (bold := _BOLD.fullmatch(content)):
+    if _STRAY_LABEL.search(_QUOTATION.sub("", content)):
+        raise OutputParserException(UNCLEAR)
+    bold = _BOLD.fullmatch(content)
+    if bold and (bold[1].isalnum() or "**" in text[label.start : label.end]):
         return bold[1], start + len(content)
     if later and later[0].inline:
         content = content.rstrip(",，;")
     return content, start + len(content) if content else label.end
+
+
+def in_fence(text: str, label: Label) -> bool:
+    return text.count("```", 0, label.end) % 2 == 1
 
 
 def _closed_at(text: str, start: int) -> int | None:
@@ -71,7 +85,7 @@ def _delimited(value: str, rest: str) -> str:
     if _ASIDE.fullmatch(same_line):
         if is_string:
             raise OutputParserException(UNCLEAR)
-    elif same_line.strip("`.。\r\t ") or is_code_below:
+    elif same_line.strip("`,.。\r\t ") or is_code_below:
         return value + rest
     is_remark = _SENTENCE.fullmatch(below) if is_string else not re.search("```|[{=]", below)
     if below and not is_remark:

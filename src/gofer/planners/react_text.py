@@ -11,7 +11,7 @@ from gofer.core.requests import ToolSpec
 from gofer.core.text import as_text
 from gofer.models.thinking import split_thinking
 from gofer.models.written_calls import UnusableCall, calls_in, find_calls
-from gofer.planners.react_input import read_content, without_stray_fence
+from gofer.planners.react_input import in_fence, read_content, without_stray_fence
 from gofer.planners.react_labels import Label, find_labels
 from gofer.tools.arguments import find_tool
 from gofer.tools.fitting import fold
@@ -30,7 +30,7 @@ CUT_OFF = "Your reply was cut off, so nothing ran. Write it again, shorter"
 # Nearly every action is written exactly as the prompt asks, and needs none of the care below.
 _PLAIN = re.compile(
     r" ?(?:Thought:)?[^:：<`#]*?^Action: (?P<tool>\S++) *+\n"
-    r"""Action Input: (?!(?P=tool)\()(?P<input>[\w+-][^\n<]*+|"[^\n"]*+"|\{[^\n<]*\})\s*+""",
+    r"""Action Input: (?!(?P=tool)\()(?P<input>[\w+-][^\n<:：]*+|"[^\n"]*+"|\{[^\n<]*\})\s*+""",
     re.M,
 )
 _NO_TOOL = re.compile(r"\W*+(?:$|(?:none|null|n/?a|no (?:action|tool))\b|无\b|无需|不需要)", re.I)
@@ -149,11 +149,7 @@ def _is_shown(text: str, labels: list[Label]) -> bool:
     after = next((later for later in labels[1:] if later.kind not in ("input", "thought")), None)
     if after is None or after.kind == "observation":
         return False
-    return _in_fence(text, labels[0]) and not _in_fence(text, after)
-
-
-def _in_fence(text: str, label: Label) -> bool:
-    return text.count("```", 0, label.end) % 2 == 1
+    return in_fence(text, labels[0]) and not in_fence(text, after)
 
 
 def _name_and_input(written: str, tools: dict[str, ToolSpec]) -> tuple[str, str]:

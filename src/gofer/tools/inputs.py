@@ -10,28 +10,36 @@ from gofer.core.requests import ToolSpec
 from gofer.tools.fitting import Schema, accepting, fit, fold
 from gofer.tools.literals import read_call_arguments, read_json
 
-_QUOTES = {'"""': '"""', "'''": "'''", "`": "`", '"': '"', "'": "'", "“": "”", "‘": "’", "「": "」"}
+_QUOTES = {'"""': '"""', "'''": "'''", '"': '"', "'": "'", "“": "”", "‘": "’", "「": "」"}
 _FENCE = re.compile(
     r"(`{3,9}+|~{3,9}+)(?:[\w+#-]*+[ \t\r]*+\n|json(?=[{\[])|(?:json|sql|py) ++)?+(.*)\1", re.S
 )
+_FENCE_LEFTOVER = re.compile(r"\Ajson[ \r]*+\n(?=[{\[])")  # its language, without the backticks
 # The first inner quote of `"say "hi""` or `'it's'` ends no string. That of `'a' + 'b'` does.
 _INNER_QUOTE = re.compile(r"""(?<=[ {(=])["'`]\w|(?<=[a-z])['’][a-z]""")
 NOTHING = re.compile(r"[(\[（]?(?:none|null|n/?a|no (?:input|arg).*|-|无|空)?[)\]）.。]?", re.I)
 _FIRST_KEY = re.compile(r"""[{(]*+\s*+(?:- )?\\?["'“]?(\w++)\\?["'”]?\s*+([=:＝：])(?!=)""")
 _ONE_KEYWORD = re.compile(r"""\w{2,}+=(?:"[^"]*+"|'[^']*+')""")
+_ONE_IN_BRACKETS = re.compile(r"""[\[({]\s*+(?:"[^"]*+"|'[^']*+')\s*+[\])}]""")
 _WRAPPERS = {"arguments", "args", "parameters", "params", "input", "kwargs", "properties"}
 _WRAPPERS |= {"action_input", "tool_input"}
 _LABELS = {"name", "tool", "action", "function", "type", "id"}
 
 
 def unquote(text: str) -> str:
-    """Remove the spaces, fence or quotes around the whole of a text, and keep all inside them."""
-    text = text.strip()
+    """Remove the Markdown and then the quotes around the whole of a text, and keep all inside."""
+    text = _FENCE_LEFTOVER.sub("", text.strip())
     if (fence := _FENCE.fullmatch(text)) and f"\n{fence[1]}" not in fence[2]:
         indent = re.search(r"\n( *+)\Z", fence[2])  # a fence that is indented indents its lines too
         code = re.sub(f"(?m)^{indent[1]}", "", fence[2]) if indent else fence[2]
-        return code.lstrip("\r\n").rstrip()
-    for opening, closing in _QUOTES.items():
+        text = code.lstrip("\r\n").rstrip()
+        if "\n" in text:
+            return text
+    return _inside(_inside(text, {"`": "`"}), _QUOTES)
+
+
+def _inside(text: str, quotes: dict[str, str]) -> str:
+    for opening, closing in quotes.items():
         if text.startswith(opening) and text[len(opening) :].endswith(closing):
             inside = text[len(opening) : -len(closing)]
             if opening == '"' and re.search(r'\\["u]', inside):  # written as JSON, escapes and all
@@ -92,7 +100,14 @@ def read_input(text: str, tool: ToolSpec) -> dict[str, Any]:
         raise ValueError(f"the tool has no argument {text.partition('=')[0]!r}")
     if len(required) > 1:
         raise ValueError("it is one value, and the tool takes several")
-    return {main: fit(text, properties.get(main), schema)}
+    value = fit(text, properties.get(main), schema)
+    if value == text and _ONE_IN_BRACKETS.fullmatch(text) and not _parses_json(tool, main):
+        raise ValueError("it is not clear whether the brackets are part of the value")
+    return {main: value}
+
+
+def _parses_json(tool: ToolSpec, main: str) -> bool:
+    return main == "tool_input" or "json" in tool.description.lower()
 
 
 def _is_value(given: dict[str, Any], main: str, tool: ToolSpec) -> bool:
@@ -102,7 +117,7 @@ def _is_value(given: dict[str, Any], main: str, tool: ToolSpec) -> bool:
     named = by_name(given, schema).keys()
     if len(schema.get("required", ())) > 1 or named & properties.keys():
         return False
-    if main == "tool_input" or "json" in tool.description.lower():
+    if _parses_json(tool, main):
         return True
     # `{"q": "tea"}` for `query` may as well be a wrong name as a value.
     is_misnamed = any(isinstance(value, str) for value in given.values())
@@ -136,7 +151,7 @@ def _unquoted_pairs(text: str, sign: str, schema: Schema) -> dict[str, Any]:
     head, *parts = re.split(rf"{start}(\w++)[ \t]*+{sign}", text)
     pairs = dict(zip(parts[::2], (part.strip() for part in parts[1::2]), strict=True))
     given = {key: unquote(value) for key, value in pairs.items()}
-    is_open = any(v[:1] in ("", "|", ">", *_QUOTES) and given[k] == v for k, v in pairs.items())
+    is_open = any(v[:1] in ("", *"|>`", *_QUOTES) and given[k] == v for k, v in pairs.items())
     given = by_name(given, schema)
     if head or is_open or len(given) * 2 < len(parts) or given.keys() - schema["properties"].keys():
         raise ValueError("it is not clear where each value ends")
