@@ -49,7 +49,7 @@ def read_content(text: str, label: Label, later: list[Label]) -> tuple[str, int]
         content = _delimited(text[start:closed], rest)
     else:
         content = _bare(text[label.end : end]).removesuffix(label.closing)
-    if _STRAY_LABEL.search(_QUOTATION.sub("", content)):
+    if _may_run_on(content):
         raise OutputParserException(UNCLEAR)
     bold = _BOLD.fullmatch(content)
     if bold and (bold[1].isalnum() or "**" in text[label.start : label.end]):
@@ -98,11 +98,15 @@ def _bare(written: str) -> str:
     for opening, closing in (('"', '"'), ("“", "”"), ("```", "```")):
         if content.startswith(opening) and closing not in content[len(opening) :]:
             raise OutputParserException(UNCLOSED)
-    earlier, _, last = content.rpartition("\n")
-    is_talk = _PROSE.match(last) and (_SENTENCE.fullmatch(last) or ":" in last) and "=" not in last
-    if earlier and is_talk and _NEXT_STEP.search(last):
-        raise OutputParserException(UNCLEAR)
     return content
+
+
+def _may_run_on(content: str) -> bool:
+    """Say whether the model may have gone on to its next step without a proper label."""
+    unquoted = _QUOTATION.sub("", content)
+    earlier, _, last = unquoted.rpartition("\n")
+    is_talk = _PROSE.match(last) and (_SENTENCE.fullmatch(last) or ":" in last) and "=" not in last
+    return bool((earlier and is_talk and _NEXT_STEP.search(last)) or _STRAY_LABEL.search(unquoted))
 
 
 def _without_leftovers(text: str) -> str:

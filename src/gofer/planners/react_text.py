@@ -116,15 +116,18 @@ def _action(text: str, labels: list[Label], tools: dict[str, ToolSpec]) -> _Deci
     if name not in tools:
         is_answer = given and fold(name) in _ANSWER_AS_TOOL
         return _Decision(None if is_answer else name, unquote(given), end)
-    schema = tools[name].parameters
-    required = schema.get("required")
-    if has_label:  # a tool of one nameless string is often one that ignores it
-        is_needed = required and required != ["tool_input"]
-    else:
-        is_needed = required or (schema.get("properties") and not find_tool(written, [name]))
-    if is_needed and not given:
+    if not given and _lacks_input(tools[name], written, has_label):
         raise OutputParserException(NO_INPUT)
     return _Decision(name, unquote(given), end)
+
+
+def _lacks_input(tool: ToolSpec, written: str, has_label: bool) -> bool:
+    """Say whether an action that came with no input should have had one."""
+    required = tool.parameters.get("required", [])
+    if has_label:  # a tool of one nameless string is often one that ignores it
+        return required not in ([], ["tool_input"])
+    says_more = not find_tool(written, [tool.name])  # which may be meant for an optional argument
+    return bool(required or (says_more and tool.parameters.get("properties")))
 
 
 def _endings(text: str, labels: list[Label], tools: dict[str, ToolSpec]) -> list[Label]:
@@ -155,15 +158,14 @@ def _is_shown(text: str, labels: list[Label]) -> bool:
 def _name_and_input(written: str, tools: dict[str, ToolSpec]) -> tuple[str, str]:
     """Read what follows `Action:`, which may be a whole call, or a name among other words."""
     line, whole = written.partition("\n")[0].strip(), unquote(written)
-    if name := find_tool(line, tools) or find_tool(whole, tools):
-        return name, ""
     call = _CALL.fullmatch(whole) or _CALL.fullmatch(line)
-    if call and (name := find_tool(call[1], [*tools, *_ANSWER_AS_TOOL])):
+    if call and line not in tools and (name := find_tool(call[1], [*tools, *_ANSWER_AS_TOOL])):
         given = call[2] or call[3] or ""
         is_signature = name in tools and given in tools[name].parameters.get("properties", ())
-        is_several = ")" in given.partition("(")[0] and "(" in given  # `a(1) and b(2)`
+        is_several = ")" in given.partition("(")[0]  # `a(1) and b(2)`
         return name, "" if is_signature or is_several else given
-    return find_tool(_AROUND_A_NAME.sub("", line), tools) or line, ""
+    names = (find_tool(words, tools) for words in (line, whole, _AROUND_A_NAME.sub("", line)))
+    return next(filter(None, names), line), ""
 
 
 def _answer(text: str, labels: list[Label], tools: dict[str, ToolSpec]) -> _Decision:
