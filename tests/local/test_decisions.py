@@ -78,6 +78,12 @@ def test_an_id_is_not_made_up():
     assert decide("Who is in Graz?", Script('tenant(flat_id="F-1")', GRAZ)) == [GRAZ]
 
 
+def test_a_code_goes_to_the_argument_that_it_was_called_by():
+    right = 'tenant(flat_id="F-12")'
+    script = Script('rent(city="F-12")', right, tenant=0.3)
+    assert decide("What about flat F-12?", script) == [right]
+
+
 def test_a_name_is_not_made_up_but_may_be_translated():
     assert decide("What is my rent?", Script(GRAZ)) == "Done."
     assert decide("格拉茨的房租是多少？", Script(GRAZ)) == [GRAZ]

@@ -1,19 +1,19 @@
 """Telling a value that the model made up from one that it was given."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from gofer.core.requests import ToolSpec
 from gofer.models.local.notation import Call
 
 NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?")
-_NUMERALS = (
-    ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"],
-    "零一二三四五六七八九十",
-)
+_NUMERALS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
+_CHINESE_NUMERALS = "零一二三四五六七八九十"
 _STEM = re.compile(r"[a-z]{2,5}|[^\W\da-z_]")  # a piece of a word, or one character of Chinese
 _ID = re.compile(r"(?:^|_)id$|[a-z]I[dD]$")
 _SUM = re.compile(r"(?!\d+([-/])\d+\1\d+$)(?=.*[-+*/])[-+*/^%()., \d]+")  # but not a date
+_CODE = re.compile(r"[A-Za-z]+[-_]?\d+")
 _NAME = re.compile(r"[A-Z][a-z]+(?: [A-Za-z]+)*")
 _EXAMPLE = re.compile(
     r"\W*(?:such as|for example|for instance|e\.g\.|like|examples?:|例如|比如).*\d.*", re.I
@@ -28,7 +28,8 @@ class Known:
         self.text = text.casefold()
         words = set(re.findall(r"[a-z]+|\w", self.text))
         self.numbers = _numbers(text)
-        self.numbers |= {n for names in _NUMERALS for n, name in enumerate(names) if name in words}
+        for numerals in _NUMERALS, _CHINESE_NUMERALS:
+            self.numbers |= {number for number, word in enumerate(numerals) if word in words}
         if "%" in text:
             self.numbers |= {100, *(round(number / 100, 9) for number in self.numbers)}
 
@@ -41,6 +42,17 @@ class Known:
             self._has_id(str(value)) if _ID.search(name) else self._has(value)
             for name, value in _supplied(call, tool).items()
         )
+
+    def misplaces(self, call: Call, tools: Sequence[ToolSpec]) -> bool:
+        """Whether a code that came as "invoice N-5" is passed to anything but an `invoice`."""
+        parameters = {name for tool in tools for name in tool.parameters.get("properties", ())}
+        for name, value in call.arguments.items():
+            if _CODE.fullmatch(code := str(value).casefold()) and code in self.text:
+                before = self.text.partition(code)[0][-40:]
+                label = "".join(re.findall(r"[a-z]{3,}", before)[-1:])
+                if label not in name.casefold() and {label, f"{label}_id"} & parameters:
+                    return True
+        return False
 
     def lacks_a_name(self, call: Call, tool: ToolSpec) -> bool:
         """Whether a call is about someone or somewhere that nobody has mentioned."""
@@ -98,15 +110,14 @@ def without_sample_sum(tool: ToolSpec) -> ToolSpec:
 
 def _supplied(call: Call, tool: ToolSpec) -> dict[str, object]:
     """The arguments that have neither a default nor a list of choices."""
-    fields, required = tool.parameters.get("properties", {}), tool.parameters.get("required", ())
-    return {
-        name: value
-        for name, value in call.arguments.items()
-        if name in required
-        and not (
-            isinstance(field := fields.get(name), dict) and field.keys() & {"enum", "const", "$ref"}
-        )
-    }
+    supplied = {}
+    for name in tool.parameters.get("required", ()):
+        match tool.parameters.get("properties", {}).get(name):
+            case {"enum": _} | {"const": _} | {"$ref": _} | None:
+                pass
+            case _:
+                supplied[name] = call.arguments.get(name)
+    return supplied
 
 
 def _numbers(text: str) -> set[float]:

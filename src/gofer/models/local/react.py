@@ -30,6 +30,8 @@ def write_action(call: Call) -> str:
 
 def read_prompt(request: Request) -> Transcript:
     head, *steps = _STEP.split("\n\n".join(map(text_of, request.messages)))
+    for tool in request.tools:  # the transcript lists the tools in its own way
+        head = head.replace(f" - {tool.description}", " - ", 1)
     lines = _OPEN_THOUGHT.sub("", head).strip().splitlines()
     format_end = max((at + 1 for at, line in enumerate(lines) if "Final Answer" in line), default=0)
     listings = tuple(tool.name + mark for tool in request.tools for mark in ("(", " - ", ": "))

@@ -41,7 +41,7 @@ class Turn:
             call = self.writer.call([self.tools[choice]] if choice in self.tools else tools)
             return [call] if call else []
         chances = self.writer.chances()
-        if chances["none"] < self.enough(chances):
+        if chances["none"] <= self.enough(chances):
             if (draft := self.writer.call(tools)) is None:
                 return []
             if call := self.best_call(draft, chances):
@@ -115,8 +115,10 @@ class Turn:
 
     def is_sound(self, call: Call) -> bool:
         """Whether a call is new, and made of values that the model was given."""
-        return call not in self.transcript.calls and self.known.supports(
-            call, self.tools[call.name]
+        return (
+            call not in self.transcript.calls
+            and self.known.supports(call, self.tools[call.name])
+            and not self.known.misplaces(call, self.request.tools)
         )
 
 

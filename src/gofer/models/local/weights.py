@@ -4,7 +4,6 @@ import re
 import sys
 from pathlib import Path
 
-from filelock import FileLock
 from platformdirs import user_cache_path
 
 from gofer.core.errors import ModelError, UsageError
@@ -36,6 +35,8 @@ def gguf_path(source: str) -> Path:
     """Return the model's file. Only the first call for a repository needs the network."""
     if isinstance(place := locate(source), Path):
         return place
+    with needs_extra("local"):
+        from filelock import FileLock
     repository, file = place
     folder = cache_folder() / "models" / repository
     try:
