@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter, deque
+from collections import Counter
 from pathlib import Path
 
 from gofer import Agent, ScriptedModel, ToolMessage, tool
@@ -37,7 +37,6 @@ def reply(request):
 
 
 model = ScriptedModel(reply)
-model.requests = deque(maxlen=0)  # a scripted model would keep them all, which a real one does not
 agent = Agent(model, [record])
 
 
