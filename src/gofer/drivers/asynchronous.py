@@ -92,8 +92,11 @@ async def _perform(job: Job) -> None:
 def _on_thread(job: Job) -> asyncio.Future[None]:
     loop = asyncio.get_running_loop()
     future = loop.create_future()
+    # A Ctrl-C that lands as the thread takes over goes unseen until something wakes the loop.
+    nudge = loop.call_later(0.5, lambda: None)
 
     def settle(value: Any, error: BaseException | None) -> None:
+        nudge.cancel()
         if not future.cancelled():
             job.value, job.error = value, error
             future.set_result(None)
