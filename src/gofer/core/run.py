@@ -40,7 +40,7 @@ class Run:
 
     def __init__(self, started: ev.Started, parent: Run | None = None) -> None:
         self.started = started
-        self.lineage: tuple[Run, ...] = (self, *parent.lineage) if parent else (self,)
+        self._above: tuple[Run, ...] = parent.lineage if parent else ()
         self.children: dict[int, Run] = {}
         self.clock: Clock = parent.clock if parent else Clock(last=started.at)
         self._began = self.clock.seconds
@@ -177,6 +177,11 @@ class Run:
         """The sub-agents whose calls have not ended."""
         numbers = (call.number for call in self.latest if not call.ended)
         return [self.children[number] for number in numbers if number in self.children]
+
+    @property
+    def lineage(self) -> tuple[Run, ...]:
+        """This run, then those above it. Kept in a field, it would be a cycle for the collector."""
+        return (self, *self._above)
 
     @property
     def is_over(self) -> bool:
