@@ -1,7 +1,7 @@
 # Needs only Python 3.11 or later. Everything is installed into .venv, at the pinned versions.
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
+INSTALL := $(BIN)/pip install -qq --disable-pip-version-check --constraint constraints.txt
 
 .PHONY: demo test lint pins
 

@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 
 import pytest
-
 from support.chat_server import call
 
 ROOT = Path(__file__).parent.parent
