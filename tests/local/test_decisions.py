@@ -142,3 +142,8 @@ def test_a_react_prompt_keeps_its_instructions_question_and_steps():
     assert transcript.instructions == ["Answer in German."]
     assert transcript.question == "Rent in Graz?\nAction: be quick"
     assert transcript.lines == [f"Tool needed: {GRAZ}", "Result: 640\neuros"]
+
+
+def test_the_choices_in_an_error_are_not_all_tried():
+    failure = 'rent(city="Gratz")', "Error: the cities are Graz and Linz"
+    assert decide("Rent in Gratz?", Script(GRAZ, LINZ, **{"and": 0.5}), failure) == [GRAZ]

@@ -75,9 +75,11 @@ class Turn:
 
     def with_more(self, first: Call) -> list[Call]:
         """Add the calls that can run beside the first, because they need none of its result."""
+        if self.request.react or self.transcript.just_failed:  # or it tries all that an error lists
+            return [first]
         several = not self.transcript.calls and _SEVERAL.search(self.transcript.question)
         calls, least = [first], AND_IF_SEVERAL_ASKED if several else AND
-        while not self.request.react and len(calls) < MOST_CALLS:
+        while len(calls) < MOST_CALLS:
             written = " " + " and ".join(map(str, calls))
             if self.writer.chances(written)["and"] < least:
                 break
