@@ -1,22 +1,16 @@
 """What the store costs: for each step as a run grows, and for each look-up as the store grows.
 
-    python benchmarks/store.py [--peer PYTHON]
+    python benchmarks/store.py
 
 It needs gofer's `dev` extra and PostgreSQL's programs, and exits with 1 if a cost is not flat.
-`--peer` names a Python that has langgraph and langgraph-checkpoint-sqlite, to compare with.
 Both databases sync every commit, in the folder that TMPDIR names.
 """
 
-import argparse
-import json
-import sqlite3
-import subprocess
 import sys
 import tempfile
 import time
 import uuid
 from collections import defaultdict
-from contextlib import closing
 from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
@@ -25,7 +19,6 @@ from unittest.mock import patch
 
 TOTAL = 5000
 LENGTHS = (10, 100, 1000)
-PEER_LENGTHS = (10, 100)
 TOLERANCE = 1.5
 
 
@@ -149,75 +142,7 @@ def measure_database(name, new_store):
     return growth
 
 
-def langgraph_run(path, steps):
-    """The leanest tool loop that LangGraph allows, saved before each step goes on."""
-    from langchain_core.messages import AIMessage
-    from langgraph.checkpoint.sqlite import SqliteSaver
-    from langgraph.graph import MessagesState, StateGraph
-    from langgraph.prebuilt import ToolNode, tools_condition
-
-    replies = iter(
-        [*(AIMessage("", tool_calls=[call]) for call in calls(steps)), AIMessage("Done.")]
-    )
-    graph = StateGraph(MessagesState)
-    graph.add_node("model", lambda state: {"messages": [next(replies)]})
-    graph.add_node("tools", ToolNode([look_up]))
-    graph.set_entry_point("model")
-    graph.add_conditional_edges("model", tools_condition)
-    graph.add_edge("tools", "model")
-    config = {"recursion_limit": 10 * steps, "configurable": {"thread_id": "1"}}
-    question = {"messages": ["Look them all up."]}
-    with closing(sqlite3.connect(path or ":memory:", check_same_thread=False)) as connection:
-        connection.execute("PRAGMA synchronous = FULL")
-        saver = SqliteSaver(connection)
-        saver.setup()
-        agent = graph.compile(saver if path else None)
-        durability = "sync" if path else None
-        return timed(lambda: agent.invoke(question, config, durability=durability))
-
-
-def gofer_timed(path, steps):
-    from gofer import open_store
-
-    store = open_store(path) if path else None
-    return timed(gofer_run, store, steps)
-
-
-def whole_step(run, steps, folder):
-    """Per step: wall ms and CPU ms without a store, the same with one, and its file's bytes."""
-    path = folder / f"{uuid.uuid4()}.db"
-    times = (*run(None, steps), *run(path, steps))
-    return [total / steps for total in (*times, path.stat().st_size)]
-
-
-def compare(python, folder):
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    cases = [(name, steps) for steps in PEER_LENGTHS for name in ("gofer", "LangGraph")]
-    with subprocess.Popen([python, __file__, "--as-peer"], **pipes) as peer:
-
-        def measure(case):
-            name, steps = case
-            if name == "gofer":
-                return whole_step(gofer_timed, steps, folder)
-            print(steps, file=peer.stdin, flush=True)
-            return json.loads(peer.stdout.readline())
-
-        figures = medians(measure, cases, 11)
-    print("\nA whole step: wall ms and CPU ms with no store, the same with SQLite, file bytes")
-    for (name, steps), (*times, size) in zip(cases, figures, strict=True):
-        print(f"  {name:<10} {steps:>4} steps", *(f"{ms:8.2f}" for ms in times), f"{size:8.0f}")
-
-
 def main(folder):
-    parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("--peer")
-    parser.add_argument("--as-peer", action="store_true", help=argparse.SUPPRESS)
-    options = parser.parse_args()
-    if options.as_peer:
-        for steps in sys.stdin:
-            print(json.dumps(whole_step(langgraph_run, int(steps), folder)), flush=True)
-        return 0
-
     sys.path.append(str(Path(__file__).parents[1] / "tests"))
     from support.postgres import running_postgres
 
@@ -226,8 +151,6 @@ def main(folder):
     growth = measure_database("SQLite", lambda: open_store(folder / f"{uuid.uuid4()}.db"))
     with running_postgres(durable=True) as server:
         growth += measure_database("PostgreSQL", lambda: open_store(server.new_database()))
-    if options.peer:
-        compare(options.peer, folder)
     print(f"\nThe cost that grew most grew {max(growth):.2f} times. The limit is {TOLERANCE}.")
     return int(max(growth) > TOLERANCE)
 
