@@ -18,6 +18,8 @@ def temporal_address(tmp_path_factory):
         port = free.getsockname()[1]
     address = f"127.0.0.1:{port}"
     start = f"server start-dev --headless --ip 127.0.0.1 --port {port} --namespace other"
+    for side in ("Read", "Write"):  # Temporal keeps to priorities only within a partition
+        start += f" --dynamic-config-value matching.numTaskqueue{side}Partitions=1"
     probe = f"operator namespace describe --address {address} --namespace other"
     env = {name: value for name, value in os.environ.items() if not name.startswith("TEMPORAL_")}
     with log.open("w") as file:
