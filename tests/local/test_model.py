@@ -96,6 +96,13 @@ def test_even_a_random_call_is_valid(model, seed):
     assert order.invoke(call["args"]) == "ordered"
 
 
+def test_a_schema_that_no_grammar_can_hold_still_gets_a_call(model):
+    fields = {"code": {"type": "string", "pattern": "^(?!x).*$"}}
+    find = gofer.Tool("find", print, args_schema={"properties": fields, "required": ["code"]})
+    [call] = model.bind_tools([find], tool_choice="required").invoke("北京").tool_calls
+    assert isinstance(call["args"]["code"], str)
+
+
 def test_tool_choice_none_gives_an_answer_in_tokens(model):
     chunks = list(model.bind_tools([stock], tool_choice="none").stream("How many bolts are left?"))
     assert len(chunks) > 2

@@ -27,7 +27,11 @@ from gofer.models.local.weights import cache_folder
 
 Body: TypeAlias = dict[str, Any] | bytes | None
 
-_SECRET = re.compile("KEY|TOKEN|SECRET|PASS|CREDENTIAL|_URL$|_PROXY$", re.IGNORECASE)
+# What Python, the loader and GPU drivers read. A key can have any name, so the rest stays behind.
+_PASSED_ON = re.compile(
+    r"PATH|HOME|LANG|TMPDIR|TEMP|SYSTEMROOT|USERPROFILE|APPDATA|PYTHON(?:PATH|HOME|USERBASE)"
+    r"|(?:LC|LD|DYLD|OMP|GOMP|GGML|CUDA|HIP|HSA|ROCR|VK)_.*"
+)
 
 SETTINGS = {
     "n_parallel": 1,
@@ -63,7 +67,7 @@ class Engine:
     def _start(self, settings: dict[str, Any]) -> str:
         # Threads that spin while they wait are many times slower on a busy computer.
         environment = {"OMP_WAIT_POLICY": "passive"}
-        environment |= {name: v for name, v in os.environ.items() if not _SECRET.search(name)}
+        environment |= {name: v for name, v in os.environ.items() if _PASSED_ON.fullmatch(name)}
         with tempfile.TemporaryFile() as log:
             self.process = subprocess.Popen(
                 [sys.executable, "-P", Path(__file__).with_name("serve.py")],
@@ -177,7 +181,6 @@ def _objects(lines: list[bytes]) -> Iterator[Any]:
             data = json.loads(text)
             if error := data.get("error"):
                 too_long = error["type"] == "exceed_context_size_error"
-                raise (ContextOverflow if too_long else ModelError)(
-                    f"llama.cpp: {error['message']}"
-                )
+                kind = ContextOverflow if too_long else ModelError
+                raise kind(f"llama.cpp says: {error['message']}")
             yield data

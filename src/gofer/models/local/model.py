@@ -87,7 +87,7 @@ class LocalModel(Model):
             yield from _chat(engine, request, deadline)
             return
         request = replace(request, options={**_SMALL_MODEL, **request.options})
-        if request.react or has_tools:
+        if request.react or has_tools or request.output_schema:
             yield from _decide(engine, request, deadline)
         else:
             yield from _chat(engine, request, deadline)

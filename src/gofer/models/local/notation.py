@@ -82,6 +82,15 @@ def call_rules(tools: Sequence[ToolSpec]) -> list[str]:
     return rules
 
 
+def with_types_only(tool: ToolSpec) -> ToolSpec:
+    fields = {
+        name: {"type": field["type"]} if isinstance(field, dict) and "type" in field else {}
+        for name, field in tool.parameters.get("properties", {}).items()
+    }
+    required = tool.parameters.get("required", [])
+    return ToolSpec(tool.name, tool.description, {"properties": fields, "required": required})
+
+
 def json_rule(name: str, schema: Any, definitions: dict[str, Any] | None = None) -> str:
     schema = schema if isinstance(schema, dict) else {}  # `true` is a schema too
     return f"{name}: %json " + _json({"$defs": definitions or {}, **schema, "x-guidance": _LAYOUT})

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +12,7 @@ from gofer.core.requests import Request, ToolSpec
 from gofer.core.usage import NO_USAGE
 from gofer.models.local.engine import Engine
 from gofer.models.local.examples import EXAMPLES
-from gofer.models.local.notation import Call, call_rules, json_rule, read_call
+from gofer.models.local.notation import Call, call_rules, json_rule, read_call, with_types_only
 from gofer.models.local.transcript import CALL, Transcript
 from gofer.models.wires.wire import stop_strings
 
@@ -45,12 +46,16 @@ class Writer:
 
     def call(self, tools: Sequence[ToolSpec], after: str = "") -> Call | None:
         """A valid call of one of these tools, unless it runs out of tokens."""
-        chunks = self._write(after, ['start: " " call', *call_rules(tools)], stop=[])
-        text = "".join(chunk["content"] for chunk in chunks)
-        try:
-            return read_call(text.strip(), tools)
-        except ValueError:
-            return None
+        # llama.cpp ignores a grammar that it cannot compile, as for a pattern with lookahead.
+        for allowed in tools, list(map(with_types_only, tools)):
+            chunks = list(
+                self._write(after, ['start: " " call', *call_rules(allowed)], stop=["\n"])
+            )
+            with suppress(ValueError):
+                return read_call("".join(chunk["content"] for chunk in chunks).strip(), tools)
+            if chunks[-1]["stop_type"] == "limit":
+                break
+        return None
 
     def answer(self, opening: str = "") -> Iterator[str]:
         schema = self.request.output_schema
