@@ -17,7 +17,7 @@ van_driver(van_id: str): Get the driver of a van.
 crate_weight(goods: str): Get the weight of one crate of some goods.
 compute(formula: str): Compute a formula.
 track_parcel(parcel_id: str): Say which van a parcel is in.
-phone_number(name: str): Get a person's phone number.
+phone_number(name: str, kind?: "home" | "work"): Get a person's phone number.
 
 Request: How heavy are 8 crates of nails and 5 crates of rope?""",
         """Tool needed: crate_weight(goods="nails") and crate_weight(goods="rope")
@@ -51,6 +51,18 @@ Tool needed: van_driver(van_id="V-4")
 Result: Ruben
 Tool needed: none
 Answer: Ruben drives van V-4, and Lena's number is 555 0977.""",
+    ),
+    (
+        "Request: I have a few things. First, where is parcel P-18? Then weigh a crate of 'salt' "
+        "for me. After that, get Ida's work number. Finally, check on parcel P-305 too.",
+        """Tool needed: track_parcel(parcel_id="P-18") and crate_weight(goods="salt") \
+and phone_number(name="Ida", kind="work") and track_parcel(parcel_id="P-305")
+Result: P-18 is in van V-4
+Result: 22 kg
+Result: 555 0316
+Result: P-305 is in van V-8
+Tool needed: none
+Answer: P-18 is in van V-4 and P-305 in van V-8. Salt weighs 22 kg, and Ida is on 555 0316.""",
     ),
     (
         "Request: How fast can van V-23 go?",

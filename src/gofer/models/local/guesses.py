@@ -8,9 +8,17 @@ from gofer.core.requests import ToolSpec
 from gofer.models.local.notation import Call
 
 NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?")
-_NUMERALS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
-_CHINESE_NUMERALS = "零一二三四五六七八九十"
-_STEM = re.compile(r"[a-z]{2,5}|[^\W\da-z_]")  # a piece of a word, or one character of Chinese
+_NUMBER_NAMES = [
+    "zero one two three four five six seven eight nine ten eleven twelve",
+    "零 一 二 三 四 五 六 七 八 九 十",
+    "- january february march april may june july august september october november december",
+]
+_WORD = re.compile(r"[a-z]{2,}|\d+|[^\W\da-z_]")  # or one character of Chinese
+# These turn up in requests and tools of every kind, so they tell nothing.
+_FILLER = re.compile(
+    r"\b(?:the|an|and|or|of|in|on|at|to|by|as|for|from|with|is|are|was|be|it|its|this|that|me|my"
+    r"|you|can|what|which|who|how|get|find|given|calculate)\b"
+)
 _ID = re.compile(r"(?:^|_)id$|[a-z]I[dD]$")
 _SUM = re.compile(r"(?!\d+([-/])\d+\1\d+$)(?=.*[-+*/])[-+*/^%()., \d]+")  # but not a date
 _CODE = re.compile(r"[A-Za-z]+[-_]?\d+")
@@ -27,9 +35,9 @@ class Known:
     def __init__(self, text: str) -> None:
         self.text = text.casefold()
         words = set(re.findall(r"[a-z]+|\w", self.text))
-        self.numbers = _numbers(text)
-        for numerals in _NUMERALS, _CHINESE_NUMERALS:
-            self.numbers |= {number for number, word in enumerate(numerals) if word in words}
+        self.stems, self.numbers = _stems(text), _numbers(text)
+        for names in _NUMBER_NAMES:
+            self.numbers |= {number for number, name in enumerate(names.split()) if name in words}
         if "%" in text:
             self.numbers |= {100, *(round(number / 100, 9) for number in self.numbers)}
 
@@ -60,16 +68,33 @@ class Known:
         names = [value for value in values if isinstance(value, str) and _NAME.fullmatch(value)]
         return self.text.isascii() and not self._has(names)  # or it may be a translation
 
-    def quotes(self, value: object) -> bool:
-        """Whether a value, or one of its parts, stands here as it is written."""
-        match value:
-            case list():
-                return any(map(self.quotes, value))
-            case dict():
-                return any(map(self.quotes, value.values()))
-            case str():
-                return value.partition(",")[0].casefold() in self.text
-        return bool(_numbers(str(value)) & self.numbers)
+    def quotes(self, call: Call) -> bool:
+        """Whether each sentence in a call stands here. Any other may be about a result to come."""
+        texts = [value.casefold() for value in call.arguments.values() if isinstance(value, str)]
+        return all(text.partition(",")[0].strip(".") in self.text for text in texts if " " in text)
+
+    def adds(self, text: str, to: str) -> bool:
+        """Whether a text takes up a word from here that another leaves out."""
+        return bool((_stems(text) & self.stems) - _stems(to))
+
+    def with_its_options(self, tool: ToolSpec) -> ToolSpec:
+        """Require each switch or choice that is named here, since the model tends to skip them."""
+        required = list(tool.parameters.get("required", ()))
+        for name, field in tool.parameters.get("properties", {}).items():
+            match field:
+                case {"type": "boolean"} if self.adds(name, to=tool.name):
+                    required.append(name)
+                case {"enum": choices} if self.adds(str(choices), to=tool.name):
+                    required.append(name)
+        return replace(tool, parameters={**tool.parameters, "required": required})
+
+    def overlap(self, tool: ToolSpec) -> int:
+        """Count the words that are both here and in what a tool says of itself."""
+        names = " ".join([tool.name, *tool.parameters.get("properties", ())])
+        return len(self.stems & _stems(f"{names} {tool.description}"))
+
+    def lacks_a_number(self, call: Call, tool: ToolSpec) -> bool:
+        return not self.has_numbers(str(list(_supplied(call, tool).values())))
 
     def _has_id(self, value: str) -> bool:
         return " " not in value and value.casefold() in self.text
@@ -80,7 +105,7 @@ class Known:
                 return all(map(self._has, value))
             case dict():
                 return all(map(self._has, value.values()))
-            case str() if stems := _STEM.findall(value.casefold()):
+            case str() if stems := _stems(NUMBER.sub(" ", value)):
                 # One word is enough, since a query or a command is mostly the model's own.
                 return self.has_numbers(value) and any(stem in self.text for stem in stems)
         return self.has_numbers(str(value))
@@ -113,7 +138,7 @@ def _supplied(call: Call, tool: ToolSpec) -> dict[str, object]:
     supplied = {}
     for name in tool.parameters.get("required", ()):
         match tool.parameters.get("properties", {}).get(name):
-            case {"enum": _} | {"const": _} | {"$ref": _} | None:
+            case {"enum": _} | {"const": _} | {"$ref": _} | {"type": "boolean"} | None:
                 pass
             case _:
                 supplied[name] = call.arguments.get(name)
@@ -122,3 +147,8 @@ def _supplied(call: Call, tool: ToolSpec) -> dict[str, object]:
 
 def _numbers(text: str) -> set[float]:
     return {float(number.replace(",", "")) for number in NUMBER.findall(text)}
+
+
+def _stems(text: str) -> set[str]:
+    """The start of each telling word, so that endings do not count."""
+    return {word[:5] for word in _WORD.findall(_FILLER.sub("", text.casefold().replace("_", " ")))}

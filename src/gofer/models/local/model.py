@@ -28,13 +28,14 @@ _SAMPLING = {
     "max_tokens", "temperature", "top_p", "top_k", "min_p", "seed", "stop",
     "repeat_penalty", "presence_penalty", "frequency_penalty",
 }  # fmt: skip
-# It does best with its likeliest words, but then it may repeat itself and never stop.
+# It does best with its likeliest words, but then it may repeat itself and never stop. A repeat is
+# punished only once it fills over half of the window, which a loop does and a quotation cannot.
 _SMALL_MODEL = {
     "temperature": 0,
     "max_tokens": 1024,
     "dry_multiplier": 0.8,
-    "dry_allowed_length": 24,
-    "dry_penalty_last_n": 64,
+    "dry_allowed_length": 72,
+    "dry_penalty_last_n": 128,
 }
 _CHAT = ChatCompletions("local", Quirk(0))
 

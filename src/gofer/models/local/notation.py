@@ -27,6 +27,11 @@ class Call(NamedTuple):
         listed = ", ".join(f"{name}={_json(value)}" for name, value in self.arguments.items())
         return f"{self.name}({listed})"
 
+    def repeats(self, other: "Call") -> bool:
+        """Whether two calls differ at most in the arguments that one of them leaves out."""
+        fewer, more = sorted([self.arguments, other.arguments], key=len)
+        return self.name == other.name and fewer.items() <= more.items()
+
 
 def describe(tool: ToolSpec) -> str:
     schema = tool.parameters

@@ -9,32 +9,35 @@ from collections.abc import Generator, Iterator
 
 from gofer.core.events import Token
 from gofer.core.requests import Request
+from gofer.core.text import as_text
 from gofer.models.local.guesses import NUMBER, Known, has_id, is_calculator, is_sum
 from gofer.models.local.notation import Call
 from gofer.models.local.transcript import Transcript
 from gofer.models.local.writer import Writer
 
 # The chance of "none" at which it stops calling tools. At first it is a share of the best tool's.
-NONE_AT_FIRST, NONE_AFTER_RESULT, NONE_AFTER_ERROR = 0.13, 0.15, 0.5
+NONE_AT_FIRST, NONE_IF_ON_TOPIC, NONE_AFTER_RESULT, NONE_AFTER_ERROR = 0.13, 0.4, 0.15, 0.5
 # The chance at which another tool is tried in place of a guess.
 RIVAL, MOST_RIVALS = 0.1, 2
-# The chance of "and" at which it drafts one more call for the same turn.
-AND, AND_IF_SEVERAL_ASKED, MOST_CALLS = 0.1, 0.007, 8
+# The chance of "and" at which it drafts one more call for the same turn. It seldom expects a second
+# call, even when one is asked for. After that it knows how many are left.
+AND, AND_IF_SEVERAL_ASKED, MOST_CALLS = 0.1, 0.002, 8
 _SEVERAL = re.compile(r"\b(?:and|also|then|both|each|another)\b|[和与、]", re.IGNORECASE)
 
 
 class Turn:
     def __init__(self, writer: Writer, request: Request, transcript: Transcript) -> None:
         self.writer, self.request, self.transcript = writer, request, transcript
-        self.tools = {tool.name: tool for tool in request.tools}
-        self.known = Known(transcript.known())
+        self.known, self.asked = Known(transcript.known()), Known(transcript.question)
+        self.tools = {tool.name: self.asked.with_its_options(tool) for tool in request.tools}
+        self.several_asked = not transcript.calls and bool(_SEVERAL.search(transcript.question))
 
     def take(self, preamble: str) -> Generator[Token, None, list[Call] | str]:
         """Decide, and yield the tokens of any answer after `preamble`.
 
         An empty list means that a call ran out of tokens.
         """
-        choice, tools = self.request.tool_choice, self.request.tools
+        choice, tools = self.request.tool_choice, list(self.tools.values())
         if choice == "none" or not tools:
             return (yield from self.answer(preamble))
         if choice != "auto":
@@ -52,7 +55,10 @@ class Turn:
     def enough(self, chances: dict[str, float]) -> float:
         if self.transcript.just_failed:
             return NONE_AFTER_ERROR
-        return NONE_AFTER_RESULT if self.transcript.calls else NONE_AT_FIRST * max(chances.values())
+        if self.transcript.calls:
+            return NONE_AFTER_RESULT
+        on_topic = max(map(self.asked.overlap, self.request.tools)) > 1
+        return (NONE_IF_ON_TOPIC if on_topic else NONE_AT_FIRST) * max(chances.values())
 
     def best_call(self, draft: Call, chances: dict[str, float]) -> Call | None:
         """Put a sound call of another tool in the place of a guess or a repeat."""
@@ -69,35 +75,44 @@ class Turn:
                 break
             if rival.arguments and self.is_sound(rival):
                 return rival
-        if draft in self.transcript.calls or self.known.lacks_a_name(draft, self.tools[draft.name]):
-            return None
-        return draft
+        return None if draft in self.transcript.calls or self.is_made_up(draft) else draft
+
+    def is_made_up(self, guess: Call) -> bool:
+        """Whether a guess is worse than no call."""
+        tool = self.tools[guess.name]
+        # For a tool that was asked for, a new number may come from words or from other units.
+        may_derive = is_sum(guess) or (self.known.overlap(tool) and not has_id(guess))
+        return self.known.lacks_a_name(guess, tool) or (
+            self.known.lacks_a_number(guess, tool) and not may_derive
+        )
 
     def with_more(self, first: Call) -> list[Call]:
         """Add the calls that can run beside the first, because they need none of its result."""
         if self.request.react or self.transcript.just_failed:  # or it tries all that an error lists
             return [first]
-        several = not self.transcript.calls and _SEVERAL.search(self.transcript.question)
-        calls, least = [first], AND_IF_SEVERAL_ASKED if several else AND
+        calls, least = [first], AND_IF_SEVERAL_ASKED if self.several_asked else AND
         while len(calls) < MOST_CALLS:
             written = " " + " and ".join(map(str, calls))
-            if self.writer.chances(written)["and"] < least:
+            if (chance := self.writer.chances(written)["and"]) < least:
                 break
-            call = self.writer.call(self.request.tools, f"{written} and")
-            if not (call and self.can_join(calls, call)):
+            call = self.writer.call(list(self.tools.values()), f"{written} and")
+            if not (call and self.can_join(calls, call, chance)):
                 break
-            calls.append(call)
+            calls, least = [*calls, call], AND
         return calls
 
-    def can_join(self, calls: list[Call], call: Call) -> bool:
-        """Whether a call is a second errand: it brings a value of its own, that it was given."""
-        if call in calls or call in self.transcript.calls or is_sum(call):
+    def can_join(self, calls: list[Call], call: Call, chance: float) -> bool:
+        """Whether a call is one more errand, and not a repeat or a later step taken too soon."""
+        if is_sum(call) or any(map(call.repeats, [*calls, *self.transcript.calls])):
             return False
-        if call.name == (last := calls[-1]).name:
-            own = [v for name, v in call.arguments.items() if v != last.arguments.get(name)]
-            return any(map(self.known.quotes, own))
-        own = [v for v in call.arguments.values() if str(v) not in str(calls)]
-        return any(map(self.known.quotes, own)) and self.is_sound(call)
+        # Two errands can have the same values, if the request names what else is wanted.
+        words = str(call) if self.several_asked else as_text(list(call.arguments.values()))
+        is_new = self.known.adds(words, to=" ".join(map(str, calls)))
+        is_expected = self.several_asked and chance >= AND
+        if call.name != calls[-1].name:
+            return (is_new or is_expected) and self.is_sound(call) and self.known.quotes(call)
+        # If one item of a list had to be reworded, as a company to its ticker, so has the next.
+        return is_new or (is_expected and (self.is_sound(call) or not self.is_sound(calls[0])))
 
     def answer(self, preamble: str) -> Generator[Token, None, str]:
         text = yield from _shown(self.writer.answer(), preamble)
