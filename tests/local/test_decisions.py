@@ -1,5 +1,6 @@
 """What is made of a small model's drafts, each mistake played by a script."""
 
+import re
 from collections import defaultdict
 
 import pytest
@@ -25,7 +26,31 @@ def tenant(flat_id: str) -> str:
     """Say who lives in a flat."""
 
 
-TOOLS = rent.spec, tenant.spec, calculator.spec
+@tool
+def weather(city: str, hourly: bool = False) -> str:
+    """Forecast the weather."""
+
+
+@tool
+def write(text: str) -> None:
+    """Write a letter."""
+
+
+@tool
+def heat(degrees: int) -> None:
+    """Set the thermostat."""
+
+
+TOOLS = tuple(each.spec for each in (rent, tenant, weather, write, heat, calculator))
+
+
+def fits(call, spec):
+    fields = spec.parameters["properties"]
+    return (
+        call.name == spec.name
+        and set(spec.parameters["required"]) <= set(call.arguments)
+        and all(re.search(fields[k].get("pattern", ""), str(v)) for k, v in call.arguments.items())
+    )
 
 
 class Script:
@@ -39,7 +64,7 @@ class Script:
         return self.odds
 
     def call(self, tools, after=""):
-        allowed = [call for call in self.calls if call.name in {tool.name for tool in tools}]
+        allowed = [call for call in self.calls if any(fits(call, tool) for tool in tools)]
         return next((call for call in allowed if str(call) not in after), None)
 
     def answer(self, opening=""):
@@ -107,6 +132,62 @@ def test_calls_share_a_turn_until_one_needs_a_result():
     script = Script(GRAZ, LINZ, SUM, **{"and": 0.5})
     assert decide("7 months in Graz and Linz?", script) == [GRAZ, LINZ]
     assert decide("7 months in Graz?", script) == [GRAZ]
+
+
+def test_two_errands_may_share_their_values():
+    forecast = 'weather(city="Graz")'
+    script = Script(GRAZ, forecast, **{"and": 0.01})
+    assert decide("The rent and the weather in Graz?", script) == [GRAZ, forecast]
+    assert decide("The rent in Graz, and soon?", script) == [GRAZ]
+
+
+def test_a_call_about_a_result_waits_for_it_and_is_not_forgotten():
+    question, letter = "Get the rent in Graz and write it down.", 'write(text="Graz costs 640")'
+    assert decide(question, Script(GRAZ, 'write(text="Graz costs")', **{"and": 0.5})) == [GRAZ]
+    script = Script(letter, none=0.2, write=0.7)
+    assert decide(question, script, (GRAZ, "640")) == [letter]
+    assert decide("Get the rent in Graz.", script, (GRAZ, "640")) == "Done."
+
+
+def test_a_follow_up_does_not_look_up_the_last_question_again():
+    transcript = Transcript(earlier=["User: Rent in Linz?"], question="And in Graz?")
+    turn = Turn(Script(GRAZ, LINZ, **{"and": 0.5}), Request(tools=TOOLS), transcript)
+    assert list(map(str, finish(turn.take("")))) == [GRAZ]
+
+
+def test_a_number_is_made_up_only_for_a_tool_that_was_asked_for():
+    assert decide("Who won the cup?", Script("heat(degrees=20)")) == "Done."
+    assert decide("Heat to twenty.", Script("heat(degrees=20)")) == ["heat(degrees=20)"]
+
+
+def test_a_switch_that_the_request_names_is_set():
+    plain, hourly = 'weather(city="Graz")', 'weather(city="Graz", hourly=true)'
+    assert decide("Hourly weather in Graz?", Script(plain, hourly)) == [hourly]
+    assert decide("Weather in Graz?", Script(plain, hourly)) == [plain]
+
+
+@pytest.mark.parametrize(
+    ("question", "expression"),
+    [
+        ("Graz for 7 months, with a fee of 50?", "7 * 640 + 50"),
+        ("格拉茨7个月，加上费用50", "7 * 640 + 50"),
+        ("Graz at 7 pm in May 2031 with a fee of 50?", "640 + 50"),
+    ],
+)
+def test_a_sum_leaves_out_no_quantity(question, expression):
+    sums = [f'calculator(expression="{text}")' for text in ("640 + 50", "7 * 640 + 50")]
+    assert decide(question, Script(*sums), (GRAZ, "640")) == [
+        f'calculator(expression="{expression}")'
+    ]
+
+
+def test_results_of_one_turn_say_whose_they_are():
+    transcript = Transcript()
+    transcript.add_calls(read_call(GRAZ, TOOLS), read_call(LINZ, TOOLS))
+    transcript.add_result("closed", failed=True)
+    transcript.add_result("590")
+    assert transcript.lines[1:] == ["Result for Graz: Error: closed", "Result for Linz: 590"]
+    assert transcript.just_failed
 
 
 @pytest.mark.parametrize("tail", [", such as 6 * (1 + 5).", " (e.g. 6*5)", "，例如 6*5"])

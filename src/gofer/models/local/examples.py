@@ -21,8 +21,8 @@ phone_number(name: str, kind?: "home" | "work"): Get a person's phone number.
 
 Request: How heavy are 8 crates of nails and 5 crates of rope?""",
         """Tool needed: crate_weight(goods="nails") and crate_weight(goods="rope")
-Result: 31 kg
-Result: 17 kg
+Result for nails: 31 kg
+Result for rope: 17 kg
 Tool needed: compute(formula="8 * 31 + 5 * 17")
 Result: 333
 Tool needed: none
@@ -45,8 +45,8 @@ Answer: Leonardo da Vinci painted the Mona Lisa.""",
     (
         "Request: Find the driver of van 4 and the phone number of Lena.",
         """Tool needed: van_driver(van_id="4") and phone_number(name="Lena")
-Result: Error: no van 4. The vans are V-4, V-8 and V-23.
-Result: 555 0977
+Result for 4: Error: no van 4. The vans are V-4, V-8 and V-23.
+Result for Lena: 555 0977
 Tool needed: van_driver(van_id="V-4")
 Result: Ruben
 Tool needed: none
@@ -57,10 +57,10 @@ Answer: Ruben drives van V-4, and Lena's number is 555 0977.""",
         "for me. After that, get Ida's work number. Finally, check on parcel P-305 too.",
         """Tool needed: track_parcel(parcel_id="P-18") and crate_weight(goods="salt") \
 and phone_number(name="Ida", kind="work") and track_parcel(parcel_id="P-305")
-Result: P-18 is in van V-4
-Result: 22 kg
-Result: 555 0316
-Result: P-305 is in van V-8
+Result for P-18: P-18 is in van V-4
+Result for salt: 22 kg
+Result for Ida: 555 0316
+Result for P-305: P-305 is in van V-8
 Tool needed: none
 Answer: P-18 is in van V-4 and P-305 in van V-8. Salt weighs 22 kg, and Ida is on 555 0316.""",
     ),
@@ -72,8 +72,8 @@ Answer: I cannot look up the speed of a van.""",
     (
         "Request: 6箱茶叶和9箱大米一共多重？",
         """Tool needed: crate_weight(goods="茶叶") and crate_weight(goods="大米")
-Result: 12 kg
-Result: 25 kg
+Result for 茶叶: 12 kg
+Result for 大米: 25 kg
 Tool needed: compute(formula="6 * 12 + 9 * 25")
 Result: 297
 Tool needed: none
@@ -89,8 +89,8 @@ Answer: A crate of soap weighs 14 kg.""",
     (
         "Request: How much lighter is a crate of wool than a crate of glass?",
         """Tool needed: crate_weight(goods="wool") and crate_weight(goods="glass")
-Result: 9 kg
-Result: 46 kg
+Result for wool: 9 kg
+Result for glass: 46 kg
 Tool needed: compute(formula="46 - 9")
 Result: 37
 Tool needed: none

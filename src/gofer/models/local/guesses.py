@@ -20,13 +20,8 @@ _FILLER = re.compile(
     r"|you|can|what|which|who|how|get|find|given|calculate)\b"
 )
 _ID = re.compile(r"(?:^|_)id$|[a-z]I[dD]$")
-_SUM = re.compile(r"(?!\d+([-/])\d+\1\d+$)(?=.*[-+*/])[-+*/^%()., \d]+")  # but not a date
 _CODE = re.compile(r"[A-Za-z]+[-_]?\d+")
 _NAME = re.compile(r"[A-Z][a-z]+(?: [A-Za-z]+)*")
-_EXAMPLE = re.compile(
-    r"\W*(?:such as|for example|for instance|e\.g\.|like|examples?:|例如|比如).*\d.*", re.I
-)
-_ARITHMETIC = re.compile("calculat|math|arithmetic|expression|formula|计算|算式|表达式", re.I)
 
 
 class Known:
@@ -97,7 +92,7 @@ class Known:
         return not self.has_numbers(str(list(_supplied(call, tool).values())))
 
     def _has_id(self, value: str) -> bool:
-        return " " not in value and value.casefold() in self.text
+        return bool(value) and " " not in value and value.casefold() in self.text
 
     def _has(self, value: object) -> bool:
         match value:
@@ -111,26 +106,8 @@ class Known:
         return self.has_numbers(str(value))
 
 
-def is_sum(call: Call) -> bool:
-    return any(isinstance(v, str) and _SUM.fullmatch(v) for v in call.arguments.values())
-
-
 def has_id(call: Call) -> bool:
     return any(map(_ID.search, call.arguments))
-
-
-def is_calculator(tool: ToolSpec) -> bool:
-    match list(tool.parameters.get("properties", {}).items()):
-        case [(name, {"type": "string"})]:
-            return bool(_ARITHMETIC.search(f"{tool.name} {name} {tool.description}"))
-    return False
-
-
-def without_sample_sum(tool: ToolSpec) -> ToolSpec:
-    """Cut the example from a calculator's description, or the model works out that sum instead."""
-    if not is_calculator(tool):
-        return tool
-    return replace(tool, description=_EXAMPLE.sub(".", tool.description))
 
 
 def _supplied(call: Call, tool: ToolSpec) -> dict[str, object]:

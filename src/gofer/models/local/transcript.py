@@ -7,9 +7,10 @@ from typing import Self
 
 from gofer.core.messages import AIMessage, HumanMessage, Message, ToolMessage, text_of
 from gofer.core.requests import ToolSpec
+from gofer.core.text import as_text
 from gofer.models.local.examples import EXAMPLES, INSTRUCTIONS
-from gofer.models.local.guesses import without_sample_sum
 from gofer.models.local.notation import Call, describe
+from gofer.models.local.sums import without_sample_sum
 
 CALL = "Tool needed:"
 
@@ -26,6 +27,8 @@ class Transcript:
     """The assistant's turn so far."""
     calls: list[Call] = field(default_factory=list)
     results: list[str] = field(default_factory=list)
+    last_calls: Sequence[Call] = ()
+    last_results: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, messages: Sequence[Message]) -> Self:
@@ -48,20 +51,27 @@ class Transcript:
 
     def add_calls(self, *calls: Call) -> None:
         self.calls += calls
+        self.last_calls, self.last_results = calls, []
         self.lines.append(f"{CALL} {' and '.join(map(str, calls))}")
 
     def add_result(self, text: str, failed: bool = False) -> None:
         mark = "Error: " if failed and not text.lower().startswith("error") else ""
+        label, at = "Result", len(self.last_results)
+        if len(self.last_calls) > max(1, at):  # or it mixes up whose result is whose
+            name, arguments = self.last_calls[at]
+            label += f" for {as_text(next(iter(arguments.values()), name))[:40]}"
         self.results.append(text)
-        self.lines.append(f"Result: {mark}{text.rstrip()}")
+        self.last_results.append(f"{mark}{text.rstrip()}")
+        self.lines.append(f"{label}: {self.last_results[-1]}")
 
     def end_turn(self, answer: str) -> None:
         self.earlier += [f"User: {self.question}", *self.lines, f"Assistant: {answer}"]
         self.question, self.lines, self.calls, self.results = "", [], [], []
+        self.last_calls, self.last_results = (), []
 
     @property
     def just_failed(self) -> bool:
-        return bool(self.lines) and self.lines[-1].lower().startswith("result: error")
+        return any(result.lower().startswith("error") for result in self.last_results)
 
     def known(self) -> str:
         """All that the user and the tools have said."""

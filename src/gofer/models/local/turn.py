@@ -8,10 +8,11 @@ import re
 from collections.abc import Generator, Iterator
 
 from gofer.core.events import Token
-from gofer.core.requests import Request
+from gofer.core.requests import Request, ToolSpec
 from gofer.core.text import as_text
-from gofer.models.local.guesses import NUMBER, Known, has_id, is_calculator, is_sum
+from gofer.models.local.guesses import NUMBER, Known, has_id
 from gofer.models.local.notation import Call
+from gofer.models.local.sums import held_to, is_calculator, is_sum, lone_numbers, unused_quantities
 from gofer.models.local.transcript import Transcript
 from gofer.models.local.writer import Writer
 
@@ -22,7 +23,7 @@ RIVAL, MOST_RIVALS = 0.1, 2
 # The chance of "and" at which it drafts one more call for the same turn. It seldom expects a second
 # call, even when one is asked for. After that it knows how many are left.
 AND, AND_IF_SEVERAL_ASKED, MOST_CALLS = 0.1, 0.002, 8
-_SEVERAL = re.compile(r"\b(?:and|also|then|both|each|another)\b|[和与、]", re.IGNORECASE)
+_SEVERAL = re.compile(r"(?!^)\b(?:and|also|then|both|each|another)\b|[和与、]", re.IGNORECASE)
 
 
 class Turn:
@@ -30,6 +31,7 @@ class Turn:
         self.writer, self.request, self.transcript = writer, request, transcript
         self.known, self.asked = Known(transcript.known()), Known(transcript.question)
         self.tools = {tool.name: self.asked.with_its_options(tool) for tool in request.tools}
+        self.quantities = unused_quantities(transcript.question, transcript.calls)
         self.several_asked = not transcript.calls and bool(_SEVERAL.search(transcript.question))
 
     def take(self, preamble: str) -> Generator[Token, None, list[Call] | str]:
@@ -48,7 +50,7 @@ class Turn:
             if (draft := self.writer.call(tools)) is None:
                 return []
             if call := self.best_call(draft, chances):
-                return self.with_more(call)
+                return self.with_more(self.whole_sum(call))
         text = yield from self.answer(preamble)
         return self.sum_behind(text) or text
 
@@ -56,9 +58,15 @@ class Turn:
         if self.transcript.just_failed:
             return NONE_AFTER_ERROR
         if self.transcript.calls:
-            return NONE_AFTER_RESULT
+            likely = (t for t in self.request.tools if _chance(t.name, chances) > chances["none"])
+            return NONE_IF_ON_TOPIC if any(map(self.is_left_to_do, likely)) else NONE_AFTER_RESULT
         on_topic = max(map(self.asked.overlap, self.request.tools)) > 1
         return (NONE_IF_ON_TOPIC if on_topic else NONE_AT_FIRST) * max(chances.values())
+
+    def is_left_to_do(self, tool: ToolSpec) -> bool:
+        if is_calculator(tool):
+            return bool(self.quantities)
+        return self.asked.adds(tool.name, to=" ".join(map(str, self.transcript.calls)))
 
     def best_call(self, draft: Call, chances: dict[str, float]) -> Call | None:
         """Put a sound call of another tool in the place of a guess or a repeat."""
@@ -86,9 +94,19 @@ class Turn:
             self.known.lacks_a_number(guess, tool) and not may_derive
         )
 
+    def whole_sum(self, draft: Call) -> Call:
+        """Write a sum on results again if it leaves out one of them, or how many were asked for."""
+        tool, results = self.tools[draft.name], lone_numbers(self.transcript.last_results)
+        is_first = is_calculator(tool) and not any(map(is_sum, self.transcript.calls))
+        if not (is_first and results and is_sum(draft)) or self.transcript.just_failed:
+            return draft
+        held = held_to(tool, draft, self.quantities, results)
+        return (held and self.writer.call([held])) or draft
+
     def with_more(self, first: Call) -> list[Call]:
         """Add the calls that can run beside the first, because they need none of its result."""
-        if self.request.react or self.transcript.just_failed:  # or it tries all that an error lists
+        # After an error it would try all the choices that the error lists.
+        if self.request.react or self.transcript.just_failed or is_sum(first):
             return [first]
         calls, least = [first], AND_IF_SEVERAL_ASKED if self.several_asked else AND
         while len(calls) < MOST_CALLS:
@@ -107,7 +125,8 @@ class Turn:
             return False
         # Two errands can have the same values, if the request names what else is wanted.
         words = str(call) if self.several_asked else as_text(list(call.arguments.values()))
-        is_new = self.known.adds(words, to=" ".join(map(str, calls)))
+        source = self.known if self.transcript.calls else self.asked
+        is_new = source.adds(words, to=" ".join(map(str, calls)))
         is_expected = self.several_asked and chance >= AND
         if call.name != calls[-1].name:
             return (is_new or is_expected) and self.is_sound(call) and self.known.quotes(call)
@@ -128,7 +147,7 @@ class Turn:
         if not (calculators and self.known.numbers) or self.known.has_numbers(answer):
             return []
         call = self.writer.call(calculators)
-        return [call] if call and is_sum(call) and self.is_sound(call) else []
+        return [self.whole_sum(call)] if call and is_sum(call) and self.is_sound(call) else []
 
     def is_sound(self, call: Call) -> bool:
         """Whether a call is new, and made of values that the model was given."""

@@ -16,7 +16,7 @@ from gofer.models.local.notation import Call, call_rules, json_rule, read_call, 
 from gofer.models.local.transcript import CALL, Transcript
 from gofer.models.wires.wire import stop_strings
 
-_LABELS = [f"\n{CALL}", "\nResult:", "\nRequest:", "\nNote:", "\nUser:"]
+_LABELS = [f"\n{CALL}", "\nResult:", "\nResult for ", "\nRequest:", "\nNote:", "\nUser:"]
 
 
 class Writer:

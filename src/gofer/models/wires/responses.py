@@ -144,7 +144,8 @@ class Responses(Wire):
             if item["type"] != "function_call":
                 yield item
             else:  # an id that was missing or taken has been replaced
-                yield _as_read(item, calls.pop(item.get("call_id", ""), None) or next(replacements))
+                call = calls.pop(item.get("call_id", ""), None)
+                yield _as_read(item, call or next(replacements))
 
 
 def _as_read(item: Json, call: ToolCall) -> Json:
