@@ -13,6 +13,7 @@ import json
 import random
 import re
 import tempfile
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 
 from local_cases import RESULTS, measure, score
@@ -79,6 +80,9 @@ def langchain(model, task, tools):
         required = tool.spec.parameters.get("required", [])
         fields = dict.fromkeys(required or tool.args, (str, ...))
         schema = create_model(tool.name, **fields)
+        # LangChain shows the function's signature to the model.
+        plain = Signature([Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in fields])
+        run.__signature__ = signature(tool.func) if tool.func else plain
         return StructuredTool.from_function(
             run, None, tool.name, tool.description, args_schema=schema, handle_validation_error=True
         )
