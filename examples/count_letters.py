@@ -38,7 +38,7 @@ executor = AgentExecutor(
 )
 
 chat_history = []
-for question in ["单词 educa 有几个字母？", "我刚才问的是哪个单词？"]:
+for question in ["单词 educa 有几个字母？", "那 banana 呢？"]:
     answer = executor.invoke({"input": question, "chat_history": chat_history})["output"]
     chat_history += [HumanMessage(question), AIMessage(answer)]
     print(f"问：{question}\n答：{answer}")

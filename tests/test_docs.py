@@ -49,10 +49,10 @@ def test_a_pages_links_lead_somewhere(page):
 
 
 def test_the_letter_counter_remembers(chat_server, monkeypatch):
-    server = chat_server(call("get_word_length", word="educa"), "5 个。", "是 educa。")
+    server = chat_server(call("get_word_length", word="educa"), "5 个。", "6 个。")
     for name, value in server.env.items():
         monkeypatch.setenv(name, value)
-    assert python(ROOT / "examples/count_letters.py", "openai:m").endswith("答：是 educa。\n")
+    assert python(ROOT / "examples/count_letters.py", "openai:m").endswith("答：6 个。\n")
     assert server.requests[1]["messages"][-1]["content"] == "5"
     assert server.requests[2]["messages"][2]["content"] == "5 个。"
 
