@@ -83,7 +83,7 @@ def test_sigterm_finishes_the_calls_in_hand(office):
     office.open("gate")
     assert running.wait(60) == 130
     assert office.calls() == ["note a", "send gate"]
-    assert batch(office).returncode == 0
+    assert batch(office, "--concurrency", 1).returncode == 0
     assert office.calls() == ["note a", "send gate", "note b", "note c"]
 
 
