@@ -30,14 +30,14 @@ class Known:
     def __init__(self, text: str) -> None:
         self.text = text.casefold()
         words = set(re.findall(r"[a-z]+|\w", self.text))
-        self.stems, self.numbers = _stems(text), _numbers(text)
+        self.stems, self.numbers = _stems(text), set(numbers_in(text))
         for names in _NUMBER_NAMES:
             self.numbers |= {number for number, name in enumerate(names.split()) if name in words}
         if "%" in text:
             self.numbers |= {100, *(round(number / 100, 9) for number in self.numbers)}
 
     def has_numbers(self, text: str) -> bool:
-        return _numbers(text) - {0, 1} <= self.numbers
+        return numbers_in(text).keys() - {0, 1} <= self.numbers
 
     def supports(self, call: Call, tool: ToolSpec) -> bool:
         """Whether each value that the model had to supply could have come from here."""
@@ -106,6 +106,11 @@ class Known:
         return self.has_numbers(str(value))
 
 
+def numbers_in(text: str) -> dict[float, str]:
+    """Each number's value, with how it is written."""
+    return {float(number.replace(",", "")): number for number in NUMBER.findall(text)}
+
+
 def has_id(call: Call) -> bool:
     return any(map(_ID.search, call.arguments))
 
@@ -120,10 +125,6 @@ def _supplied(call: Call, tool: ToolSpec) -> dict[str, object]:
             case _:
                 supplied[name] = call.arguments.get(name)
     return supplied
-
-
-def _numbers(text: str) -> set[float]:
-    return {float(number.replace(",", "")) for number in NUMBER.findall(text)}
 
 
 def _stems(text: str) -> set[str]:

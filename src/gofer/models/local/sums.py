@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import permutations
 
 from gofer.core.requests import ToolSpec
-from gofer.models.local.guesses import NUMBER
+from gofer.models.local.guesses import NUMBER, numbers_in
 from gofer.models.local.notation import Call
 
 MOST_OPERANDS = 5  # the grammar lists every order of them
@@ -51,7 +51,7 @@ def held_to(
 ) -> ToolSpec | None:
     """If a sum leaves out any of these, the calculator with a pattern that needs them all."""
     [(name, expression)] = draft.arguments.items()
-    written = {float(number.replace(",", "")): number for number in NUMBER.findall(expression)}
+    written = numbers_in(expression)
     needed = set(map(float, quantities + results))
     operands = quantities + results + [written[number] for number in written.keys() - needed]
     if needed <= written.keys() or len(operands) > MOST_OPERANDS:
