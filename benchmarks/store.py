@@ -52,15 +52,15 @@ def gofer_run(store, steps):
 def timed_writes(store, steps):
     """Record a real run's writes, repeat them up to TOTAL steps, and yield the time of each."""
     from gofer.core.run import Run
-    from gofer.store.journal import SqlJournal
+    from gofer.store.leased_log import SqlLog
 
     batches = []
-    with patch.object(SqlJournal, "append", lambda _, events, run: batches.append(events)):
+    with patch.object(SqlLog, "append", lambda _, events, run: batches.append(events)):
         gofer_run(store, steps)
     (started, *opening), *later = batches
     for copy in range(TOTAL // steps):
         run = Run(replace(started, run_id=str(copy)))
-        journal, first = store.claim(str(copy)), [run.started]
+        journal, first = store.acquire(str(copy)), [run.started]
         for events in (opening, *later):
             for event in events:
                 run.apply(event)

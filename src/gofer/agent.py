@@ -16,8 +16,8 @@ from gofer.models.model import Model, as_model
 from gofer.runtime.base import BaseAgent, StoreLike, first_event, open_session
 from gofer.runtime.config import AgentConfig
 from gofer.runtime.inputs import RunOptions, check_question
+from gofer.runtime.log_writer import Listener
 from gofer.runtime.planner import OutputType, ToolCalling
-from gofer.runtime.recorder import Listener
 from gofer.runtime.result import Result
 from gofer.runtime.session import Session
 
@@ -180,7 +180,7 @@ class Agent(BaseAgent, Generic[Output]):
 
         return [Log()]
 
-    def _describe(self) -> str:
+    def _tool_description(self) -> str:
         if self.description or not (self.instructions and isinstance(self.instructions, str)):
             return self.description
         return shorten(f"Hand a task to an agent told: {self.instructions}", 300)

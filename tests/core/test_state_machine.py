@@ -39,7 +39,7 @@ def agent_after(script, log):
     said = sum(isinstance(event, events.Replied) for event in log)
     agent = Agent(ScriptedModel([*script, "Done."][said:], context_window=3000), TOOLS)
     if log:
-        journal = agent.store.claim("r")
+        journal = agent.store.acquire("r")
         journal.append(log, Run.of(log))
         journal.release()
     return agent, said

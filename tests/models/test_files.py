@@ -203,12 +203,12 @@ def test_langchains_models_get_images():
 
     seen = []
 
-    class Recorder(ParrotFakeChatModel):
+    class LogWriter(ParrotFakeChatModel):
         def _generate(self, messages, *args, **options):
             seen.extend(messages[-1].content)
             return super()._generate([AIMessage("Seen.")])
 
-    Agent(Recorder()).run("See?", files=[PHOTO])
+    Agent(LogWriter()).run("See?", files=[PHOTO])
     assert seen[-1]["image_url"]["url"].encode().endswith(encoded(PHOTO))
 
 

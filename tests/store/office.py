@@ -9,7 +9,7 @@ from pathlib import Path
 
 from gofer import Agent, AIMessage, ScriptedModel, tool
 from gofer.core.messages import ProviderState
-from gofer.store.journal import SqlJournal
+from gofer.store.leased_log import SqlLog
 
 KILL = 9  # Windows has no name for it, and ends the process with this status
 QUESTION = "Settle the order."
@@ -76,7 +76,7 @@ def settle(agent, run_id):
 
 def die_at(point):
     """Point 0 is just before the first write, point 1 just after it, and so on."""
-    append, points = SqlJournal.append, itertools.count()
+    append, points = SqlLog.append, itertools.count()
 
     def pass_a_point():
         if next(points) == point:
@@ -87,7 +87,7 @@ def die_at(point):
         append(*args)
         pass_a_point()
 
-    SqlJournal.append = deadly
+    SqlLog.append = deadly
 
 
 def crash(location, folder, point):

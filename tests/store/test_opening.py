@@ -24,7 +24,7 @@ def contents(folder):
 def test_a_new_store_is_private_and_leaves_no_litter(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     store = open_store("~/新 的/a?b#c%.db")
-    journals = [store.claim(str(number)) for number in range(20)]
+    journals = [store.acquire(str(number)) for number in range(20)]
     folder = tmp_path / "新 的"
     assert {stat.S_IMODE(path.stat().st_mode) for path in folder.iterdir()} == {0o600}
     assert stat.S_IMODE(folder.stat().st_mode) == 0o700
@@ -84,7 +84,7 @@ def test_a_place_that_cannot_hold_a_store_is_explained(tmp_path):
 def test_a_store_from_a_newer_gofer_is_refused_and_left_untouched(store, location, tmp_path):
     store.database.write(("INSERT INTO gofer_format VALUES (?)", FORMAT + 1))
     with pytest.raises(StoreError, match="newer gofer"):
-        store.claim("r")
+        store.acquire("r")
     store.close()
     before = contents(tmp_path)
     with pytest.raises(StoreError, match=f"newer gofer: it has format {FORMAT + 1}.*Upgrade"):

@@ -23,7 +23,7 @@ from gofer.core.run import Run
 store = open_store(sys.argv[1])
 
 def start(run_id):
-    journal, started = store.claim(run_id), [Started(run_id, {})]
+    journal, started = store.acquire(run_id), [Started(run_id, {})]
     journal.append(started, Run.of(started))
     return journal, Run.of(started)
 
@@ -49,7 +49,7 @@ def take_over(store, run_id="r"):
     while True:
         overdue = time.monotonic() >= deadline
         try:
-            return store.claim(run_id)
+            return store.acquire(run_id)
         except RunBusy:
             if overdue:
                 raise
@@ -59,7 +59,7 @@ def take_over(store, run_id="r"):
 def test_a_hold_dies_with_its_process(store, location):
     with holder(location, "print(); sys.stdin.read()") as process:
         with pytest.raises(RunBusy, match="held by another process"):
-            store.claim("r")
+            store.acquire("r")
         process.kill()
         process.wait()
         take_over(store).release()
@@ -80,7 +80,7 @@ Agent(ScriptedModel(["Done."]), store=sys.argv[1]).run("Other.")
 
 def test_a_run_stays_held_when_its_process_reads_the_stores_files(tmp_path):
     store = open_store(tmp_path / "runs.db")
-    journal = store.claim("r")
+    journal = store.acquire("r")
     read_all(tmp_path)
     other = subprocess.run(
         [sys.executable, "-c", HOLDER, tmp_path / "runs.db"], capture_output=True, text=True
@@ -131,8 +131,8 @@ def test_deleting_a_file_of_a_live_store_is_an_error(tmp_path, suffix):
 def test_a_hold_dies_with_its_process_though_a_forked_child_lives(store, location):
     with holder(location, "os.fork() or print(); sys.stdin.read()") as process:
         with pytest.raises(RunBusy, match="held by another process"):
-            store.claim("r")
-        store.claim("other").release()
+            store.acquire("r")
+        store.acquire("other").release()
         process.kill()
         process.wait()
         take_over(store).release()
@@ -160,7 +160,7 @@ sys.stdin.read()
         store = open_store(location)
         assert [len(store.events(run_id)) for run_id in ("r", "child")] == [2, 2]
         with pytest.raises(RunBusy):
-            store.claim("r")
+            store.acquire("r")
 
 
 def test_a_frozen_writer_loses_its_run_and_cannot_write_on_waking(postgres_url):
@@ -195,7 +195,7 @@ sys.stdin.read()
 def test_a_commit_whose_answer_was_lost_is_not_made_twice(postgres_url, monkeypatch):
     store = open_store(postgres_url)
     with holder(postgres_url, "journal.release(); print()"):
-        journal = store.claim("r")
+        journal = store.acquire("r")
     send = store.database._run
 
     def lose_the_answer(connection, statements):

@@ -47,7 +47,7 @@ def run(store, run_id, question, *replies, **options):
 def begin(store, run_id, *events, question="q", **started):
     """Store a run, and return its journal, still claimed."""
     events = [Started(run_id, {"input": question}, **started), *events]
-    journal = store.claim(run_id)
+    journal = store.acquire(run_id)
     journal.append(events, Run.of(events))
     return journal
 
@@ -132,7 +132,7 @@ def test_a_running_run_that_nobody_holds_is_interrupted(store):
     assert found(store, status="running") == ["held", "queued", "crashed"]
     journal.release()
     assert store.run("held").interrupted
-    store.claim("held").release()  # looking did not keep it
+    store.acquire("held").release()  # looking did not keep it
 
 
 def test_runs_of_format_1_are_found_too(location):

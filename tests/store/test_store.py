@@ -26,7 +26,7 @@ AWKWARD = "螺栓 \0 \ud800 ' \" \\ ? %s \\u0000 \r\n 🔩"
 
 
 def add(store, run_id, *events):
-    journal = store.claim(run_id)
+    journal = store.acquire(run_id)
     try:
         journal.append(events, Run.of([*journal.events, *events]))
     finally:
@@ -93,7 +93,7 @@ def test_any_text_survives_anywhere(store):
 
 
 def test_a_missing_run_is_named(store):
-    store.claim("nope").release()
+    store.acquire("nope").release()
     for method in store.events, store.run, store.delete:
         with pytest.raises(RunNotFound, match="nope"):
             method("nope")
@@ -113,17 +113,17 @@ def test_runs_are_listed_in_pages_and_searched(store):
 
 def test_one_holder_at_a_time(store):
     start(store, "r", conversation="ada")
-    journal = store.claim("r")
-    for refused in store.claim, store.delete:
+    journal = store.acquire("r")
+    for refused in store.acquire, store.delete:
         with pytest.raises(RunBusy):
             refused("r")
     with pytest.raises(RunBusy):
         store.delete_conversation("ada")
     journal.release()
-    successor = store.claim("r")
+    successor = store.acquire("r")
     journal.release()
     with pytest.raises(RunBusy):
-        store.claim("r")
+        store.acquire("r")
     with pytest.raises(RunBusy):
         journal.append([Resumed()], Run.of(journal.events))
     successor.release()
@@ -131,7 +131,7 @@ def test_one_holder_at_a_time(store):
 
 def test_an_append_is_all_or_none_and_leaves_no_hole(store):
     start(store, "r")
-    journal = store.claim("r")
+    journal = store.acquire("r")
     store.database.write(("INSERT INTO gofer_events SELECT number, 2, '{}', 2 FROM gofer_runs",))
     for events in [Resumed(), Finished("")], [Resumed()]:
         with pytest.raises(StoreError):
@@ -156,7 +156,7 @@ def test_a_write_begun_by_a_finalizer_cannot_undo_the_one_that_it_interrupts(tmp
 
 def test_a_run_pruned_under_its_holder_is_not_half_revived(store):
     start(store, "r", Failed("x"))
-    journal = store.claim("r")
+    journal = store.acquire("r")
     assert store.prune(0) == 1
     with pytest.raises(RunBusy):
         journal.append([Resumed()], Run.of([*journal.events, Resumed()]))

@@ -48,8 +48,8 @@ async def run_unattended(session: Session) -> Run:
         """Record the failure if the session could not, as when it refused the run."""
         return [Failed(str(cause))] if run.status == "running" else []
 
-    recorder = session.recorder
+    writer = session.writer
     try:
-        return await asyncio.to_thread(control.amend, recorder.store, recorder.run_id, failed)
+        return await asyncio.to_thread(control.amend, writer.store, writer.run_id, failed)
     except RunNotFound:  # it was refused before anything was stored
         raise cause from None

@@ -22,7 +22,7 @@ from gofer.drivers.asynchronous import adrive, run_async
 from gofer.drivers.blocking import drive, run_sync
 from gofer.drivers.jobs import Flow, Job, call, sleep
 from gofer.runtime import control
-from gofer.runtime.admission import screen
+from gofer.runtime.admission import apply_question_hooks
 from gofer.runtime.base import StoreLike
 from gofer.runtime.control import check_decisions
 from gofer.runtime.hooks import Hooks
@@ -118,7 +118,7 @@ class Workers:
         data = load_context(started.context, data_type)
         context = Context(data, started.user, run_id, started.conversation)
         try:
-            started = run_sync(screen(started, self.hooks, context))
+            started = run_sync(apply_question_hooks(started, self.hooks, context))
         except Blocked as blocked:
             raise UsageError(f"A hook blocked the question, so no run began. {blocked}") from None
         route = {
@@ -148,7 +148,7 @@ class Workers:
     ) -> None:
         def resumed(run: Run) -> list[Event]:
             check_decisions(run, decisions)
-            if run.is_over:
+            if run.is_final:
                 return []
             self._wake(run.started, limits)
             return [*map(Decided, decisions), Resumed()]

@@ -24,7 +24,7 @@ from gofer.core.usage import NO_USAGE, Usage
 from gofer.runtime.inputs import new_run_id
 from gofer.runtime.result import Result
 from gofer.runtime.tool_step import MOST_ATTEMPTS
-from gofer.store.store import Journal, RunInfo, Store
+from gofer.store.store import LeasedLog, RunInfo, Store
 
 
 @dataclass
@@ -148,10 +148,10 @@ class Batch:
             raise UsageError("The results would replace the questions. Give another --output.")
         return list(columns)
 
-    def _claim(self, results: ResultsFile) -> Journal:
+    def _claim(self, results: ResultsFile) -> LeasedLog:
         place = f"batch:{digest(str(results.path.resolve()))}"
         try:
-            return retry_while_busy(lambda: self.store.claim(place), self.store.lease_seconds)
+            return retry_while_busy(lambda: self.store.acquire(place), self.store.lease_seconds)
         except RunBusy:
             raise UsageError(f"Another batch is writing {results.path}. Wait for it.") from None
 

@@ -28,7 +28,7 @@ from gofer.drivers.blocking import run_sync
 from gofer.drivers.jobs import Flow, Job, wait
 from gofer.runtime.base import BaseAgent, StoreLike, first_event, open_session
 from gofer.runtime.config import AgentConfig
-from gofer.runtime.recorder import Listener
+from gofer.runtime.log_writer import Listener
 from gofer.runtime.result import WAITING, Result
 from gofer.runtime.terminal import terminal_approver
 from gofer.tools.tool import Handler, Tool
@@ -265,7 +265,7 @@ class AgentExecutor(BaseAgent, Runnable[dict[str, Any]]):
             # Programs for Anthropic's models read `output[0]["text"]`, as LangChain gives blocks.
             blocks = (original_of(run.replies[-1]) or {}).get("content")
             output = thaw(blocks) if isinstance(blocks, list) else output
-        answer = run.returned or run.finished
+        answer = run.live_output or run.finished
         outputs = {"output": output, **(thaw(answer.extras) if answer else {})}
         if self.return_intermediate_steps:
             outputs["intermediate_steps"] = [step_of(call) for call in run.calls if call.ended]

@@ -23,7 +23,7 @@ from gofer.core.window import Shown
 from gofer.drivers.jobs import Flow, in_context
 from gofer.models.model import Model
 from gofer.runtime.ask import READ_RESULT_SPEC, ask_for_move
-from gofer.runtime.config import RunContext
+from gofer.runtime.config import ActiveAgent
 from gofer.runtime.model_step import send_back
 from gofer.tools.tool import Handler, apply_handler
 
@@ -56,7 +56,7 @@ class PipePlanner:
     def answers_verbatim(self) -> bool:
         return isinstance(self.pipe.stages[-1], OpenAIToolsAgentOutputParser)
 
-    def plan(self, ctx: RunContext) -> Flow[Planned | Finished]:
+    def plan(self, ctx: ActiveAgent) -> Flow[Planned | Finished]:
         most, replies = ctx.config.limits.max_iterations, [AIMessage()]
         is_last = self.answers_at_the_limit and most is not None and ctx.run.iterations >= most - 1
 

@@ -10,7 +10,7 @@ from gofer.cli.progress import Brief
 from gofer.core import events as ev
 from gofer.core.run import Run
 from gofer.core.text import as_text
-from gofer.runtime.recorder import Listener
+from gofer.runtime.log_writer import Listener
 
 
 class LiveReply:

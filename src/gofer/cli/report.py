@@ -19,7 +19,7 @@ from gofer.core.text import as_text
 from gofer.drivers.blocking import run_sync
 from gofer.runtime.base import BaseAgent, open_session
 from gofer.runtime.control import must_be_named
-from gofer.runtime.recorder import Listener
+from gofer.runtime.log_writer import Listener
 from gofer.runtime.result import WAITING, Result
 from gofer.runtime.terminal import terminal_approver
 from gofer.store.store import Store

@@ -42,7 +42,7 @@ def _resume_with(args: Namespace, decide: Callable[[Run], list[Decision]]) -> in
     run = Run.of(events := store.events(args.id))
     decisions = decide(run)
     outcome = Report(args, store, args.id, given.agent)
-    if run.is_over:
+    if run.is_final:
         return outcome.report(run)
     if temporal.uses_workers(args, run.started.origin):
         workers = temporal.workers_of(args, store, run.started.origin)
@@ -69,7 +69,7 @@ def _resume_with(args: Namespace, decide: Callable[[Run], list[Decision]]) -> in
 def _chosen(args: Namespace, run: Run, only_one: bool, approving: bool = False) -> list[Pending]:
     """The pending calls that a decision is meant for: that of `--call`, or else all."""
     if not run.pending:
-        way_out = "" if run.is_over else " Use `gofer runs resume` to continue."
+        way_out = "" if run.is_final else " Use `gofer runs resume` to continue."
         raise UsageError(f"Run {args.id} is {run.status}, and waits for no decision.{way_out}")
     chosen = control.choose_pending(run, args.call, approving)
     if only_one and len(chosen) > 1:

@@ -81,7 +81,7 @@ def submitter(args: Namespace) -> tuple[Workers, Callable[[Started], None]]:
 
     def submit(started: Started) -> None:
         if agent:
-            started = agent.config.describe(started)
+            started = agent.config.stamp(started)
         workers.start(started, limits, agent and agent.config.data_type)
 
     return workers, submit

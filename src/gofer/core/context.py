@@ -1,12 +1,28 @@
 """What a tool, a hook or an `instructions` function may know about the run that it serves."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from gofer.core.calls import Step
 
 Data = TypeVar("Data", covariant=True)
+
+
+class RunAccess:
+    """How a `Context` reaches its run. This one is for a context that a test makes, with no run."""
+
+    def steps(self) -> list[Step]:
+        return []
+
+    def all_steps(self) -> list[Step]:
+        return []
+
+    def past_steps(self) -> Iterator[Step]:
+        return iter(())
+
+    def at_end(self, callback: Callable[[], object]) -> None:
+        pass
 
 
 @dataclass(frozen=True)
@@ -23,15 +39,25 @@ class Context(Generic[Data]):
     conversation: str | None = None
     call_id: str = ""
     """Names one tool call among all runs, and stays the same if that call is tried again."""
-    _steps: Callable[[], list[Step]] = field(default=list, repr=False, compare=False)
-    _all_steps: Callable[[], list[Step]] = field(default=list, repr=False, compare=False)
+    _run: RunAccess = field(default=RunAccess(), repr=False, compare=False)
 
     @property
     def steps(self) -> list[Step]:
         """The agent's calls that have ended in this run, with their results as JSON values."""
-        return self._steps()
+        return self._run.steps()
 
     @property
     def all_steps(self) -> list[Step]:
         """As `steps`, with those of the agents above it, and of sub-agents that have ended."""
-        return self._all_steps()
+        return self._run.all_steps()
+
+    def past_steps(self) -> Iterator[Step]:
+        """As `all_steps`, newest first, and then those of the conversation's earlier runs.
+
+        Those are read from the store as they are reached, so stop at the one that you need.
+        """
+        return self._run.past_steps()
+
+    def at_end(self, callback: Callable[[], object]) -> None:
+        """Call this when the run ends or is interrupted in this process. A pause is no end."""
+        self._run.at_end(callback)

@@ -61,7 +61,7 @@ class Run:
 
         self.status: ev.Status = "running"
         self.finished: ev.Finished | None = None
-        self.returned: ev.Finished | None = None
+        self.live_output: ev.Finished | None = None
         """The answer as the caller's own objects. The log has only their JSON."""
         self.stopped: ev.Stopped | None = None
         self.error = ""
@@ -75,7 +75,7 @@ class Run:
         """Replies that have not been acted on yet. After a crash they are not asked for again."""
         self.iterations = 0
         self.calls: list[CallState] = []
-        self.latest: list[CallState] = []
+        self.current_calls: list[CallState] = []
         """The calls of the latest iteration."""
         self.timed_out: list[CallState] = []
         self.window = ContextWindow(started.page)
@@ -113,8 +113,10 @@ class Run:
                     run.usage += event.usage
             case ev.Planned(calls, messages):
                 self.iterations += 1
-                self.latest = [CallState(*c, messages) for c in enumerate(calls, len(self.calls))]
-                self.calls += self.latest
+                self.current_calls = [
+                    CallState(*c, messages) for c in enumerate(calls, len(self.calls))
+                ]
+                self.calls += self.current_calls
                 self.replies = []
             case ev.CallStarted(number):
                 self.calls[number].start(event)
@@ -127,7 +129,7 @@ class Run:
                 if event.timed_out:
                     self.lineage[-1].timed_out.append(self.calls[number])
                 if not self.open_calls:
-                    self.window.add(self.latest, self.guard.observe(self.latest))
+                    self.window.add(self.current_calls, self.guard.observe(self.current_calls))
             case ev.CallChecked(number, args):
                 self.calls[number].checked, self.calls[number].rewritten = True, args
             case ev.CallDeferred(number):
@@ -163,8 +165,8 @@ class Run:
         self, limits: Sequence[Limits], now: float
     ) -> AskModel | list[CallState] | ev.Finished | ev.Stopped:
         """Say what to do: ask the model, make calls, or end. `limits` are those of the lineage."""
-        if len(self.latest) == 1 and (ended := self.latest[0].ended) and ended.direct:
-            return ev.Finished(self.latest[0].step().observation)
+        if len(self.current_calls) == 1 and (ended := self.current_calls[0].ended) and ended.direct:
+            return ev.Finished(self.current_calls[0].step().observation)
         calls = self.open_calls
         spent = self.spent(limits, now)
         # Over budget, still finish the work that needs no further request to a model.
@@ -217,14 +219,14 @@ class Run:
 
     def _forget_attempts(self) -> None:
         """Only a person resumes a failed run, and then its calls get a fresh set of tries."""
-        for call in self.latest:
+        for call in self.current_calls:
             call.attempts = 0
         for child in self._open_children():
             child._forget_attempts()
 
     @property
     def open_calls(self) -> list[CallState]:
-        return [call for call in self.latest if not call.ended]
+        return [call for call in self.current_calls if not call.ended]
 
     @property
     def lineage(self) -> tuple[Run, ...]:
@@ -236,7 +238,7 @@ class Run:
         return self.stopped.reason if self.stopped else None
 
     @property
-    def is_over(self) -> bool:
+    def is_final(self) -> bool:
         """Nothing can follow. Any other run can be resumed, if only with higher limits."""
         return self.status == "finished" or self.reason in ("cancelled", "blocked")
 

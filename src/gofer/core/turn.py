@@ -26,9 +26,9 @@ def turn_of(run: Run) -> list[Message] | None:
     if run.open_calls:
         results = [
             run.window.show(call).message if call.ended else result_message(call, _state(run, call))
-            for call in run.latest
+            for call in run.current_calls
         ]
-        messages += exchange(run.latest, results)
+        messages += exchange(run.current_calls, results)
     if run.finished:
         answer = as_text(run.finished.output)
     else:
@@ -47,6 +47,6 @@ def _state(run: Run, call: CallState) -> str:
         return "\n".join(["[This call has not ended. Its own calls so far:]", *lines])
     if call.started:
         return "[This call began, and may have taken effect. Its result is not known.]"
-    if call.asked and not call.decision and not run.lineage[-1].is_over:
+    if call.asked and not call.decision and not run.lineage[-1].is_final:
         return "[This call has not run. It waits for a person's approval.]"
     return "[This call has not run.]"

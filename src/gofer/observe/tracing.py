@@ -13,7 +13,7 @@ from gofer.core.text import as_text
 from gofer.core.usage import NO_USAGE
 from gofer.extras import needs_extra
 from gofer.runtime.base import instruments
-from gofer.runtime.recorder import Listener
+from gofer.runtime.log_writer import Listener
 from gofer.runtime.session import Session
 
 with needs_extra("otel"):

@@ -8,7 +8,7 @@ from gofer.core.errors import Blocked, HookFailed
 from gofer.core.events import Started
 from gofer.core.messages import HumanMessage, Message, as_messages, text_of
 from gofer.drivers.jobs import Flow, call
-from gofer.runtime.config import RunContext
+from gofer.runtime.config import ActiveAgent
 from gofer.runtime.hooks import Hooks
 from gofer.runtime.inputs import checksum
 
@@ -16,18 +16,18 @@ WITHHELD = "[A hook blocked this question, so it was not kept.]"
 HISTORY_INPUTS = ("chat_history", "history")
 
 
-def admit(ctx: RunContext) -> Flow[Started]:
+def prepare_start(ctx: ActiveAgent) -> Flow[Started]:
     """Give a new run's first event as it is to be stored: after the hooks, with instructions."""
     started = ctx.run.started
     if ctx.hooks.on_question:
-        started = yield from screen(started, ctx.hooks, ctx.user_context())
+        started = yield from apply_question_hooks(started, ctx.hooks, ctx.user_context())
     if ctx.config.instructions:
         text = yield from call(ctx.config.instructions, ctx.user_context())
         started = replace(started, instructions=str(text or ""))
     return started
 
 
-def screen(started: Started, hooks: Hooks, context: Context[Any]) -> Flow[Started]:
+def apply_question_hooks(started: Started, hooks: Hooks, context: Context[Any]) -> Flow[Started]:
     """Pass a question by the `on_question` hooks, unless it has passed them already."""
 
     def screened(text: str) -> Flow[str]:
@@ -62,6 +62,6 @@ def screen(started: Started, hooks: Hooks, context: Context[Any]) -> Flow[Starte
     return replace(started, inputs=inputs, checksum=checksum(started))
 
 
-def withheld(started: Started) -> Started:
+def redacted_start(started: Started) -> Started:
     """What is stored of a question that a hook blocked."""
     return replace(started, inputs={"input": WITHHELD}, files=(), checksum=checksum(started))

@@ -11,7 +11,7 @@ from gofer.core.window import READ_RESULT
 from gofer.drivers.jobs import Flow
 from gofer.models.model import Model
 from gofer.models.retry import Attempts
-from gofer.runtime.config import RunContext, require_prices
+from gofer.runtime.config import ActiveAgent, require_prices
 
 FULL = 0.9
 """The share of a known context window past which a request is shrunk, to leave room for a reply."""
@@ -27,7 +27,7 @@ READ_RESULT_SPEC = ToolSpec(
 )
 
 
-def ask_for_move(ctx: RunContext, model: Model, request: Request) -> Flow[AIMessage]:
+def ask_for_move(ctx: ActiveAgent, model: Model, request: Request) -> Flow[AIMessage]:
     """Ask on a planner's behalf, with the tools that the state of the run allows."""
     run = ctx.run
     if search := ctx.config.search:
@@ -45,11 +45,11 @@ def ask_for_move(ctx: RunContext, model: Model, request: Request) -> Flow[AIMess
         raise ContextOverflow(f"The request nearly fills the context of {model.name}.")
     if ctx.hooks.on_answer:  # the reply may be an answer, which nobody sees before the hooks do
         return ask(ctx, model, request, hold=True)
-    return ask(ctx, model, request, stream=ctx.recorder.stream_tokens)
+    return ask(ctx, model, request, stream=ctx.writer.stream_tokens)
 
 
 def ask(
-    ctx: RunContext, model: Model, request: Request, stream: bool = False, hold: bool = False
+    ctx: ActiveAgent, model: Model, request: Request, stream: bool = False, hold: bool = False
 ) -> Flow[AIMessage]:
     def record(event: Event) -> None:
         if hold and isinstance(event, Replied):
@@ -65,7 +65,7 @@ def ask(
         request = yield from _before_model(ctx, request)
     last = ctx.run.last_request
     ctx.record(last.difference(model.name, request, model.options))
-    if replied := ctx.recorder.recorded_reply(ctx.run):
+    if replied := ctx.writer.recorded_reply(ctx.run):
         record(replied)
         return replied.message
     # Reuse the last request's message objects, which cache their encoded bytes.
@@ -73,7 +73,7 @@ def ask(
     return (yield from Attempts(model, request, record, stream, deadline=ctx.deadline()).flow())
 
 
-def _before_model(ctx: RunContext, request: Request) -> Flow[Request]:
+def _before_model(ctx: ActiveAgent, request: Request) -> Flow[Request]:
     # The options are copied because they are the model's own, which every run shares.
     options = thaw(dict(request.options))
     request = replace(request, messages=FrozenList(request.messages), options=options)

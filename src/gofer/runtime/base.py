@@ -15,7 +15,7 @@ from gofer.drivers.blocking import run_sync
 from gofer.runtime.config import AgentConfig, SubAgent
 from gofer.runtime.hooks import Hooks
 from gofer.runtime.inputs import check_id, new_run
-from gofer.runtime.recorder import Listener, Recorder
+from gofer.runtime.log_writer import Listener, LogWriter
 from gofer.runtime.session import Session
 from gofer.store.in_memory import MemoryStore
 from gofer.store.store import Store
@@ -114,10 +114,10 @@ class BaseAgent(ABC):
             result = run_sync(open_session(self, first_event(self, task)).flow())
             return result.answer if result.pending else result.output  # a pause raises RunPaused
 
-        description = description or self._describe() or f"Hand a task to {name}."
+        description = description or self._tool_description() or f"Hand a task to {name}."
         return SubAgent(lambda: self.config, run_alone, name, description, **options)
 
-    def _describe(self) -> str:
+    def _tool_description(self) -> str:
         return self.description
 
     def export(self, run_id: str, path: str | os.PathLike[str]) -> None:
@@ -136,7 +136,7 @@ def first_event(agent: BaseAgent, question: str | dict[str, Any], **options: Any
         raise UsageError(
             f"To get its context back as a {kind}, give the agent context_type={kind}."
         )
-    return config.describe(started)
+    return config.stamp(started)
 
 
 def open_session(
@@ -154,7 +154,7 @@ def open_session(
     start, run_id = (run, run.run_id) if isinstance(run, Started) else (None, run)
     check_id("run_id", run_id)
     listeners = agent._listeners() if listeners is None else list(listeners)
-    recorder = Recorder(agent.store, run_id, listeners, stream_tokens)
-    session = Session(agent.config, recorder, start, **options)
+    writer = LogWriter(agent.store, run_id, listeners, stream_tokens)
+    session = Session(agent.config, writer, start, **options)
     listeners += [instrument(session) for instrument in instruments]
     return session

@@ -1,15 +1,14 @@
-"""What an agent is made of (`AgentConfig`), and one agent at work on a run (`RunContext`)."""
+"""What an agent is made of (`AgentConfig`), and one agent at work on a run (`ActiveAgent`)."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Protocol, Unpack
 
 from gofer.core import events as ev
-from gofer.core.calls import UNREADABLE, Step
 from gofer.core.context import Context
 from gofer.core.errors import UsageError
 from gofer.core.messages import AIMessage
@@ -21,7 +20,8 @@ from gofer.drivers.jobs import Flow
 from gofer.models.model import Model
 from gofer.runtime.hooks import Hooks
 from gofer.runtime.inputs import load_context
-from gofer.runtime.recorder import Recorder, StopRequested
+from gofer.runtime.log_writer import LogWriter, StopRequested
+from gofer.runtime.run_access import LiveRun
 from gofer.tools.collect import instructions_of
 from gofer.tools.schema import arguments_of
 from gofer.tools.search import THRESHOLD, ToolSearch, tokens_of
@@ -39,7 +39,7 @@ class Planner(Protocol):
     def answers_verbatim(self) -> bool:
         """The answer is the reply's text as it stands, so its tokens can be passed on."""
 
-    def plan(self, ctx: RunContext) -> Flow[ev.Planned | ev.Finished]: ...
+    def plan(self, ctx: ActiveAgent) -> Flow[ev.Planned | ev.Finished]: ...
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,8 @@ class AgentConfig:
     """Is called once for each run. The planner finds its text in `Started.instructions`."""
     read_output: Callable[[str], Any] | None = None
     """Turns the text of an answer into the agent's `output_type`."""
+    result_json: Callable[[Any], Any] | None = None
+    """Turns what a tool returned into the JSON that is logged, in place of the model's form."""
     parallel_calls: bool = True
     tool_search: bool | None = None
     """None leaves it to the size of the tools' schemas."""
@@ -102,7 +104,7 @@ class AgentConfig:
     def with_limits(self, **limits: Any) -> AgentConfig:
         return replace(self, limits=replace(self.limits, **limits))
 
-    def describe(self, started: ev.Started) -> ev.Started:
+    def stamp(self, started: ev.Started) -> ev.Started:
         """Note in a new run's first event which agent works on it."""
         window = self.model.context_window if self.model else None
         page = min(window // 2, ev.PAGE) if window else ev.PAGE  # an eighth of a small window
@@ -152,13 +154,13 @@ def effects(run: Run, tools: Iterable[Tool]) -> str:
     return "\n".join(["\nThese calls had been made. Repeat none that changes something:", *lines])
 
 
-class RunContext:
+class ActiveAgent:
     """One agent at work: on the run itself, or as a sub-agent inside it."""
 
     def __init__(
-        self, recorder: Recorder, config: AgentConfig, run: Run, parent: RunContext | None = None
+        self, writer: LogWriter, config: AgentConfig, run: Run, parent: ActiveAgent | None = None
     ) -> None:
-        self.recorder, self.config, self.run = recorder, config, run
+        self.writer, self.config, self.run = writer, config, run
         self.limits: tuple[Limits, ...] = (config.limits, *(parent.limits if parent else ()))
         """Its own limits, then those of the agents above it."""
         self.hooks: Hooks = Hooks(config.hooks, parent.hooks if parent else None)
@@ -171,7 +173,7 @@ class RunContext:
         """A sub-agent's cleanup callbacks. They run when it ends, pauses or is interrupted."""
 
     def record(self, event: ev.Event) -> None:
-        self.recorder.record(event, self.run.started.scope)
+        self.writer.record(event, self.run.started.scope)
 
     def user_context(self, call: int | None = None) -> Context[Any]:
         """What a hook, or the tool of this call, is told about the run."""
@@ -182,8 +184,7 @@ class RunContext:
             root.run_id,
             root.conversation,
             "" if call is None else f"{root.run_id}:{self.path(call)}",
-            partial(self.run.steps, own_objects=False),
-            partial(_all_steps, self.run),
+            LiveRun(self.writer, self.run),
         )
 
     def path(self, call: int) -> str:
@@ -195,19 +196,8 @@ class RunContext:
         return None if left is None else time.monotonic() + left
 
     def check_stop(self) -> None:
-        if self.recorder.stop_requested:
+        if self.writer.stop_requested:
             raise StopRequested
-
-
-def _all_steps(run: Run) -> list[Step]:
-    def ended(run: Run) -> Iterator[Step]:
-        for call in run.calls:
-            if call.ended and call.planned.tool != UNREADABLE:
-                if child := run.children.get(call.number):
-                    yield from ended(child)
-                yield call.step(own_objects=False)
-
-    return [step for each in reversed(run.lineage) for step in ended(each)]
 
 
 def require_prices(models: Iterable[Model]) -> None:

@@ -18,7 +18,7 @@ def enqueue(store: Store, started: Started, announce: Callable[[], object]) -> b
 
     `announce` wakes the workers. It is called once the lease is taken, and before the write.
     """
-    journal = store.claim(started.run_id)
+    journal = store.acquire(started.run_id)
     try:
         if journal.events:
             return False
@@ -49,14 +49,14 @@ def cancel(store: Store, run_id: str, *, found_idle: bool = False) -> Run:
 
     def cancelled(run: Run) -> list[Event]:
         crashed = found_idle and run.status == "running"
-        return [] if run.is_over else [*([Resumed()] if crashed else []), Stopped("cancelled")]
+        return [] if run.is_final else [*([Resumed()] if crashed else []), Stopped("cancelled")]
 
     return amend(store, run_id, cancelled)
 
 
 def amend(store: Store, run_id: str, change: Callable[[Run], list[Event]]) -> Run:
     """Claim a run, and add the events that `change` makes of it."""
-    journal = store.claim(run_id)
+    journal = store.acquire(run_id)
     try:
         run = Run.of(journal.events or store.events(run_id))  # the second raises RunNotFound
         if events := [replace(event, at=time.time()) for event in change(run)]:

@@ -94,7 +94,7 @@ def check_same_question(new: Started, old: Started) -> None:
 
 
 def checksum(started: Started) -> str:
-    """Three bytes are too few to recover what a hook removed, by trying every card number."""
+    """Kept short, so that redacted text cannot be guessed from it."""
     asked = json_bytes([started.run_id, _asked(started)])
     return started.checksum or blake2b(asked, digest_size=3).hexdigest()
 

@@ -8,14 +8,14 @@ from gofer.core.events import CallStarted, Failed, Finished, Started, Stopped
 from gofer.core.frozen import thaw
 from gofer.core.run import AskModel, Run
 from gofer.drivers.jobs import Flow, gather
-from gofer.runtime.admission import admit
-from gofer.runtime.config import RunContext, SubAgent
+from gofer.runtime.admission import prepare_start
+from gofer.runtime.config import ActiveAgent, SubAgent
 from gofer.runtime.model_step import finish, model_step
 from gofer.runtime.tool_step import PreparedCall, next_calls, questions_after
 from gofer.tools.execute import ToolOutput
 
 
-def advance(ctx: RunContext) -> Flow[list[Pending]]:
+def advance(ctx: ActiveAgent) -> Flow[list[Pending]]:
     """Work on a run until it ends or needs a person. Return what that person must decide."""
     while ctx.run.status == "running":
         match ctx.run.next(ctx.limits, time.time()):
@@ -34,7 +34,7 @@ def advance(ctx: RunContext) -> Flow[list[Pending]]:
 
 
 def _make(prepared: PreparedCall) -> Flow[list[Pending]]:
-    if question := (yield from prepared.question()):
+    if question := (yield from prepared.pending_decision()):
         return [question]
     if isinstance(prepared.tool, SubAgent):
         return (yield from _delegate(prepared, prepared.tool))
@@ -49,11 +49,11 @@ def _delegate(prepared: PreparedCall, agent: SubAgent) -> Flow[list[Pending]]:
         scope = (*ctx.run.started.scope, number)
         [task] = prepared.validated.values()
         started = Started(ctx.run.started.run_id, {"input": task}, scope=scope)
-        draft = RunContext(ctx.recorder, config, Run(config.describe(started), ctx.run), ctx)
-        started = yield from admit(draft)
+        draft = ActiveAgent(ctx.writer, config, Run(config.stamp(started), ctx.run), ctx)
+        started = yield from prepare_start(draft)
         ctx.record(CallStarted(number, agent.name, prepared.args))
-        ctx.recorder.record(started, scope)
-    child = RunContext(ctx.recorder, config, ctx.run.children[number], ctx)
+        ctx.writer.record(started, scope)
+    child = ActiveAgent(ctx.writer, config, ctx.run.children[number], ctx)
     try:
         if pending := (yield from advance(child)):
             return pending
@@ -64,7 +64,7 @@ def _delegate(prepared: PreparedCall, agent: SubAgent) -> Flow[list[Pending]]:
             callback()
     if child.run.reason and ctx.run.spent(ctx.limits, time.time()):
         return []  # the call stays open, so that it resumes if the budget is raised
-    if answer := child.run.returned or child.run.finished:
+    if answer := child.run.live_output or child.run.finished:
         yield from prepared.end(ToolOutput.of(thaw(answer.output)))
     else:
         yield from prepared.end(ToolOutput.of(agent.explain(child.run)), failed=True)

@@ -11,10 +11,10 @@ from gofer.core.requests import estimate_size
 from gofer.core.text import as_text
 from gofer.drivers.jobs import DeadlineExceeded, Flow
 from gofer.runtime import summaries
-from gofer.runtime.config import RunContext
+from gofer.runtime.config import ActiveAgent
 
 
-def model_step(ctx: RunContext) -> Flow[None]:
+def model_step(ctx: ActiveAgent) -> Flow[None]:
     """Record one thing: calls to make, an ending, or a change to what the model is shown."""
     ctx.check_stop()
     ctx.stored_replies = list(ctx.run.replies)
@@ -37,9 +37,9 @@ def model_step(ctx: RunContext) -> Flow[None]:
         _record_calls(ctx, move)
 
 
-def finish(ctx: RunContext, answer: Finished) -> Flow[None]:
+def finish(ctx: ActiveAgent, answer: Finished) -> Flow[None]:
     """End the run with an answer, unless a hook sends it back."""
-    if ctx.hooks.on_answer and not (answer.log and ctx.recorder.is_recorded_answer(ctx.run)):
+    if ctx.hooks.on_answer and not (answer.log and ctx.writer.is_recorded_answer(ctx.run)):
         try:
             answer = yield from _on_answer(ctx, answer)
         except Retry as retry:
@@ -48,10 +48,10 @@ def finish(ctx: RunContext, answer: Finished) -> Flow[None]:
         except Exception:
             _release_replies(ctx, text="")
             raise
-        if ctx.recorder.stream_tokens:
+        if ctx.writer.stream_tokens:
             ctx.record(Token(as_text(answer.output)))
     _release_replies(ctx)
-    ctx.run.returned = answer
+    ctx.run.live_output = answer
     ctx.record(answer.as_stored())
 
 
@@ -60,7 +60,7 @@ def send_back(reply: str, advice: str) -> Planned:
     return Planned([Call(UNREADABLE, advice, error=advice, text=reply)])
 
 
-def _plan(ctx: RunContext) -> Flow[Planned | Finished]:
+def _plan(ctx: ActiveAgent) -> Flow[Planned | Finished]:
     try:
         return (yield from ctx.config.planner.plan(ctx))
     except Exception:
@@ -68,12 +68,12 @@ def _plan(ctx: RunContext) -> Flow[Planned | Finished]:
         raise
 
 
-def _record_calls(ctx: RunContext, planned: Planned) -> None:
+def _record_calls(ctx: ActiveAgent, planned: Planned) -> None:
     _release_replies(ctx)
     ctx.record(Stopped("loop") if ctx.run.guard.must_answer else planned)
 
 
-def _on_answer(ctx: RunContext, answer: Finished) -> Flow[Finished]:
+def _on_answer(ctx: ActiveAgent, answer: Finished) -> Flow[Finished]:
     before = as_text(answer.output)
     output = yield from ctx.hooks.apply("on_answer", ctx.user_context(), value=thaw(answer.output))
     if (text := as_text(output)) == before:
@@ -84,7 +84,7 @@ def _on_answer(ctx: RunContext, answer: Finished) -> Flow[Finished]:
     return Finished(output, answer.log and text, answer.extras)
 
 
-def _release_replies(ctx: RunContext, text: str | None = None) -> None:
+def _release_replies(ctx: ActiveAgent, text: str | None = None) -> None:
     """Record the replies that waited for `on_answer`. Given `text`, keep only it and the usage."""
     while ctx.held_replies:
         replied = ctx.held_replies.pop(0)
@@ -93,7 +93,7 @@ def _release_replies(ctx: RunContext, text: str | None = None) -> None:
         ctx.record(replied)
 
 
-def _make_room(ctx: RunContext) -> Flow[bool]:
+def _make_room(ctx: ActiveAgent) -> Flow[bool]:
     """Shrink the larger of the conversation and the results. Say whether either could be."""
     window = ctx.run.window
     smaller = window.smaller()

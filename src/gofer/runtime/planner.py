@@ -15,7 +15,7 @@ from gofer.drivers.jobs import Flow
 from gofer.models.model import Model
 from gofer.parsing.lenient_json import find_json
 from gofer.runtime.ask import ask_for_move
-from gofer.runtime.config import RunContext
+from gofer.runtime.config import ActiveAgent
 from gofer.runtime.model_step import send_back
 from gofer.tools.schema import without_titles
 
@@ -57,7 +57,7 @@ class ToolCalling:
     def answers_verbatim(self) -> bool:
         return self.output_type is None
 
-    def plan(self, ctx: RunContext) -> Flow[Planned | Finished]:
+    def plan(self, ctx: ActiveAgent) -> Flow[Planned | Finished]:
         request = replace(
             self.model.bound,
             messages=[*self._opening(ctx), *ctx.run.window.messages],
@@ -78,7 +78,7 @@ class ToolCalling:
             advice = f"Your answer is not valid ({_problems(error)})."
             return send_back(reply.content, f"{advice} {self.output_type.instructions}")
 
-    def _opening(self, ctx: RunContext) -> list[Message]:
+    def _opening(self, ctx: ActiveAgent) -> list[Message]:
         """The instructions, the earlier turns and the question."""
         run, started = ctx.run, ctx.run.started
         system = [self.instructions or started.instructions, ctx.config.tool_instructions]

@@ -19,7 +19,7 @@ from gofer.core.run import Run
 from gofer.core.text import as_text
 from gofer.drivers.blocking import run_sync
 from gofer.runtime.config import AgentConfig
-from gofer.runtime.recorder import Recorder
+from gofer.runtime.log_writer import LogWriter
 from gofer.runtime.result import Result
 from gofer.runtime.session import Session
 from gofer.store import codec
@@ -46,9 +46,9 @@ def replay(
             events = codec.loads(Path(run).read_text(encoding="utf-8-sig"))
         except (OSError, UnicodeError) as error:
             raise UsageError(f"{run} is no stored run, nor an exported one: {error}") from error
-    recorder = _Replay(events, run_tools)
+    writer = _Replay(events, run_tools)
     return run_sync(
-        Session(config, recorder, recorder.recording.started, approver=recorder.decide).flow()
+        Session(config, writer, writer.recording.started, approver=writer.decide).flow()
     )
 
 
@@ -69,7 +69,7 @@ class _RecordedHistory(MemoryStore):
         return self.recalled[0] if self.recalled else empty
 
 
-class _Replay(Recorder):
+class _Replay(LogWriter):
     """Answers from the recording, and compares with it whatever is recorded now."""
 
     def __init__(self, events: list[ev.Event], run_tools: bool) -> None:

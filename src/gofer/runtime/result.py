@@ -48,8 +48,8 @@ class Result(Generic[Output]):
 
     @staticmethod
     def of(run: Run, read_output: Callable[[str], Any] | None = None) -> Result[Any]:
-        if run.returned:
-            output = thaw(run.returned.output)
+        if run.live_output:
+            output = thaw(run.live_output.output)
         elif run.finished and run.finished.log and read_output:  # the log has only its JSON
             output = read_output(run.finished.log)
         elif run.finished:

@@ -10,7 +10,7 @@ from gofer.core.text import as_text, estimate_tokens, shorten
 from gofer.drivers.jobs import Flow
 from gofer.models.files import files_in
 from gofer.runtime.ask import ask
-from gofer.runtime.config import RunContext
+from gofer.runtime.config import ActiveAgent
 
 MOST_TOKENS = 24_000
 FEWEST_TOKENS = 200
@@ -22,18 +22,18 @@ TASK = (
 )
 
 
-def size(ctx: RunContext) -> int:
+def size(ctx: ActiveAgent) -> int:
     """Guess the tokens of the turns that could still be summarised."""
     recalled = ctx.run.recalled
     return sum(map(estimate_size, recalled.turns)) if recalled and ctx.config.model else 0
 
 
-def allowance(ctx: RunContext) -> int:
+def allowance(ctx: ActiveAgent) -> int:
     window = ctx.config.model.context_window if ctx.config.model else None
     return min(window // 3, MOST_TOKENS) if window else MOST_TOKENS
 
 
-def is_due(ctx: RunContext) -> bool:
+def is_due(ctx: ActiveAgent) -> bool:
     """A summary cannot hold files, so they stay until the context is really full."""
     if ctx.run.calls or ctx.run.summary_failed or not ctx.run.recalled:
         return False
@@ -41,7 +41,7 @@ def is_due(ctx: RunContext) -> bool:
     return size(ctx) - files > allowance(ctx)
 
 
-def summarise(ctx: RunContext, tokens: int, needed: bool = False) -> Flow[None]:
+def summarise(ctx: ActiveAgent, tokens: int, needed: bool = False) -> Flow[None]:
     """Move the oldest turns into the summary, reading about `tokens` of them at a time.
 
     If the model writes no whole summary the turns stay, and the run fails only if it `needed` one.
@@ -72,7 +72,7 @@ def summarise(ctx: RunContext, tokens: int, needed: bool = False) -> Flow[None]:
         )
 
 
-def _extend(ctx: RunContext, summary: str, text: str, tokens: int) -> Flow[str]:
+def _extend(ctx: ActiveAgent, summary: str, text: str, tokens: int) -> Flow[str]:
     """Work a text into a summary, piece by piece if it is long. Return "" if that fails."""
     assert ctx.config.model and ctx.run.recalled
     while text:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from traceback import format_exception
 from typing import Any, Literal
 
@@ -18,7 +18,7 @@ from gofer.core.text import as_text, printable, to_jsonable
 from gofer.core.window import READ_RESULT, page_of
 from gofer.drivers.jobs import DeadlineExceeded, Flow, await_result, call
 from gofer.parsing.coerce import closest, find_tool
-from gofer.runtime.config import RunContext, SubAgent
+from gofer.runtime.config import ActiveAgent, SubAgent
 from gofer.tools.arguments import read_arguments
 from gofer.tools.decorator import tool as as_tool
 from gofer.tools.execute import ToolOutput
@@ -35,7 +35,7 @@ log = logging.getLogger("gofer.tools")
 log.addHandler(logging.NullHandler())  # a library prints nothing unless logging is set up
 
 
-def next_calls(ctx: RunContext, calls: list[CallState]) -> Flow[list[PreparedCall]]:
+def next_calls(ctx: ActiveAgent, calls: list[CallState]) -> Flow[list[PreparedCall]]:
     """Pick the leading calls that can run side by side. Those that cannot run are ended here."""
     ctx.check_stop()
     batch: list[PreparedCall] = []
@@ -61,12 +61,12 @@ def questions_after(last: PreparedCall) -> Flow[list[Pending]]:
         tool = _tool_for(ctx, state)
         if state.number > last.state.number and tool and (tool.needs_approval or state.asked):
             prepared = yield from _prepare(ctx, state, tool)
-            if prepared and (question := (yield from prepared.question())):
+            if prepared and (question := (yield from prepared.pending_decision())):
                 questions.append(question)
     return questions
 
 
-def _tool_for(ctx: RunContext, state: CallState) -> Tool | None:
+def _tool_for(ctx: ActiveAgent, state: CallState) -> Tool | None:
     tools = ctx.config.tools
     if state.planned.tool == READ_RESULT and ctx.run.window.has_cuts and READ_RESULT not in tools:
         return _read_result_tool(ctx.run)
@@ -76,14 +76,14 @@ def _tool_for(ctx: RunContext, state: CallState) -> Tool | None:
     return None if name is None else tools[name]
 
 
-def _no_such_tool(ctx: RunContext, name: str) -> str:
+def _no_such_tool(ctx: ActiveAgent, name: str) -> str:
     tools, search = ctx.config.tools, ctx.config.search
     names = tools if len(tools) <= MOST_LISTED else closest(name, tools)
     more = f" Or look for one with {search.tool.name}." if search else ""
     return f"{name} is not a valid tool, try one of [{', '.join(names)}].{more}"
 
 
-def _prepare(ctx: RunContext, state: CallState, tool: Tool | None) -> Flow[PreparedCall | None]:
+def _prepare(ctx: ActiveAgent, state: CallState, tool: Tool | None) -> Flow[PreparedCall | None]:
     """Read a call's arguments and pass them by the hooks, or else end the call without running."""
     name = state.planned.tool
     if state.decision and state.decision.verdict == "use":
@@ -99,7 +99,7 @@ def _prepare(ctx: RunContext, state: CallState, tool: Tool | None) -> Flow[Prepa
     return prepared
 
 
-def _read(ctx: RunContext, state: CallState, tool: Tool | None) -> PreparedCall:
+def _read(ctx: ActiveAgent, state: CallState, tool: Tool | None) -> PreparedCall:
     """Raises `ToolException`, with what to tell the model, if the call must not run."""
     if state.planned.error is not None:
         raise ToolException(state.planned.error)
@@ -124,7 +124,7 @@ def _read(ctx: RunContext, state: CallState, tool: Tool | None) -> PreparedCall:
 class PreparedCall:
     """A call whose tool exists and whose arguments are valid."""
 
-    ctx: RunContext
+    ctx: ActiveAgent
     state: CallState
     tool: Tool
     args: dict[str, Any]
@@ -153,7 +153,7 @@ class PreparedCall:
             raise HookFailed(f"before_tool gave arguments that do not fit. {error}") from error
         ctx.record(CallChecked(number, self.args))
 
-    def question(self) -> Flow[Pending | None]:
+    def pending_decision(self) -> Flow[Pending | None]:
         """Say what a person must decide before the call can run, if anything."""
         state, tool = self.state, self.tool
         if state.decision:
@@ -174,7 +174,7 @@ class PreparedCall:
 
     def run(self) -> Flow[None]:
         ctx, tool, number = self.ctx, self.tool, self.state.number
-        if recorded := ctx.recorder.recorded_result(ctx.run, number, tool.idempotent):
+        if recorded := ctx.writer.recorded_result(ctx.run, number, tool.idempotent):
             ctx.record(recorded)
             return
         if self.state.attempts >= MOST_ATTEMPTS:
@@ -186,7 +186,7 @@ class PreparedCall:
             self.validated,
             from_text=isinstance(self.state.input, str),
             context=ctx.user_context(number) if tool.takes_context else None,
-            first=ctx.recorder.confirm_lease,
+            first=ctx.writer.confirm_lease,
         )
         job.deadline = ctx.deadline()
         timeouts = (tool.timeout, *(limit.tool_timeout for limit in ctx.limits))
@@ -221,6 +221,8 @@ class PreparedCall:
                 withheld = "The call was made, but its result is withheld."
                 ctx.record(CallEnded(number, tool.name, withheld, failed=True, timed_out=timed_out))
                 raise
+        if ctx.config.result_json and not failed:
+            output = replace(output, json=ctx.config.result_json(output.value))
         self.state.returned = output.value, output.artifact
         ctx.record(
             CallEnded(

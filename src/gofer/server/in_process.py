@@ -102,11 +102,9 @@ class LocalBackend:
                 return
             begun.set_result(None)
             try:
-                with self.feed.writing(
-                    session.recorder.run_id, session.initial_event_count
-                ) as live:
+                with self.feed.writing(session.writer.run_id, session.initial_event_count) as live:
                     live.add(first)
                     async for event in events:
                         live.add(event)
             except GoferError as error:
-                log.warning("Run %s failed: %s", session.recorder.run_id, printable(str(error)))
+                log.warning("Run %s failed: %s", session.writer.run_id, printable(str(error)))

@@ -16,10 +16,10 @@ from gofer.drivers.asynchronous import adrive, run_async
 from gofer.drivers.jobs import Flow
 from gofer.extras import needs_extra
 from gofer.runtime.base import BaseAgent, first_event, open_session
-from gofer.runtime.config import AgentConfig, RunContext
+from gofer.runtime.config import ActiveAgent, AgentConfig
 from gofer.runtime.hooks import Hooks
 from gofer.runtime.inputs import new_run
-from gofer.runtime.recorder import Recorder
+from gofer.runtime.log_writer import LogWriter
 from gofer.runtime.result import Result
 from gofer.runtime.session import Session
 from gofer.store.in_memory import MemoryStore
@@ -80,7 +80,7 @@ class _OneCall:
     model = None
     answers_verbatim = False
 
-    def plan(self, ctx: RunContext) -> Flow[Planned | Finished]:
+    def plan(self, ctx: ActiveAgent) -> Flow[Planned | Finished]:
         yield from ()
         return Finished(None) if ctx.run.calls else Planned([self.call])
 
@@ -98,9 +98,9 @@ def tools_server(config: AgentConfig) -> Server[Any]:
 
     async def call(context: Context, tool: Tool, args: dict[str, Any]) -> str:
         started, planner = new_run({}), _OneCall(Call(tool.name, args))
-        recorder = Recorder(MemoryStore(), started.run_id, [])
+        writer = LogWriter(MemoryStore(), started.run_id, [])
         async with nullcontext() if tool.runs_in_parallel else one_at_a_time:
-            session = Session(replace(config, planner=planner), recorder, started)
+            session = Session(replace(config, planner=planner), writer, started)
             result = await run_async(session.flow())
         if result.pending:
             raise ToolException(

@@ -212,7 +212,7 @@ def write_routes(service: Service) -> APIRouter:
     @router.post("/{run_id:path}/resume", response_model=RunDetail)
     async def resume(caller: CallerOf, run_id: str, body: Resumption | None = None) -> Response:
         """Resume after a failure, a crash, a raised limit or, with decisions, a pause."""
-        if (await run_sync(load, run_id)).is_over:
+        if (await run_sync(load, run_id)).is_final:
             raise HTTPError(409, f"Run {run_id} is over. Start a new one.")
         return await resume_with(caller, run_id, body.decisions if body else [])
 

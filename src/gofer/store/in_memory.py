@@ -16,7 +16,7 @@ from gofer.core.messages import Message
 from gofer.core.run import Run
 from gofer.core.turn import turn_of
 from gofer.store.search import SearchText
-from gofer.store.store import ConversationInfo, Journal, RunInfo, Store, check_owner
+from gofer.store.store import ConversationInfo, LeasedLog, RunInfo, Store, check_owner
 
 MOST_RUNS, MOST_CHARACTERS = 100, 50_000_000
 """What is remembered, besides the runs that are under way or wait for a person."""
@@ -48,19 +48,19 @@ class MemoryStore(Store):
     def __init__(self) -> None:
         self._lock = RLock()
         self._events: dict[str, list[ev.Event]] = {}
-        self._holders: dict[str, _Journal] = {}
+        self._holders: dict[str, _MemoryLog] = {}
         self._forgettable: dict[str, int] = {}  # each with its size, oldest first
         self._size = 0
         self._conversations: dict[str, _Conversation] = {}
         self._evaluations: dict[str, EvaluationInfo] = {}
         self._scores: dict[str, dict[int, Score]] = {}
 
-    def claim(self, run_id: str) -> Journal:
+    def acquire(self, run_id: str) -> LeasedLog:
         with self._lock:
             if run_id in self._holders:
                 raise RunBusy(f"Run {run_id} is already running. Wait for it to end.")
             self._size -= self._forgettable.pop(run_id, 0)
-            self._holders[run_id] = journal = _Journal(self, run_id)
+            self._holders[run_id] = journal = _MemoryLog(self, run_id)
             return journal
 
     def events(self, run_id: str, start: int = 0) -> list[ev.Event]:
@@ -100,7 +100,7 @@ class MemoryStore(Store):
     def delete(self, run_id: str) -> None:
         with self._lock:
             self.events(run_id)
-            self.claim(run_id)
+            self.acquire(run_id)
             del self._holders[run_id]
             self._forget(run_id)
 
@@ -186,7 +186,7 @@ class MemoryStore(Store):
             known.numbers.pop(run_id, None)  # the turn stays, even if the id is used again
 
 
-class _Journal(Journal):
+class _MemoryLog(LeasedLog):
     def __init__(self, store: MemoryStore, run_id: str) -> None:
         self.store, self.run_id = store, run_id
         self.events = list(store._events.get(run_id, ()))

@@ -1,4 +1,4 @@
-"""The store on a database. SQLite and PostgreSQL share every statement, here and in journal.py."""
+"""The store on a database. SQLite and PostgreSQL share every statement."""
 
 from __future__ import annotations
 
@@ -21,15 +21,15 @@ from gofer.core.run import Run
 from gofer.core.turn import turn_of
 from gofer.store.codec import decode, unpack
 from gofer.store.database import Database, Lease, Statement, as_key, from_key
-from gofer.store.journal import (
+from gofer.store.leased_log import (
     DELETE_UNUSED_FILES,
     RUN_NUMBER,
-    SqlJournal,
+    SqlLog,
     save_turn,
     touch_conversation,
 )
 from gofer.store.search import SearchText, newest_runs
-from gofer.store.store import ConversationInfo, Journal, RunInfo, Store, check_owner
+from gofer.store.store import ConversationInfo, LeasedLog, RunInfo, Store, check_owner
 
 _NO_LIMIT = 2**31 - 1
 
@@ -46,11 +46,11 @@ class SqlStore(Store):
     def __repr__(self) -> str:
         return f"<store {self.database.name}>"
 
-    def claim(self, run_id: str) -> Journal:
+    def acquire(self, run_id: str) -> LeasedLog:
         self.database.version()  # a newer gofer may have migrated it since it was opened
         lease = self._lease(as_key(run_id))
         try:
-            return SqlJournal(self.database, lease, self._events(run_id, 0))
+            return SqlLog(self.database, lease, self._events(run_id, 0))
         except BaseException:
             lease.release()
             raise

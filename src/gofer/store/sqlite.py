@@ -130,8 +130,10 @@ class Sqlite(Database):
                 os.close(self.pins.popitem()[1])
 
     def _pin(self, connection: sqlite3.Connection) -> None:
-        """Double SQLite's locks with ours, since any code in this process drops SQLite's just by
-        reading the files. Another process would then delete the log that we still write to."""
+        """Also hold OFD locks: POSIX drops SQLite's when any thread closes the file.
+
+        Another process would then delete the log that we still write to.
+        """
         if self.pins or sys.platform == "win32":
             return
         connection.execute("PRAGMA schema_version").fetchall()  # which opens the log
@@ -144,7 +146,7 @@ class Sqlite(Database):
 
     @contextmanager
     def _only_writer(self) -> Iterator[None]:
-        """Double SQLite's write lock too, which another thread could drop during a commit."""
+        """Hold an OFD lock to write, since another thread could drop SQLite's during a commit."""
         # The garbage collector can close an abandoned run in the middle of another's write.
         if self.writing:
             raise StoreError(f"Cannot write to the store {self.name} inside another write.")

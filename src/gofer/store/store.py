@@ -63,7 +63,7 @@ class ConversationInfo:
     user: str | None = None
 
 
-class Journal(ABC):
+class LeasedLog(ABC):
     """The lease on one run, which is the sole right to add to it, and the events that it had."""
 
     events: list[Event]
@@ -94,10 +94,10 @@ class Store(ABC):
     is_blocking = True
     """False if no method ever waits, so that async callers need no thread for it."""
     lease_seconds = 0.0
-    """For how many seconds a dead process may seem to hold a run. Retry `claim` for this long."""
+    """For how many seconds a dead process may seem to hold a run. Retry `acquire` for this long."""
 
     @abstractmethod
-    def claim(self, run_id: str) -> Journal:
+    def acquire(self, run_id: str) -> LeasedLog:
         """Take the lease on a run, which need not exist. Raises `RunBusy` at once if it is held."""
 
     @abstractmethod

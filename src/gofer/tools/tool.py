@@ -33,6 +33,7 @@ class ToolOptions(TypedDict, total=False):
     parallel: bool | None
     polling: bool
     pinned: bool
+    keep_result: bool
     instructions: str
     result_schema: dict[str, Any] | None
     timeout: float | None
@@ -61,6 +62,8 @@ class Tool:
     """Repeating a call is its purpose, so that is not taken for a loop."""
     pinned = False
     """It is in every request, even when the tools are so many that they are searched."""
+    keep_result = False
+    """Its result stays in the context when older steps are cut or summarised."""
     instructions = ""
     """Is added to an `Agent`'s instructions, once however many tools have it."""
     result_schema: dict[str, Any] | None = None

@@ -13,7 +13,7 @@ from gofer.core.run import Limits, Run
 from gofer.drivers.blocking import run_sync
 from gofer.runtime.config import AgentConfig, SubAgent, effects
 from gofer.runtime.inputs import new_run
-from gofer.runtime.recorder import Recorder
+from gofer.runtime.log_writer import LogWriter
 from gofer.runtime.session import Session
 from gofer.store.in_memory import MemoryStore
 from gofer.toolkits.folder import Folder
@@ -95,7 +95,7 @@ class _ScriptTool(PythonTool, SubAgent):
     def _run(self, code: str) -> Any:
         """Outside any run, as under `invoke`, the code gets a run of its own."""
         started, config = new_run(code), self.config()
-        session = Session(config, Recorder(MemoryStore(), started.run_id, ()), started)
+        session = Session(config, LogWriter(MemoryStore(), started.run_id, ()), started)
         try:
             with closing(cast(Script, config.planner)):
                 run = run_sync(session.flow()).run

@@ -14,7 +14,7 @@ from gofer.core.frozen import thaw
 from gofer.core.run import Run
 from gofer.core.tables import read_result_text
 from gofer.drivers.jobs import Flow, Job, wait
-from gofer.runtime.config import RunContext
+from gofer.runtime.config import ActiveAgent
 from gofer.toolkits.python import stubs
 from gofer.toolkits.python.interpreter import FunctionCall, Interpreter, Sandbox
 from gofer.tools.tool import Tool
@@ -34,7 +34,7 @@ class Script:
         self._now = 0.0
         """The script's clock is the log's, so that it tells the same times again."""
 
-    def plan(self, ctx: RunContext) -> Flow[Planned | Finished]:
+    def plan(self, ctx: ActiveAgent) -> Flow[Planned | Finished]:
         run = ctx.run
         if not (interpreter := self._interpreter):
             self._now, seed = run.started.at, f"{run.started.run_id}{run.started.scope}"

@@ -14,7 +14,7 @@ from gofer.core import events as ev
 from gofer.core.errors import Blocked, GoferError, RunBusy, StoreError
 from gofer.core.run import Run
 from gofer.drivers.jobs import Flow, Job, call, sleep
-from gofer.store.store import Journal, Store
+from gofer.store.store import LeasedLog, Store
 from gofer.tools.masking import mask
 
 Listener: TypeAlias = Callable[[ev.Event, Run], object]
@@ -28,10 +28,10 @@ class StopRequested(Exception):
     """The process is shutting down, and leaves the rest of the run to another."""
 
 
-class Recorder:
+class LogWriter:
     """Holds a run's lease. Each event is folded into `run` at once, stored, and then shown."""
 
-    journal: Journal
+    log: LeasedLog
     run: Run
 
     def __init__(
@@ -46,20 +46,20 @@ class Recorder:
         self._stored_count = 0
         self._closed = False
 
-    def claim(self) -> Flow[list[ev.Event]]:
+    def acquire(self) -> Flow[list[ev.Event]]:
         """Take the lease, and return the events that the run already has."""
 
-        def claim() -> None:
-            self.journal = self.store.claim(self.run_id)
+        def acquire() -> None:
+            self.log = self.store.acquire(self.run_id)
             if self._closed:  # the caller was cancelled while this thread was claiming
-                self.journal.release()
+                self.log.release()
 
         give_up = time.monotonic() + self.store.lease_seconds
         while True:
             try:
-                yield from self.use_store(claim)
-                self._stored_count = len(self.journal.events)
-                return self.journal.events
+                yield from self.use_store(acquire)
+                self._stored_count = len(self.log.events)
+                return self.log.events
             except RunBusy:  # the holder may be dead, and then its lease will expire
                 if time.monotonic() >= give_up:
                     raise
@@ -124,14 +124,14 @@ class Recorder:
         events = [self._unsaved.popleft() for _ in range(len(self._unsaved))]
         if stored := _to_store(events):
             self._last_write_succeeded, began = False, time.monotonic()
-            yield from self.use_store(self.journal.append, stored, self.run)
+            yield from self.use_store(self.log.append, stored, self.run)
             self._last_write_succeeded, self._last_write_began = True, began
             self._stored_count += len(stored)
         for event in events:
             for listener in self.listeners:
                 listener(event, self.run)
-            if event is self.run.finished and self.run.returned:  # a typed answer stays typed
-                event = replace(self.run.returned, at=event.at)
+            if event is self.run.finished and self.run.live_output:  # a typed answer stays typed
+                event = replace(self.run.live_output, at=event.at)
             yield event
 
     def use_store(self, method: Callable[..., Any], *args: object) -> Flow[Any]:
@@ -140,15 +140,15 @@ class Recorder:
     def close(self) -> None:
         """Store what the flow recorded as it was interrupted, and release the lease."""
         self._closed = True
-        if not hasattr(self, "journal"):
+        if not hasattr(self, "log"):
             return
         try:
             # After a write that failed or is still under way, this would leave a gap in the log.
             if self._last_write_succeeded and (stored := _to_store(self._unsaved)):
                 with suppress(StoreError):
-                    self.journal.append(stored, self.run)
+                    self.log.append(stored, self.run)
         finally:
-            self.journal.release()
+            self.log.release()
 
 
 def _to_store(events: Iterable[ev.Event]) -> list[ev.Event]:

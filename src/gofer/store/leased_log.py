@@ -11,7 +11,7 @@ from gofer.core.turn import turn_of
 from gofer.store.codec import FORMAT, encode
 from gofer.store.database import Database, Lease, Statement, as_key
 from gofer.store.search import SearchText
-from gofer.store.store import Journal, RunInfo
+from gofer.store.store import LeasedLog, RunInfo
 
 RUN_NUMBER = "(SELECT number FROM gofer_runs WHERE id = ?)"
 DELETE_UNUSED_FILES = (
@@ -21,7 +21,7 @@ _LONG_TEXT = 5_000
 """A longer search text is indexed again only when its run stops running, not at each new error."""
 
 
-class SqlJournal(Journal):
+class SqlLog(LeasedLog):
     def __init__(self, database: Database, lease: Lease, events: list[Event]) -> None:
         self.database, self.lease, self.events = database, lease, events
         self.length = len(events)

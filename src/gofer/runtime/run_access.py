@@ -1,0 +1,66 @@
+"""What a user's `Context` can read of a run, and do to it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from gofer.core.call_state import CallState
+from gofer.core.calls import UNREADABLE, Step
+from gofer.core.context import RunAccess
+from gofer.core.errors import RunNotFound
+from gofer.core.events import Started
+from gofer.core.run import Run
+from gofer.runtime.log_writer import LogWriter
+from gofer.store.store import Store
+
+_at_end: dict[tuple[Store, str], list[Callable[[], object]]] = {}
+"""Kept for the process and not for a session, since they outlast a pause."""
+
+
+@dataclass
+class LiveRun(RunAccess):
+    writer: LogWriter
+    run: Run
+
+    def steps(self) -> list[Step]:
+        return self.run.steps(own_objects=False)
+
+    def all_steps(self) -> list[Step]:
+        return [call.step(own_objects=False) for call in self._newest_calls()][::-1]
+
+    def past_steps(self) -> Iterator[Step]:
+        yield from (call.step(own_objects=False) for call in self._newest_calls())
+        for run in earlier_runs(self.writer.store, self.writer.run.started):
+            yield from (call.step() for call in _newest_calls(run))
+
+    def at_end(self, callback: Callable[[], object]) -> None:
+        _at_end.setdefault((self.writer.store, self.writer.run_id), []).append(callback)
+
+    def _newest_calls(self) -> Iterator[CallState]:
+        return (call for run in self.run.lineage for call in _newest_calls(run))
+
+
+def run_end_callbacks(store: Store, run_id: str) -> None:
+    for callback in _at_end.pop((store, run_id), ()):
+        callback()
+
+
+def earlier_runs(store: Store, started: Started) -> Iterator[Run]:
+    """The other runs of a run's conversation that are still stored, newest first."""
+    before = None
+    while started.conversation is not None and (
+        page := store.runs(conversation=started.conversation, before=before)
+    ):
+        for info in page:
+            if info.id != started.run_id and info.user == started.user and info.steps:
+                with suppress(RunNotFound):
+                    yield Run.of(store.events(info.id))
+        before = page[-1].id
+
+
+def _newest_calls(run: Run) -> Iterator[CallState]:
+    for call in reversed(run.calls):
+        if call.ended and call.planned.tool != UNREADABLE:
+            yield call
+            if child := run.children.get(call.number):
+                yield from _newest_calls(child)
