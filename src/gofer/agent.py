@@ -12,7 +12,8 @@ from gofer.core.events import Event
 from gofer.core.run import Limits
 from gofer.core.text import shorten
 from gofer.drivers.blocking import drive, run_sync
-from gofer.models.model import Model, as_model
+from gofer.model import as_model
+from gofer.models.model import Model
 from gofer.runtime.base import BaseAgent, StoreLike, first_event, open_session
 from gofer.runtime.config import AgentConfig
 from gofer.runtime.inputs import RunOptions, check_question

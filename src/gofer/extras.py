@@ -5,8 +5,6 @@ import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
-from typing import Any
 
 from gofer.core.errors import MissingExtra
 
@@ -21,14 +19,6 @@ def needs_extra(extra: str) -> Iterator[None]:
             f"This needs gofer's '{extra}' extra ({error.name} is missing). "
             f"Install it with:\n  {install_command(extra)}"
         ) from None
-
-
-def classic(name: str) -> Any:
-    """Look up a name in `gofer.classic.bridge`, which is an optional part like any extra.
-
-    It loads only when a program hands in a LangChain object or calls a classic method on a model.
-    """
-    return getattr(import_module("gofer.classic.bridge"), name)
 
 
 def install_command(extra: str) -> str:

@@ -6,7 +6,7 @@ from support.chat_server import KEY, ChatServer, call, chunk, error, require, ss
 from support.strict_servers import MessagesServer, ResponsesServer
 
 from gofer import AIMessage, ChatOpenAI, HostedModel, ModelError, ToolMessage, Usage, tool
-from gofer.models.model import as_model
+from gofer.model import as_model
 
 PREFIXES = {
     "openai": "OPENAI",

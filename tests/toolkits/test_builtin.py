@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from gofer import GoferError
-from gofer.toolkits.builtin import builtin_tools
+from gofer.cli.builtin_tools import builtin_tools
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,7 @@ def test_a_wrong_name_is_explained(spec, cause):
 
 def test_no_extra_is_loaded_before_it_is_asked_for():
     code = """import sys
-from gofer.toolkits.builtin import builtin_tools
+from gofer.cli.builtin_tools import builtin_tools
 for name in "calculator", "shell", "files":
     builtin_tools(name)
 assert not {"sqlalchemy", "pydantic_monty", "mcp", "githubkit"} & set(sys.modules)"""

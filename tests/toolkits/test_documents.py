@@ -6,7 +6,7 @@ from support import documents
 from support.programs import posix_only
 
 from gofer import Agent, DocumentToolkit, GoferError, ScriptedModel, ToolException, open_store
-from gofer.toolkits.builtin import builtin_tools
+from gofer.cli.builtin_tools import builtin_tools
 
 GUIDE = """# Guide
 ## Leave

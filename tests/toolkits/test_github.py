@@ -14,7 +14,7 @@ from support.website import Page
 
 import gofer
 from gofer import GitHubAPIWrapper, GitHubToolkit, GoferError, ToolException
-from gofer.toolkits.github.inputs import read_edit
+from gofer.classic.github.inputs import read_edit
 
 FIX = (
     "src/price.py\nOLD <<<<\n    return price + count\n>>>> OLD\n"
@@ -310,7 +310,7 @@ def test_tools_that_write_run_one_at_a_time_and_are_never_repeated(repo):
 
 
 def test_a_long_list_follows_githubs_pages_up_to_a_limit(github, repo, monkeypatch):
-    monkeypatch.setattr("gofer.toolkits.github.outputs.MAX_ITEMS", 151)
+    monkeypatch.setattr("gofer.classic.github.outputs.MAX_ITEMS", 151)
     for count in range(320):
         github.add_issue(f"Problem {count}")
     listed = repo.get_issues()

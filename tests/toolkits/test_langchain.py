@@ -113,5 +113,5 @@ def test_a_json_schema_and_an_artifact_are_understood():
 
 
 def test_gofer_does_not_import_langchain():
-    check = "import sys, gofer.classic.langchain.tools; assert 'langchain_core' not in sys.modules"
+    check = "import sys, gofer.tools.langchain; assert 'langchain_core' not in sys.modules"
     subprocess.run([sys.executable, "-c", check], check=True)

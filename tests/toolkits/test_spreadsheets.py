@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from support.documents import workbook
 
 from gofer import Agent, GoferError, ScriptedModel, SQLDatabase, SQLDatabaseToolkit
-from gofer.toolkits.builtin import builtin_tools
+from gofer.cli.builtin_tools import builtin_tools
 
 CLEAN = "编号,日期,客户,金额\n007,2024-01-31,张三,1234.5\n012,2024-02-03,李四,-20\n"
 ROWS = [("007", "2024-01-31", "张三", 1234.5), ("012", "2024-02-03", "李四", -20)]

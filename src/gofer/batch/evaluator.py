@@ -16,11 +16,11 @@ from gofer.batch.results import ResultsFile
 from gofer.batch.runner import Batch, Earlier, spent
 from gofer.batch.scoring import Scorer, Scoring
 from gofer.core.errors import RunNotFound, UsageError
-from gofer.core.evaluation import Evaluation, EvaluationInfo, Score
 from gofer.core.run import Run
 from gofer.core.usage import NO_USAGE
 from gofer.drivers.blocking import run_sync
 from gofer.drivers.jobs import call
+from gofer.evaluation import Evaluation, EvaluationInfo, Score
 from gofer.models.model import Model
 from gofer.runtime.base import BaseAgent, StoreLike
 from gofer.runtime.result import Result

@@ -13,10 +13,10 @@ from pydantic import BaseModel
 from gofer.agent import Agent
 from gofer.batch.cases import Case
 from gofer.core.errors import GoferError, UsageError
-from gofer.core.evaluation import Score
 from gofer.core.run import Run
 from gofer.core.text import as_text, shorten, to_jsonable
 from gofer.core.usage import NO_USAGE
+from gofer.evaluation import Score
 from gofer.models.model import Model
 from gofer.reading.cells import number
 from gofer.runtime.result import Result

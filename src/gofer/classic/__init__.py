@@ -1,4 +1,4 @@
-"""All that exists for LangChain's sake. It is built on the rest, which never imports it."""
+"""LangChain's classic agent API. It is built on the rest, which never imports it."""
 
 import lazy_loader  # type: ignore[import-untyped]
 

@@ -11,7 +11,6 @@ from functools import partial
 from typing import Any
 
 from gofer.classic import formats, prompts
-from gofer.classic.actions import scratchpad
 from gofer.classic.builders import (
     AgentPipe,
     OpenAIToolsAgentOutputParser,
@@ -22,11 +21,13 @@ from gofer.classic.builders import (
 )
 from gofer.classic.executor import AgentExecutor, warn_ignored
 from gofer.classic.formats import Format
-from gofer.classic.pipe import ModelStage
 from gofer.classic.templates import ChatPromptTemplate, MessagesPlaceholder, PromptTemplate, escaped
 from gofer.core.errors import UsageError
 from gofer.core.messages import SystemMessage
-from gofer.models.model import as_model
+from gofer.model import as_model
+from gofer.models.model import Model
+from gofer.pipes.actions import scratchpad
+from gofer.pipes.model_stage import ModelStage
 from gofer.tools.collect import as_tools
 
 
@@ -54,7 +55,8 @@ def initialize_agent(
     kind = agent or AgentType.ZERO_SHOT_REACT_DESCRIPTION
     if kind not in _PROMPTS:
         raise UsageError(f"There is no agent type {agent!r}. Use one of: {', '.join(AgentType)}.")
-    found, model, given = as_tools(tools), as_model(llm), dict(agent_kwargs or {})
+    found, given = as_tools(tools), dict(agent_kwargs or {})
+    model: Model = as_model(llm)
     create_prompt = partial(_create_prompt, _PROMPTS[kind])
     prompt = create_prompt(found, **given)
     if format := _format(kind, given):

@@ -10,18 +10,19 @@ from typing import Annotated, Any, Protocol, get_args, get_origin
 from pydantic.fields import FieldInfo
 
 from gofer.classic import formats, prompts
-from gofer.classic.actions import AgentAction, AgentFinish, AgentStep, scratchpad
 from gofer.classic.formats import Decision, Format
-from gofer.classic.messages import ours
-from gofer.classic.pipe import ModelStage, Pipe
-from gofer.classic.runnable import Transform
 from gofer.classic.templates import as_template
 from gofer.core.errors import OutputParserException, UsageError
 from gofer.core.frozen import thaw
 from gofer.core.messages import AIMessage, HumanMessage, Message
 from gofer.core.requests import ToolSpec
 from gofer.core.text import as_text
-from gofer.models.model import Model, as_model
+from gofer.model import as_model
+from gofer.models.model import Model
+from gofer.pipes.actions import AgentAction, AgentFinish, AgentStep, scratchpad
+from gofer.pipes.messages import as_gofer
+from gofer.pipes.model_stage import ModelStage
+from gofer.pipes.runnable import Pipe, Transform
 from gofer.runtime.planner import calls_of, why_no_answer
 from gofer.tools.collect import as_tools
 from gofer.tools.signature import named_parameters
@@ -48,9 +49,9 @@ class Prompting(Transform[list[Message]]):
         """Steps are text or messages, and either fits whatever place the prompt has for them."""
         template, after = as_template(self.prompt), []
         given = input["intermediate_steps"]
-        steps = self.write_steps([s if type(s) is AgentStep else ours(s) for s in given])
+        steps = self.write_steps([s if type(s) is AgentStep else as_gofer(s) for s in given])
         if "agent_scratchpad" not in template.placeholders:
-            steps, after = (steps, []) if isinstance(steps, str) else ("", ours(steps))
+            steps, after = (steps, []) if isinstance(steps, str) else ("", as_gofer(steps))
         elif isinstance(steps, str):
             steps = [HumanMessage(steps)] if steps else []
         return [*template.transform({**input, "agent_scratchpad": steps}).to_messages(), *after]
@@ -95,7 +96,7 @@ class OpenAIToolsAgentOutputParser(Transform[list[AgentAction] | AgentFinish]):
     """Turns a reply into its calls or, if it has none, into the answer."""
 
     def transform(self, input: AIMessage) -> list[AgentAction] | AgentFinish:
-        reply = ours(input)
+        reply = as_gofer(input)
         said = f"responded: {reply.content}\n" if reply.content else "\n"
         if actions := [
             AgentAction(
@@ -125,7 +126,9 @@ class _FormatParser(Transform[Decision]):
 
     def transform(self, input: AIMessage) -> Decision:
         if self.own:  # it was written for a model that stops before it invents an observation
-            decision: Decision = ours(self.own.parse(input.content.partition(self.format.stop)[0]))
+            decision: Decision = as_gofer(
+                self.own.parse(input.content.partition(self.format.stop)[0])
+            )
             return decision
         return self.format.read(input.content, self.tools, input.cut_off)
 
@@ -238,7 +241,7 @@ def _streaming(llm: object) -> Model:
     model = as_model(llm)
     if isinstance(llm, Model | str):
         return model
-    from gofer.classic.langchain.model import streaming
+    from gofer.pipes.langchain_model import streaming
 
     return streaming(model)
 

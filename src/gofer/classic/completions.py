@@ -1,22 +1,14 @@
 """The Completions wire format, which classic's `OpenAI` speaks: one text in, and one out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from gofer.classic.messages import transcript
 from gofer.core.events import Token
-from gofer.core.messages import Message, text_of
 from gofer.core.requests import Request
 from gofer.core.text import json_bytes
 from gofer.models.presets import Quirk
 from gofer.models.wires.chat import ChatDecoder
 from gofer.models.wires.wire import Json, Wire
-
-
-def as_prompt(messages: Sequence[Message]) -> str:
-    """Write messages as the one text that a completion model continues."""
-    if len(messages) == 1 and messages[0].type == "human":
-        return text_of(messages[0])
-    return f"{transcript(messages)}\nAI:"
+from gofer.pipes.messages import as_prompt
 
 
 class _Decoder(ChatDecoder):

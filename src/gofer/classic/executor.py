@@ -11,12 +11,8 @@ from difflib import get_close_matches
 from functools import partial
 from typing import Any, Self, cast
 
-from gofer.classic.actions import EXCEPTION, AgentStep, action_of, step_of
-from gofer.classic.callbacks import handlers_in
 from gofer.classic.listeners import Callbacks, ChainLog
-from gofer.classic.messages import original_of, ours
 from gofer.classic.planner import OUT_OF_STEPS, PipePlanner, as_pipe
-from gofer.classic.runnable import Chunk, Runnable, Stream, current_config, relay
 from gofer.core.calls import Decision
 from gofer.core.errors import RunPaused, UsageError
 from gofer.core.events import CallEnded, Event, Planned, Reason, Started
@@ -26,6 +22,12 @@ from gofer.core.run import Limits, Run
 from gofer.core.text import as_text
 from gofer.drivers.blocking import run_sync
 from gofer.drivers.jobs import Flow, Job, wait
+from gofer.pipes.actions import EXCEPTION, AgentStep, action_of, step_of
+from gofer.pipes.callbacks import handlers_in
+from gofer.pipes.config import current_config
+from gofer.pipes.messages import as_gofer, original_of
+from gofer.pipes.runnable import Runnable
+from gofer.pipes.streams import Chunk, Stream, relay
 from gofer.runtime.base import BaseAgent, StoreLike, first_event, open_session
 from gofer.runtime.config import AgentConfig
 from gofer.runtime.log_writer import Listener
@@ -182,7 +184,7 @@ class AgentExecutor(BaseAgent, Runnable[dict[str, Any]]):
         if self.memory is not None:
             given |= yield from _memory_job(self.memory, "load_memory_variables", dict(given))
             options["origin"] = {"memory": type(self.memory).__name__}
-        work = self._work(first_event(self, ours(given), **options), given, streams)
+        work = self._work(first_event(self, as_gofer(given), **options), given, streams)
         return (yield from self._with_defaults(current_config.get()).apply_to(work))
 
     def _work(

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeAlias
 
-from gofer.classic.actions import AgentAction, AgentFinish, AgentStep
 from gofer.classic.react_input import without_stray_fence
 from gofer.classic.react_text import read_react
 from gofer.core.errors import OutputParserException
@@ -19,6 +18,7 @@ from gofer.core.messages import HumanMessage, Message
 from gofer.core.requests import ToolSpec
 from gofer.core.text import as_text
 from gofer.parsing.coerce import find_tool, normalize_name
+from gofer.pipes.actions import AgentAction, AgentFinish, AgentStep
 
 Decision: TypeAlias = AgentAction | AgentFinish
 Reader: TypeAlias = Callable[[str, Sequence[ToolSpec], bool], Decision]

@@ -11,10 +11,10 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from gofer.classic.memory import BaseChatMessageHistory
-from gofer.classic.messages import from_stored, read_messages, to_stored
 from gofer.core.errors import StoreError, UsageError
 from gofer.core.messages import Message
 from gofer.extras import needs_extra
+from gofer.pipes.messages import from_stored, read_messages, to_stored
 
 with needs_extra("sql"):
     import sqlalchemy as sa

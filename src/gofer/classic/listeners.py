@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
-from gofer.classic.actions import AgentFinish, action_of, step_of
-from gofer.classic.callbacks import Span
 from gofer.core import events as ev
 from gofer.core.errors import ModelError, ToolException
 from gofer.core.frozen import thaw
 from gofer.core.run import Run
 from gofer.drivers.jobs import Flow
 from gofer.observe.verbose import BOLD, Log
+from gofer.pipes.actions import AgentFinish, action_of, step_of
+from gofer.pipes.callbacks import Span
 from gofer.runtime.config import AgentConfig
 
 

@@ -8,12 +8,12 @@ from typing import Any
 
 from pydantic.dataclasses import dataclass
 
-from gofer.classic.langchain import is_langchain
-from gofer.classic.messages import read_messages, to_langchain, transcript
 from gofer.classic.templates import last_messages
 from gofer.core.errors import UsageError
 from gofer.core.messages import AIMessage, HumanMessage, Message
 from gofer.core.text import as_text
+from gofer.pipes.messages import read_messages, to_langchain, transcript
+from gofer.tools.langchain import is_langchain
 
 
 class BaseChatMessageHistory:

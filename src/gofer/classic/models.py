@@ -6,16 +6,16 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from gofer.classic.callbacks import Span, handlers_in
 from gofer.classic.completions import Completions
 from gofer.core.errors import ModelError, UsageError
 from gofer.core.events import Token
 from gofer.core.requests import Request
 from gofer.drivers.blocking import run_sync
-from gofer.models.hosted import HostedModel
+from gofer.model import HostedModel
 from gofer.models.model import Reply
 from gofer.models.parse_reply import read_reply
 from gofer.models.presets import Quirk
+from gofer.pipes.callbacks import Span, handlers_in
 
 _CLASSIC_NAMES = {
     "model_name": "model",

@@ -7,12 +7,7 @@ from contextvars import copy_context
 from dataclasses import dataclass, replace
 from typing import Any
 
-from gofer.classic.actions import AgentAction, AgentFinish, AgentStep, action_of, planned_from
 from gofer.classic.builders import OpenAIToolsAgentOutputParser
-from gofer.classic.langchain import is_langchain
-from gofer.classic.messages import ours
-from gofer.classic.pipe import LangChainStage, Pipe, ask_through_run
-from gofer.classic.runnable import current_config
 from gofer.core.errors import OutputParserException, UsageError
 from gofer.core.events import Finished, Planned, Started
 from gofer.core.frozen import thaw
@@ -22,9 +17,15 @@ from gofer.core.run import Run
 from gofer.core.window import Shown
 from gofer.drivers.jobs import Flow, in_context
 from gofer.models.model import Model
+from gofer.pipes.actions import AgentAction, AgentFinish, AgentStep, action_of, planned_from
+from gofer.pipes.config import current_config
+from gofer.pipes.messages import as_gofer
+from gofer.pipes.model_stage import ask_through_run
+from gofer.pipes.runnable import LangChainStage, Pipe
 from gofer.runtime.ask import READ_RESULT_SPEC, ask_for_move
 from gofer.runtime.config import ActiveAgent
 from gofer.runtime.model_step import send_back
+from gofer.tools.langchain import is_langchain
 from gofer.tools.tool import Handler, apply_handler
 
 OUT_OF_STEPS = "Agent stopped due to iteration limit or time limit."
@@ -75,7 +76,7 @@ class PipePlanner:
         context.run(current_config.set, replace(current_config.get(), handlers=[]))
         decision = in_context(context, self.pipe.flow(self._inputs(ctx.run)))
         try:
-            move = _as_event(ours((yield from decision)))
+            move = _as_event(as_gofer((yield from decision)))
         except ValueError as error:
             move = self._unreadable(error, replies[-1].content, is_last)
         if is_last and isinstance(move, Planned):

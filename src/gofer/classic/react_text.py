@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from gofer.classic.actions import AgentAction, AgentFinish
 from gofer.classic.react_input import in_fence, read_content, without_stray_fence
 from gofer.classic.react_labels import Label, find_labels
 from gofer.core.errors import OutputParserException
@@ -16,6 +15,7 @@ from gofer.parsing.lenient_json import read_json
 from gofer.parsing.text_arguments import NOTHING, unquote
 from gofer.parsing.thinking import split_thinking
 from gofer.parsing.written_calls import UnusableCall, calls_in, find_calls
+from gofer.pipes.actions import AgentAction, AgentFinish
 
 FORMAT = (
     "To use a tool, write 'Action:' and its name, then on the next line 'Action Input:' and its "

@@ -14,11 +14,11 @@ from itertools import dropwhile
 from string import Formatter
 from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 
-from gofer.classic.langchain import is_langchain
-from gofer.classic.messages import ours, read_messages, transcript
-from gofer.classic.runnable import Transform
 from gofer.core.errors import MissingVariable, UsageError
 from gofer.core.messages import ROLES, BaseMessage, HumanMessage, Message, as_message
+from gofer.pipes.messages import as_gofer, read_messages, transcript
+from gofer.pipes.runnable import Transform
+from gofer.tools.langchain import is_langchain
 
 Output = TypeVar("Output")
 
@@ -361,7 +361,7 @@ def _entry(item: Any) -> _Entry:
         return MessagesPlaceholder(item.variable_name, item.optional, item.n_messages)
     if hasattr(item, "format_messages"):  # one of LangChain's, which works the same way
         return item
-    return as_message(ours(item))
+    return as_message(as_gofer(item))
 
 
 def _as_part(part: Any, key: str = "") -> Any:
@@ -392,7 +392,7 @@ def _filled(value: Any, values: Mapping[str, Any]) -> Any:
 
 def _as_text(value: Any) -> Any:
     """Write a history in a text prompt as a transcript, not as Python would print the list."""
-    is_history = isinstance(value, list) and value and isinstance(ours(value[0]), BaseMessage)
+    is_history = isinstance(value, list) and value and isinstance(as_gofer(value[0]), BaseMessage)
     return transcript(value) if is_history else value
 
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 from gofer.classic import prompts
 from gofer.classic.builders import create_react_agent, create_tool_calling_agent
 from gofer.classic.executor import AgentExecutor
-from gofer.classic.langchain import is_langchain
 from gofer.classic.templates import ChatPromptTemplate, PromptTemplate
 from gofer.core.errors import UsageError
+from gofer.tools.langchain import is_langchain
 
 if TYPE_CHECKING:
     from gofer.toolkits.json import JsonToolkit

@@ -9,9 +9,9 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from gofer.classic.langchain import is_langchain
 from gofer.core.errors import MissingExtra, UsageError
 from gofer.tools.decorator import tool
+from gofer.tools.langchain import is_langchain
 from gofer.tools.tool import Tool, ToolOptions
 
 

@@ -9,12 +9,13 @@ from functools import partial
 from typing import Any, Self
 
 from gofer.classic.memory import answer_of, for_history, pick
-from gofer.classic.messages import ours, read_messages
-from gofer.classic.pipe import as_runnable
-from gofer.classic.runnable import Runnable, Stream, current_config
 from gofer.core.errors import UsageError
 from gofer.core.messages import BaseMessage
 from gofer.drivers.jobs import Flow, Job, call, wait
+from gofer.pipes.config import current_config
+from gofer.pipes.messages import as_gofer, read_messages
+from gofer.pipes.runnable import Runnable, as_runnable
+from gofer.pipes.streams import Stream
 
 
 class RunnableWithMessageHistory(Runnable[Any]):
@@ -91,7 +92,7 @@ class RunnableWithMessageHistory(Runnable[Any]):
     def _answered(self, output: Any) -> list[Any]:
         if isinstance(output, Mapping):
             output = pick(output, self.output_messages_key, "output", "output_messages_key")
-        found = ours(output if isinstance(output, list) else [output])
+        found = as_gofer(output if isinstance(output, list) else [output])
         return (
             found if all(isinstance(each, BaseMessage) for each in found) else [answer_of(output)]
         )

@@ -11,11 +11,10 @@ from gofer.batch.questions import COLUMNS, JSON_SUFFIXES, Questions, Row
 from gofer.batch.results import ResultsFile
 from gofer.batch.runner import Batch
 from gofer.cli import temporal
-from gofer.cli.main import Action
 from gofer.cli.options import AgentOptions, add_agent_options, agent_from
 from gofer.cli.output import say
 from gofer.cli.saved_options import origin_of
-from gofer.cli.status import Status
+from gofer.cli.status import Action, Status
 from gofer.cli.worker import add_concurrency_option, on_signal
 from gofer.core.run import Run
 from gofer.drivers.asynchronous import run_async

@@ -13,13 +13,13 @@ from rich.console import Console
 from rich.text import Text
 
 from gofer.cli.live_reply import LiveReply
-from gofer.cli.main import Action
 from gofer.cli.markdown import Answer
 from gofer.cli.options import add_agent_options, add_verbose_option, agent_from
 from gofer.cli.output import claim_stdout, one_line, quoted, report_error, say
 from gofer.cli.piped import piped_lines
 from gofer.cli.report import Report, progress_for, run_here, totals
 from gofer.cli.saved_options import origin_of
+from gofer.cli.status import Action
 from gofer.core.errors import GoferError, StoreError, UsageError
 from gofer.core.messages import HumanMessage, text_of
 from gofer.core.text import printable

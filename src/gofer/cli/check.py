@@ -6,18 +6,16 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Literal, NamedTuple
 
-from gofer.cli.main import Action
 from gofer.cli.options import AgentOptions, add_json_option
 from gofer.cli.output import say, show, show_json
-from gofer.cli.status import Status
+from gofer.cli.status import Action, Status
 from gofer.core import events as ev
 from gofer.core.errors import ContextOverflow, ModelError, RateLimitError, TransientError
 from gofer.core.messages import AIMessage, HumanMessage, Message, ToolMessage
 from gofer.core.requests import Request, ToolSpec
 from gofer.core.usage import NO_USAGE
 from gofer.drivers.blocking import run_sync
-from gofer.models.hosted import HostedModel
-from gofer.models.model import Model, as_model
+from gofer.model import HostedModel, Model, as_model
 from gofer.models.retry import Attempts
 from gofer.toolkits.shell import sandboxes
 

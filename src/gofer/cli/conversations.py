@@ -4,9 +4,9 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 from typing import Any
 
-from gofer.cli.main import Action
 from gofer.cli.options import add_json_option, add_store_option, store_from
 from gofer.cli.output import local_time, one_line, say, show, show_json, show_table
+from gofer.cli.status import Action
 from gofer.core.errors import StoreError
 from gofer.core.messages import AIMessage, Message, ToolMessage, text_of
 from gofer.store.store import Store

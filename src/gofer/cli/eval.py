@@ -9,13 +9,12 @@ from gofer.batch.evaluator import Evaluator
 from gofer.batch.scoring import Scorer, Scoring
 from gofer.cli import batch
 from gofer.cli.loading import import_file, split_agent
-from gofer.cli.main import Action
 from gofer.cli.options import add_json_option, add_store_option, store_from
 from gofer.cli.output import local_time, one_line, say, show, show_json, show_table
-from gofer.cli.status import Status
+from gofer.cli.status import Action, Status
 from gofer.core.errors import UsageError
-from gofer.core.evaluation import Evaluation, compare
 from gofer.core.run import Run
+from gofer.evaluation import Evaluation, compare
 from gofer.store.store import Store
 
 

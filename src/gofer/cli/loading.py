@@ -9,10 +9,10 @@ from importlib.util import find_spec, module_from_spec, spec_from_loader
 from pathlib import Path
 from types import ModuleType
 
+from gofer.cli.builtin_tools import NAMES, builtin_tools
 from gofer.cli.discovery import discover
 from gofer.core.errors import GoferError, UsageError
 from gofer.runtime.base import BaseAgent
-from gofer.toolkits.builtin import NAMES, builtin_tools
 from gofer.tools.collect import as_tools
 from gofer.tools.tool import Tool
 

@@ -3,31 +3,25 @@
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
-from pkgutil import resolve_name
 from typing import Any, NoReturn
 
-from gofer.cli.status import Status
+from gofer.cli.status import Action, Status
 from gofer.core.errors import UsageError
 
-Action = Callable[[Namespace], int | None]
-"""Runs a command, and returns the exit status unless it is 0."""
-
-# Each names a function that adds the command's arguments to a parser, and returns its `Action`.
-# Only the chosen command is imported, so `gofer --help` loads next to nothing.
 COMMANDS = {
-    "run": ("run:run", "answer one question"),
-    "chat": ("chat:chat", "talk to an agent"),
-    "check": ("check:check", "find out whether a model and its key work"),
-    "runs": ("runs:runs", "list, show, resume, approve and delete runs"),
-    "conversations": ("conversations:conversations", "list, read and delete conversations"),
-    "batch": ("batch:batch", "answer a file of questions"),
-    "eval": ("eval:evaluate", "score an agent on a file of cases"),
-    "evals": ("eval:evals", "list and compare evaluations, and turn runs into cases"),
-    "serve": ("serve:serve", "serve an agent over HTTP, with a web page"),
-    "ui": ("serve:ui", "look through a store in a web page"),
-    "mcp": ("serve:mcp", "offer an agent or its tools as an MCP server"),
-    "migrate": ("migrate:migrate", "move a LangChain program to gofer, by its imports"),
-    "worker": ("worker:worker", "work on runs that are handed to Temporal"),
+    "run": "answer one question",
+    "chat": "talk to an agent",
+    "check": "find out whether a model and its key work",
+    "runs": "list, show, resume, approve and delete runs",
+    "conversations": "list, read and delete conversations",
+    "batch": "answer a file of questions",
+    "eval": "score an agent on a file of cases",
+    "evals": "list and compare evaluations, and turn runs into cases",
+    "serve": "serve an agent over HTTP, with a web page",
+    "ui": "look through a store in a web page",
+    "mcp": "offer an agent or its tools as an MCP server",
+    "migrate": "move a LangChain program to gofer, by its imports",
+    "worker": "work on runs that are handed to Temporal",
 }
 
 
@@ -77,13 +71,48 @@ def _parser(chosen: str) -> ArgumentParser:
     version = _version() if chosen == "--version" else ""
     parser.add_argument("--version", action="version", version=version)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, (where, summary) in COMMANDS.items():
+    for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary)
         if name == chosen:
-            declare = resolve_name(f"gofer.cli.{where}")
+            declare = _declaration(name)
             command.description = declare.__doc__
             command.set_defaults(action=declare(command))
     return parser
+
+
+def _declaration(command: str) -> Callable[[ArgumentParser], Action]:
+    """Return the function that adds a command's arguments to a parser, and gives its `Action`.
+
+    Only the chosen command is imported, so `gofer --help` loads next to nothing.
+    """
+    match command:
+        case "run":
+            from gofer.cli.run import run as declare
+        case "chat":
+            from gofer.cli.chat import chat as declare
+        case "check":
+            from gofer.cli.check import check as declare
+        case "runs":
+            from gofer.cli.runs import runs as declare
+        case "conversations":
+            from gofer.cli.conversations import conversations as declare
+        case "batch":
+            from gofer.cli.batch import batch as declare
+        case "eval":
+            from gofer.cli.eval import evaluate as declare
+        case "evals":
+            from gofer.cli.eval import evals as declare
+        case "serve":
+            from gofer.cli.serve import serve as declare
+        case "ui":
+            from gofer.cli.serve import ui as declare
+        case "mcp":
+            from gofer.cli.serve import mcp as declare
+        case "migrate":
+            from gofer.cli.migrate import migrate as declare
+        case "worker":
+            from gofer.cli.worker import worker as declare
+    return declare
 
 
 def _version() -> str:

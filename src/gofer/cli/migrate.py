@@ -4,9 +4,8 @@ import difflib
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from gofer.cli.main import Action
 from gofer.cli.output import say, show
-from gofer.cli.status import Status
+from gofer.cli.status import Action, Status
 from gofer.extras import install_command
 
 

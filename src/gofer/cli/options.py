@@ -12,6 +12,7 @@ from typing import Any
 from platformdirs import user_data_path
 
 from gofer.agent import Agent
+from gofer.cli.builtin_tools import ACCESS, NAMES
 from gofer.cli.loading import load_agent, load_tools
 from gofer.cli.output import quoted
 from gofer.core.errors import UsageError
@@ -20,7 +21,6 @@ from gofer.runtime.base import BaseAgent
 from gofer.store.in_memory import MemoryStore
 from gofer.store.open import open_store
 from gofer.store.store import Store
-from gofer.toolkits.builtin import ACCESS, NAMES
 
 
 def add_store_option(parser: ArgumentParser) -> None:

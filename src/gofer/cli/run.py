@@ -3,7 +3,6 @@
 from argparse import ArgumentParser, Namespace
 
 from gofer.cli import temporal
-from gofer.cli.main import Action
 from gofer.cli.options import (
     add_agent_options,
     add_json_option,
@@ -14,6 +13,7 @@ from gofer.cli.options import (
 from gofer.cli.piped import piped_lines
 from gofer.cli.report import Report, progress_for, run_here
 from gofer.cli.saved_options import origin_of
+from gofer.cli.status import Action
 from gofer.core.errors import UsageError
 from gofer.runtime.base import first_event
 from gofer.runtime.inputs import new_run_id

@@ -6,7 +6,6 @@ from dataclasses import asdict
 from typing import get_args
 
 from gofer.cli import resuming, temporal
-from gofer.cli.main import Action
 from gofer.cli.options import (
     AgentOptions,
     add_agent_options,
@@ -28,6 +27,7 @@ from gofer.cli.output import (
 )
 from gofer.cli.progress import Timeline
 from gofer.cli.report import Report, totals
+from gofer.cli.status import Action
 from gofer.core.errors import RunBusy, UsageError
 from gofer.core.events import Status
 from gofer.core.run import Run

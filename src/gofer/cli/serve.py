@@ -19,7 +19,7 @@ from gofer.cli.saved_options import origin_of
 from gofer.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from gofer.cli.main import Action
+    from gofer.cli.status import Action
     from gofer.server.listening import Listener
 
 

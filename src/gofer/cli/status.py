@@ -1,5 +1,7 @@
 """The command's exit statuses."""
 
+from argparse import Namespace
+from collections.abc import Callable
 from enum import IntEnum
 
 
@@ -11,3 +13,7 @@ class Status(IntEnum):
     STOPPED = 3
     PAUSED = 4
     INTERRUPTED = 130
+
+
+Action = Callable[[Namespace], int | None]
+"""Runs a command, and returns the exit status unless it is 0."""

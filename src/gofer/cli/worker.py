@@ -6,9 +6,9 @@ import signal
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 
-from gofer.cli.main import Action
 from gofer.cli.options import AgentOptions, add_agent_options
 from gofer.cli.output import say
+from gofer.cli.status import Action
 from gofer.cli.temporal import add_temporal_options, connect
 
 

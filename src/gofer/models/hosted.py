@@ -14,8 +14,6 @@ from gofer.core.errors import ModelError, UsageError
 from gofer.core.events import Token
 from gofer.core.requests import Request
 from gofer.models.backoff import RateLimit
-from gofer.models.endpoint import Endpoint
-from gofer.models.exchange import Exchange
 from gofer.models.files import IMAGES, PDF
 from gofer.models.model import Model, Reply
 from gofer.models.presets import PRESETS, preset_at
@@ -23,6 +21,8 @@ from gofer.models.provider_errors import ProviderError
 
 if TYPE_CHECKING:
     from pydantic import SecretStr
+
+    from gofer.models.exchange import Exchange
 
 _rate_limits: WeakValueDictionary[int, RateLimit] = WeakValueDictionary()
 """By server, model and credentials, so that a program which makes an agent for each question
@@ -64,6 +64,8 @@ class HostedModel(Model):
         headers: Mapping[str, str] | None = None,
         **options: Any,
     ) -> None:
+        from gofer.models.endpoint import Endpoint  # slow to load, and every run loads this file
+
         provider, _, name = (part.strip() for part in model.partition(":"))
         if provider.lower() not in PRESETS or not name:
             problem = f"Unknown provider {provider!r}" if name else f"{model!r} is not a model"
@@ -95,6 +97,8 @@ class HostedModel(Model):
         return super().takes_file(media_type) and self.endpoint.wire.takes_file(media_type)
 
     def _exchange(self, request: Request) -> Exchange:
+        from gofer.models.exchange import Exchange
+
         request = replace(
             request,
             tools=() if request.react else request.tools,

@@ -1,4 +1,4 @@
-"""The base class of models, their reply, and the model that a name stands for."""
+"""A model as a run uses it, and its reply. `gofer.model` adds what only programs use."""
 
 from __future__ import annotations
 
@@ -17,14 +17,12 @@ from copy import copy
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
-from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 from gofer.core.events import Token
-from gofer.core.messages import AIMessage, ProviderState, RawCall
+from gofer.core.messages import ProviderState, RawCall
 from gofer.core.requests import Request
 from gofer.core.usage import Usage
-from gofer.extras import classic
 from gofer.models.backoff import RateLimit
 from gofer.models.prices import priced
 
@@ -99,10 +97,10 @@ class Model(ABC):
         changed.bound = replace(self.bound, **fields)
         return changed
 
-    def with_fallbacks(self, fallbacks: Iterable[Model | str]) -> Self:
+    def with_fallbacks(self, fallbacks: Iterable[Model]) -> Self:
         """Return a copy that turns to these models, in order, whenever it fails."""
         changed = self
-        for model in map(as_model, [fallbacks] if isinstance(fallbacks, str) else fallbacks):
+        for model in fallbacks:
             changed = changed._copy()
             changed.fallbacks += (model, *model.fallbacks)
         return changed
@@ -119,39 +117,5 @@ class Model(ABC):
         cost = usage.input_tokens * self.price[0] + usage.output_tokens * self.price[1]
         return replace(usage, cost=cost / 1e6)
 
-    def invoke(self, input: Any, config: Any = None, **options: Any) -> AIMessage:
-        """Ask once, with no agent. `input` is a text or a list of messages."""
-        reply: AIMessage = classic("as_runnable")(self).invoke(input, config, **options)
-        return reply
-
-    def __or__(self, after: object) -> Any:
-        return classic("as_runnable")(self) | after
-
-    def __ror__(self, before: object) -> Any:
-        return before | classic("as_runnable")(self)
-
-    if not TYPE_CHECKING:  # a type checker would then accept any attribute
-
-        def __getattr__(self, name: str) -> Any:
-            """Every model has the classic API's methods too, such as `bind_tools` and `stream`."""
-            if name.startswith("_") or not hasattr(classic("ModelStage"), name):
-                raise AttributeError(f"{type(self).__name__} has no attribute {name!r}.")
-            return getattr(classic("as_runnable")(self), name)
-
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"
-
-
-def as_model(model: object) -> Model:
-    """Accept a model, gofer's or LangChain's, `PROVIDER:NAME`, `local` or `local:SOURCE`."""
-    if isinstance(model, Model):
-        return model
-    # The subclasses import this module, and each is slow to load, so they are found by name.
-    if not isinstance(model, str):
-        make, argument = classic("as_model"), model
-    elif (parts := model.strip().partition(":"))[0].lower() == "local":
-        make, argument = resolve_name("gofer.models.local.model:LocalModel"), parts[2] or None
-    else:
-        make, argument = resolve_name("gofer.models.hosted:HostedModel"), model
-    made: Model = make(argument)
-    return made

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 
-from gofer.core.evaluation import CaseResult, Change, EvaluationInfo, compare
+from gofer.evaluation import CaseResult, Change, EvaluationInfo, compare
 from gofer.server.responses import Json
 from gofer.store.store import Store
 

@@ -10,11 +10,11 @@ from typing import Literal
 
 from gofer.core import events as ev
 from gofer.core.errors import RunBusy, RunNotFound
-from gofer.core.evaluation import Evaluation, EvaluationInfo, Score
 from gofer.core.frozen import freeze
 from gofer.core.messages import Message
 from gofer.core.run import Run
 from gofer.core.turn import turn_of
+from gofer.evaluation import Evaluation, EvaluationInfo, Score
 from gofer.store.search import SearchText
 from gofer.store.store import ConversationInfo, LeasedLog, RunInfo, Store, check_owner
 

@@ -13,12 +13,12 @@ from threading import Lock
 from typing import Any, Literal
 
 from gofer.core.errors import RunBusy, RunNotFound, StoreError
-from gofer.core.evaluation import Evaluation, EvaluationInfo, Score
 from gofer.core.events import Event, Recalled, Started, Status
 from gofer.core.messages import Message
 from gofer.core.packing import pack, to_json
 from gofer.core.run import Run
 from gofer.core.turn import turn_of
+from gofer.evaluation import Evaluation, EvaluationInfo, Score
 from gofer.store.codec import decode, unpack
 from gofer.store.database import Database, Lease, Statement, as_key, from_key
 from gofer.store.leased_log import (

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from gofer.core.errors import WrongUser
-from gofer.core.evaluation import Evaluation, EvaluationInfo, Score
 from gofer.core.events import Event, Reason, Recalled, Started, Status
 from gofer.core.messages import Message
 from gofer.core.run import Run
 from gofer.core.usage import Usage
+from gofer.evaluation import Evaluation, EvaluationInfo, Score
 
 
 @dataclass(frozen=True)

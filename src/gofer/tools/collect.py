@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import Any
 
 from gofer.core.errors import UsageError
-from gofer.extras import classic
 from gofer.tools.decorator import FunctionTool, tool
 from gofer.tools.tool import Tool
 
@@ -38,7 +37,9 @@ def _flatten(item: Any) -> Iterable[Tool]:
     if hasattr(item, "as_tool") and not hasattr(item, "tool_call_schema"):
         return [item.as_tool()]
     if hasattr(item, "tool_call_schema"):
-        return [classic("as_tool")(item)]
+        from gofer.tools.langchain import as_tool
+
+        return [as_tool(item)]
     if callable(item):
         return _flatten(tool(item))
     if isinstance(item, Iterable) and not isinstance(item, str | bytes | dict):

@@ -14,25 +14,25 @@ from typing import Any
 from langchain_core import runnables as lc
 from langchain_core.runnables.base import RunnableBindingBase
 
-from gofer.classic.langchain.model import adapt, streaming
-from gofer.classic.langchain.values import theirs
-from gofer.classic.pipe import LangChainStage, ModelStage, as_runnable
-from gofer.classic.runnable import Runnable
 from gofer.drivers.jobs import Flow, Job, wait
 from gofer.models.model import Model
+from gofer.pipes.langchain_model import LangChainModel, streaming
+from gofer.pipes.langchain_values import as_langchain
+from gofer.pipes.model_stage import ModelStage
+from gofer.pipes.runnable import LangChainStage, Runnable, as_runnable
 
 
 def opened(runnable: Any) -> Iterator[Runnable[Any]]:
     """Take an agent's pipe apart, so that its model is a stage of gofer's."""
-    if model := adapt(runnable):
+    if model := LangChainModel.adapt(runnable):
         yield ModelStage(streaming(model))
     elif isinstance(runnable, lc.RunnableSequence):
         for step in runnable.steps:
             yield from opened(step)
     elif isinstance(runnable, RunnableBindingBase) and not runnable.kwargs:
         yield from opened(runnable.bound)
-    elif isinstance(ours := getattr(runnable, "func", None), Runnable | Model):
-        yield as_runnable(ours)  # LangChain's `|` took it for a function
+    elif isinstance(stage := getattr(runnable, "func", None), Runnable | Model):
+        yield as_runnable(stage)  # LangChain's `|` took it for a function
     else:
         yield LangChainStage(runnable)
 
@@ -45,14 +45,15 @@ class AgentClassStage(Runnable[Any]):
 
     @cached_property
     def model(self) -> Model | None:
-        return adapt(getattr(getattr(self.agent, "llm_chain", self.agent), "llm", None))
+        llm = getattr(getattr(self.agent, "llm_chain", self.agent), "llm", None)
+        return LangChainModel.adapt(llm)
 
     @property
     def input_variables(self) -> list[str]:
         return list(self.agent.input_keys)
 
     def flow(self, input: Any) -> Flow[Any]:
-        agent, inputs = self._through_run(), theirs(input)
+        agent, inputs = self._through_run(), as_langchain(input)
         steps = inputs.pop("intermediate_steps")
         return wait(Job(partial(agent.plan, steps, callbacks=None, **inputs)))
 
@@ -62,7 +63,7 @@ class AgentClassStage(Runnable[Any]):
             return self.agent
 
         def ask(input: Any, callbacks: Any = None, **options: Any) -> Any:
-            return theirs(ModelStage(model).invoke(input, **options))
+            return as_langchain(ModelStage(model).invoke(input, **options))
 
         agent = copy(self.agent)
         if hasattr(agent, "llm_chain"):

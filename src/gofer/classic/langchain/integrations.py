@@ -7,8 +7,8 @@ from typing import Any
 
 from langchain_core.runnables import RunnableLambda
 
-from gofer.classic.pipe import ModelStage
 from gofer.models.model import Model
+from gofer.pipes.model_stage import ModelStage
 
 
 def load_tool(name: str, llm: Any, options: dict[str, Any]) -> list[Any]:

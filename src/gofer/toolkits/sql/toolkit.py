@@ -9,13 +9,13 @@ from typing import Any, Self
 from sqlalchemy import SingletonThreadPool
 
 from gofer.core.errors import ToolException, UsageError
-from gofer.extras import classic
-from gofer.models.model import Model, as_model
+from gofer.model import Model, as_model
 from gofer.reading.tables import SUFFIXES
 from gofer.toolkits.bounds import cut
 from gofer.toolkits.sql import sessions
 from gofer.toolkits.sql.database import SQLDatabase
 from gofer.tools.decorator import tool
+from gofer.tools.langchain import is_langchain
 from gofer.tools.tool import Tool
 
 # It names no folder, and nothing that Windows refuses or takes for a device.
@@ -23,6 +23,10 @@ _FILE_NAME = re.compile(
     r'(?i)(?!(con|prn|aux|nul|com\d|lpt\d)(\.|$))\w[^\x00-\x1f/\\:*?"<>|]{0,79}'
 )
 _OPTION = re.compile(r"\+(output_folder|encoding|day_first|decimal_comma)=([^+]*)")
+_DATABASE_OPTIONS = (
+    "schema", "include_tables", "ignore_tables", "view_support", "sample_rows_in_table_info",
+    "indexes_in_table_info", "custom_table_info", "max_string_length",
+)  # fmt: skip
 _CHECK = (
     "Look for mistakes in this {dialect} query, such as NOT IN with NULL, a wrong join or a wrong "
     "range. Reply with only the query, corrected if it needs that.\n\n{query}"
@@ -41,8 +45,7 @@ class SQLDatabaseToolkit:
     """Classic accepts this, and does nothing with it."""
 
     def __post_init__(self) -> None:
-        given: object = self.db
-        self.db = given if isinstance(given, SQLDatabase) else classic("as_database")(given)
+        self.db = _as_database(self.db)
 
     @property
     def dialect(self) -> str:
@@ -113,12 +116,19 @@ class SQLDatabaseToolkit:
         return [*tools, _checker(as_model(self.llm), db.dialect)] if self.llm else tools
 
 
+def _as_database(db: Any) -> SQLDatabase:
+    """LangChain's `SQLDatabase` shares its engine and settings with one that is read-only."""
+    if isinstance(db, SQLDatabase):
+        return db
+    if not is_langchain(db, "SQLDatabase"):
+        raise UsageError(f"{db!r:.100} is not a database. Use SQLDatabase.from_uri(...).")
+    return SQLDatabase(db._engine, **{name: getattr(db, f"_{name}") for name in _DATABASE_OPTIONS})
+
+
 def _checker(model: Model, dialect: str) -> Tool:
     @tool(idempotent=True)
     def sql_db_query_checker(query: str) -> str:
         """Proofread a query, without running it."""
-        return str(
-            classic("ModelStage")(model).predict(_CHECK.format(dialect=dialect, query=query))
-        )
+        return str(model.predict(_CHECK.format(dialect=dialect, query=query)))
 
     return sql_db_query_checker

@@ -11,12 +11,12 @@ from inspect import isawaitable
 from typing import Any
 from uuid import UUID, uuid4
 
-from gofer.classic.actions import Generation, LLMResult
-from gofer.classic.completions import as_prompt
-from gofer.classic.langchain import is_langchain
 from gofer.core.messages import AIMessage, Message
 from gofer.core.text import as_text
 from gofer.drivers.jobs import Flow, Job, wait
+from gofer.pipes.actions import Generation, LLMResult
+from gofer.pipes.messages import as_prompt
+from gofer.tools.langchain import is_langchain
 
 logger = logging.getLogger("gofer")
 
@@ -136,9 +136,9 @@ class Span:
         if getattr(handler, _IGNORED_BY.get(method.split("_")[1], "ignore_agent"), False):
             return True
         if is_langchain(handler):
-            from gofer.classic.langchain.values import theirs
+            from gofer.pipes.langchain_values import as_langchain
 
-            args = map(theirs, args)
+            args = map(as_langchain, args)
         ids = {"run_id": self.id, "parent_run_id": self.parent_id}
         try:
             outcome = getattr(handler, method)(*args, **ids, **self.labels, **details)

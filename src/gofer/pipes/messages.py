@@ -1,11 +1,9 @@
 """Messages to and from LangChain's: its objects, and the JSON in which it stores them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from gofer.classic.actions import AgentAction, AgentFinish
-from gofer.classic.langchain import is_langchain
 from gofer.core.frozen import thaw
 from gofer.core.messages import (
     ROLES,
@@ -23,7 +21,9 @@ from gofer.core.packing import pack
 from gofer.core.text import to_jsonable
 from gofer.core.usage import Usage
 from gofer.parsing.thinking import split_thinking
+from gofer.pipes.actions import AgentAction, AgentFinish
 from gofer.store.codec import unpack
+from gofer.tools.langchain import is_langchain
 
 _OURS = ("reasoning", "state", "cut_off")
 """Fields that LangChain has no place for. They travel in `response_metadata`, which it keeps."""
@@ -39,17 +39,24 @@ def transcript(messages: Iterable[Any], human: str = "Human", ai: str = "AI") ->
     return "\n".join(f"{labels[m.type]}: {text_of(m)}" for m in read_messages(messages))
 
 
+def as_prompt(messages: Sequence[Message]) -> str:
+    """Write messages as the one text that a completion model continues."""
+    if len(messages) == 1 and messages[0].type == "human":
+        return text_of(messages[0])
+    return f"{transcript(messages)}\nAI:"
+
+
 def read_messages(items: Iterable[Any]) -> list[Message]:
     """Accept LangChain's messages, and all that `as_message` does."""
-    return [item if isinstance(item, Message) else as_message(ours(item)) for item in items]
+    return [item if isinstance(item, Message) else as_message(as_gofer(item)) for item in items]
 
 
-def ours(value: Any) -> Any:
+def as_gofer(value: Any) -> Any:
     """Convert LangChain's messages and actions, alone or in lists and dicts. All else stays."""
     if type(value) in (list, tuple):
-        return type(value)(map(ours, value))
+        return type(value)(map(as_gofer, value))
     if type(value) is dict:
-        return {name: ours(each) for name, each in value.items()}
+        return {name: as_gofer(each) for name, each in value.items()}
     return _from_model(value) if hasattr(type(value), "model_dump") else value
 
 
@@ -57,8 +64,9 @@ def _from_model(value: Any) -> Any:
     if is_langchain(value, "AgentFinish"):
         return AgentFinish(value.return_values, value.log)
     if is_langchain(value, "AgentAction"):
-        asked_by, call_id = getattr(value, "message_log", ()), getattr(value, "tool_call_id", None)
-        return AgentAction(value.tool, value.tool_input, value.log, ours(list(asked_by)), call_id)
+        asked_by = as_gofer(list(getattr(value, "message_log", ())))
+        call_id = getattr(value, "tool_call_id", None)
+        return AgentAction(value.tool, value.tool_input, value.log, asked_by, call_id)
     return from_langchain(value) if is_langchain(value, "BaseMessage") else value
 
 
@@ -112,8 +120,8 @@ def to_stored(message: Message) -> dict[str, Any]:
             {**call, "type": "invalid_tool_call"} for call in message.invalid_tool_calls
         ]
         data["usage_metadata"] = message.usage_metadata
-        if ours := {name: value for name in _OURS if (value := getattr(message, name))}:
-            data["response_metadata"] = {"gofer": pack(ours)}
+        if own := {name: value for name in _OURS if (value := getattr(message, name))}:
+            data["response_metadata"] = {"gofer": pack(own)}
     elif isinstance(message, ToolMessage):
         data["tool_call_id"] = message.tool_call_id
         data["artifact"] = message.artifact

@@ -5,29 +5,30 @@ from typing import Any
 
 from langchain_core import agents, outputs
 
-from gofer.classic.actions import AgentAction, AgentFinish, AgentStep, LLMResult
-from gofer.classic.messages import to_langchain
 from gofer.core.messages import Message
+from gofer.pipes.actions import AgentAction, AgentFinish, AgentStep, LLMResult
+from gofer.pipes.messages import to_langchain
 
 
-def theirs(value: Any) -> Any:
+def as_langchain(value: Any) -> Any:
     """Convert messages, actions and steps, alone or in lists and dicts. All else stays as it is."""
     match value:
         case AgentStep(action, observation):
-            return theirs(action), observation
+            return as_langchain(action), observation
         case AgentAction():
             return _action(value)
         case AgentFinish():
             return agents.AgentFinish(value.return_values, value.log)
         case LLMResult():
             replies = [
-                outputs.ChatGeneration(message=theirs(g.message)) for g in value.generations[0]
+                outputs.ChatGeneration(message=as_langchain(g.message))
+                for g in value.generations[0]
             ]
             return outputs.LLMResult(generations=[[*replies]], llm_output=value.llm_output)
         case list():
-            return list(map(theirs, value))
+            return list(map(as_langchain, value))
         case dict():
-            return {name: theirs(each) for name, each in value.items()}
+            return {name: as_langchain(each) for name, each in value.items()}
     return to_langchain(value) if isinstance(value, Message) else value
 
 
@@ -40,7 +41,7 @@ def _action(action: AgentAction) -> Any:
     }
     if not action.message_log:
         return agents.AgentAction(**fields)
-    fields["message_log"] = theirs(list(action.message_log))
+    fields["message_log"] = as_langchain(list(action.message_log))
     if action.tool_call_id is None:
         return agents.AgentActionMessageLog(**fields)
     return _tool_action_class()(**fields, tool_call_id=action.tool_call_id)

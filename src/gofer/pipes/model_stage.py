@@ -1,4 +1,4 @@
-"""The `|` pipe. Models, functions, dicts and LangChain's runnables become stages in one."""
+"""A model as a stage of a pipe, with the methods that classic gives to models."""
 
 from __future__ import annotations
 
@@ -6,32 +6,24 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self
 
 from pydantic import BaseModel
 
-from gofer.classic.callbacks import handlers_in
-from gofer.classic.langchain import is_langchain
-from gofer.classic.messages import ours, read_messages
-from gofer.classic.runnable import (
-    Chunk,
-    Runnable,
-    Stream,
-    Transform,
-    current_config,
-    draining,
-    relay,
-)
 from gofer.core.errors import ModelError, OutputParserException, UsageError
 from gofer.core.events import Event, Token
-from gofer.core.messages import AIMessage, HumanMessage, Message, text_of
+from gofer.core.messages import AIMessage, HumanMessage, Message
 from gofer.core.requests import Request, ToolSpec
 from gofer.core.text import as_text, estimate_tokens
-from gofer.drivers.jobs import Flow, Job, call, wait
+from gofer.drivers.jobs import Flow
 from gofer.models.model import Model
 from gofer.models.retry import Attempts
 from gofer.parsing.lenient_json import find_json
+from gofer.pipes.callbacks import handlers_in
+from gofer.pipes.config import current_config
+from gofer.pipes.messages import read_messages
+from gofer.pipes.runnable import Pipe, Runnable, StrOutputParser
+from gofer.pipes.streams import Chunk, Stream, draining
 from gofer.runtime.planner import OutputType
 from gofer.tools.collect import as_tools
 from gofer.tools.schema import lean
@@ -40,37 +32,6 @@ ask_through_run: ContextVar[Callable[[Model, Request], Flow[AIMessage]] | None] 
     "ask_through_run", default=None
 )
 """Set while a run calls a user's pipe, so that it can journal and budget any model in there."""
-
-
-class Pipe(Runnable[Any]):
-    def __init__(self, *stages: object) -> None:
-        self.stages: list[Runnable[Any]] = []
-        for stage in map(as_runnable, stages):
-            self.stages += stage.stages if isinstance(stage, Pipe) else [stage]
-
-    def flow(self, input: Any) -> Flow[Any]:
-        for stage in self.stages:
-            input = yield from stage.flow(input)
-        return input
-
-    def chunks(self, input: Any) -> Stream[Any]:
-        """Stream the last stage, or the one before it if the last only picks out the text."""
-        *first, last = self.stages
-        if not (first and isinstance(last, StrOutputParser)):
-            return (yield from last.chunks((yield from Pipe(*first).flow(input))))
-        pieces = Pipe(*first).chunks(input)
-        return last.transform(
-            (yield from relay(pieces, lambda c: [Chunk(last.transform(c.value))]))
-        )
-
-
-class StrOutputParser(Transform[str]):
-    """Picks the text out of a reply."""
-
-    def transform(self, input: Any) -> str:
-        return input if isinstance(input, str) else text_of(ours(input))
-
-    parse = transform
 
 
 class ModelStage(Runnable[Any]):
@@ -137,7 +98,7 @@ class ModelStage(Runnable[Any]):
                 {"raw": reply, "parsed": parsed, "parsing_error": error} if include_raw else parsed
             )
 
-        return Pipe(ask, self.model.with_request(output_schema=json_schema), read)
+        return Pipe(ask, ModelStage(self.model.with_request(output_schema=json_schema)), read)
 
     def predict(self, text: str, **options: Any) -> str:
         return StrOutputParser().transform(self.invoke(text, **options))
@@ -209,81 +170,3 @@ def _specs_of(item: Any) -> list[ToolSpec]:
     if not name:
         raise UsageError(f"{item!r:.100} is not a tool. A schema needs a name or a title.")
     return [ToolSpec(name, about, lean(fields.get("parameters", fields)))]
-
-
-class _Function(Runnable[Any]):
-    """A user's function. It may block, so it is a job."""
-
-    def __init__(self, function: Callable[[Any], Any]) -> None:
-        self.function = function
-
-    def flow(self, input: Any) -> Flow[Any]:
-        return call(self.function, input)
-
-
-class _Fields(Runnable[dict[str, Any]]):
-    """A dict of stages, each given the same input."""
-
-    def __init__(self, fields: Mapping[str, object]) -> None:
-        self.fields = {name: as_runnable(stage) for name, stage in fields.items()}
-
-    def flow(self, input: Any) -> Flow[dict[str, Any]]:
-        values = {}
-        for name, stage in self.fields.items():
-            values[name] = yield from stage.flow(input)
-        return values
-
-
-class LangChainStage(Runnable[Any]):
-    """A runnable of LangChain's, called as it is."""
-
-    def __init__(self, runnable: Any) -> None:
-        self.runnable = runnable
-
-    def bind(self, **options: Any) -> Self:
-        return type(self)(self.runnable.bind(**options))
-
-    def flow(self, input: Any) -> Flow[Any]:
-        given = self._arguments(input)
-        return wait(
-            Job(partial(self.runnable.invoke, *given), partial(self.runnable.ainvoke, *given))
-        )
-
-    def chunks(self, input: Any) -> Stream[Any]:
-        pieces, end = self.runnable.stream(*self._arguments(input)), object()
-        whole: Any = None
-        while (piece := (yield from wait(Job(partial(next, pieces, end))))) is not end:
-            yield Chunk(piece)
-            whole = whole + piece if hasattr(whole, "__add__") else piece
-        return whole
-
-    @staticmethod
-    def _arguments(input: Any) -> tuple[Any, dict[str, Any]]:
-        from gofer.classic.langchain.values import theirs
-
-        config = current_config.get()
-        return theirs(input), {
-            "callbacks": list(filter(is_langchain, config.handlers)),
-            "tags": config.tags,
-            "metadata": config.metadata,
-            "configurable": config.configurable,
-        }
-
-
-def as_runnable(stage: object) -> Runnable[Any]:
-    if isinstance(stage, Runnable):
-        return stage
-    if isinstance(stage, Model):
-        return ModelStage(stage)
-    if isinstance(stage, Mapping):
-        return _Fields(stage)
-    if is_langchain(stage, "StrOutputParser"):
-        return StrOutputParser()
-    if is_langchain(stage, "Runnable"):
-        return LangChainStage(stage)
-    if callable(function := getattr(stage, "invoke", stage)):
-        return _Function(function)
-    raise UsageError(
-        f"{stage!r:.100} cannot be part of a pipe. "
-        "Use a prompt, a model, a parser, a function or a dict of these."
-    )

@@ -1,24 +1,24 @@
-"""LangChain's tools and databases as gofer's. They are known by their attributes alone."""
+"""LangChain's tools as gofer's. They are known by their attributes, with no import."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from copy import copy
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from gofer.classic.langchain import is_langchain
-from gofer.classic.runnable import current_config
-from gofer.core.errors import ToolException, UsageError
+from gofer.core.errors import ToolException
 from gofer.tools.tool import Tool
 
-if TYPE_CHECKING:
-    from gofer.toolkits.sql import SQLDatabase
+configurable: ContextVar[Mapping[str, Any]] = ContextVar("configurable", default={})  # noqa: B039
+"""That part of a classic call's `config`, which LangChain's tools may read."""
 
-_DATABASE_OPTIONS = (
-    "schema", "include_tables", "ignore_tables", "view_support", "sample_rows_in_table_info",
-    "indexes_in_table_info", "custom_table_info", "max_string_length",
-)  # fmt: skip
+
+def is_langchain(value: object, *kinds: str) -> bool:
+    """Say whether a value is of any LangChain class, or of a named one, without importing any."""
+    return any(
+        kind.__module__.startswith("langchain") and (not kinds or kind.__name__ in kinds)
+        for kind in type(value).__mro__
+    )
 
 
 def as_tool(theirs: Any) -> Tool:
@@ -33,11 +33,11 @@ def as_tool(theirs: Any) -> Tool:
 
     def run(**args: Any) -> Any:
         with _their_exceptions():
-            return theirs.invoke(args, {"configurable": current_config.get().configurable})
+            return theirs.invoke(args, {"configurable": configurable.get()})
 
     async def arun(**args: Any) -> Any:
         with _their_exceptions():
-            return await theirs.ainvoke(args, {"configurable": current_config.get().configurable})
+            return await theirs.ainvoke(args, {"configurable": configurable.get()})
 
     # A tool made from one function has None for the other. A subclass has neither attribute.
     return Tool(
@@ -50,15 +50,6 @@ def as_tool(theirs: Any) -> Tool:
         response_format=response_format,
         **(getattr(theirs, "metadata", None) or {}).get("gofer", {}),
     )
-
-
-def as_database(db: Any) -> SQLDatabase:
-    """Share the engine and settings of LangChain's `SQLDatabase`. The result is read-only."""
-    from gofer.toolkits.sql import SQLDatabase
-
-    if not is_langchain(db, "SQLDatabase"):
-        raise UsageError(f"{db!r:.100} is not a database. Use SQLDatabase.from_uri(...).")
-    return SQLDatabase(db._engine, **{name: getattr(db, f"_{name}") for name in _DATABASE_OPTIONS})
 
 
 def _schema_of(theirs: Any) -> dict[str, Any]:

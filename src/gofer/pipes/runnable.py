@@ -1,75 +1,30 @@
-"""`Runnable`: classic's ways to call anything, written once over a flow."""
+"""`Runnable`: classic's ways to call anything, written once over a flow, and the `|` pipe."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextlib import aclosing, closing
-from contextvars import ContextVar, copy_context
 from copy import copy
-from dataclasses import dataclass, field, replace
-from functools import reduce
-from typing import Any, Generic, NamedTuple, Self, TypeAlias, TypeVar, cast
+from dataclasses import replace
+from functools import partial, reduce
+from typing import Any, Generic, Self, TypeVar, cast
 
-from gofer.classic.callbacks import EventCollector, Span, handlers_in
 from gofer.core.errors import UsageError
+from gofer.core.messages import text_of
 from gofer.drivers.blocking import drive, run_sync
-from gofer.drivers.jobs import Flow, Job, gather, in_context
-from gofer.extras import classic
+from gofer.drivers.jobs import Flow, Job, call, gather, wait
+from gofer.pipes.callbacks import EventCollector
+from gofer.pipes.config import Config, current_config
+from gofer.pipes.messages import as_gofer
+from gofer.pipes.streams import Chunk, Stream, draining, relay
+from gofer.tools.langchain import is_langchain
 
 T = TypeVar("T")
 Output = TypeVar("Output", covariant=True)
 
 BATCH_SIZE = 8
-
-
-class Chunk(NamedTuple):
-    """A piece of a stream. It is wrapped, since a driver would take a list for its jobs."""
-
-    value: Any
-
-
-Stream: TypeAlias = Generator[list[Job] | Chunk, Any, T]
-"""A flow that also yields chunks."""
-
-
-@dataclass(frozen=True)
-class Config:
-    """What a call passes down to all that it calls. None of it is stored with a run."""
-
-    handlers: list[Any] = field(default_factory=list)
-    tags: list[str] = field(default_factory=list)
-    metadata: dict[str, Any] = field(default_factory=dict)
-    configurable: dict[str, Any] = field(default_factory=dict)
-    run_name: str | None = None
-    is_async: bool = False
-
-    def merged(self, given: Mapping[str, Any] | None) -> Config:
-        """Add classic's `config` dict. Its other keys, such as `recursion_limit`, do not apply."""
-        if not given:
-            return self
-        return replace(
-            self,
-            handlers=handlers_in(self.handlers, given.get("callbacks")),
-            tags=list(dict.fromkeys([*self.tags, *(given.get("tags") or ())])),
-            metadata=self.metadata | (given.get("metadata") or {}),
-            configurable=self.configurable | (given.get("configurable") or {}),
-            run_name=given.get("run_name", self.run_name),
-        )
-
-    def span(self, own_handlers: Iterable[Any] = ()) -> Span:
-        span = Span(handlers_in(self.handlers, own_handlers))
-        span.labels.update(tags=self.tags, metadata=self.metadata)
-        return span
-
-    def apply_to(self, flow: Generator[Any, Any, T]) -> Generator[Any, Any, T]:
-        context = copy_context()
-        context.run(current_config.set, self)
-        return in_context(context, flow)
-
-
-current_config: ContextVar[Config] = ContextVar("current_config", default=Config())  # noqa: B039
 
 
 class Runnable(ABC, Generic[Output]):
@@ -137,10 +92,10 @@ class Runnable(ABC, Generic[Output]):
         return self.invoke(input, config)
 
     def __or__(self, after: object) -> Runnable[Any]:
-        return cast(Runnable[Any], classic("Pipe")(self, after))
+        return Pipe(self, after)
 
     def __ror__(self, before: object) -> Runnable[Any]:
-        return cast(Runnable[Any], classic("Pipe")(before, self))
+        return Pipe(before, self)
 
     def _bound(self, options: dict[str, Any]) -> Self:
         return self.bind(**options) if options else self
@@ -185,36 +140,113 @@ class Transform(Runnable[Output]):
         return self.transform(input)
 
 
-def relay(flow: Generator[Any, Any, T], react: Callable[[Any], Iterable[Any] | None]) -> Stream[T]:
-    """Pass on a flow's jobs. For anything else that it yields, yield what `react` gives."""
-    with closing(flow):
-        done = None
-        while True:
-            try:
-                item = flow.send(done)
-            except StopIteration as end:
-                return cast(T, end.value)
-            if isinstance(item, list):
-                done = yield item
-            else:
-                done = None
-                yield from react(item) or ()
+class Pipe(Runnable[Any]):
+    def __init__(self, *stages: object) -> None:
+        self.stages: list[Runnable[Any]] = []
+        for stage in map(as_runnable, stages):
+            self.stages += stage.stages if isinstance(stage, Pipe) else [stage]
+
+    def flow(self, input: Any) -> Flow[Any]:
+        for stage in self.stages:
+            input = yield from stage.flow(input)
+        return input
+
+    def chunks(self, input: Any) -> Stream[Any]:
+        """Stream the last stage, or the one before it if the last only picks out the text."""
+        *first, last = self.stages
+        if not (first and isinstance(last, StrOutputParser)):
+            return (yield from last.chunks((yield from Pipe(*first).flow(input))))
+        pieces = Pipe(*first).chunks(input)
+        return last.transform(
+            (yield from relay(pieces, lambda c: [Chunk(last.transform(c.value))]))
+        )
 
 
-def draining(flow: Generator[Any, Any, T], queue: deque[Any]) -> Stream[T]:
-    """Run a flow, and before each of its waits yield what has been put in a queue."""
-    with closing(flow):
-        done = None
-        while True:
-            try:
-                jobs = flow.send(done)
-            except StopIteration as end:
-                jobs, result = None, cast(T, end.value)
-            while queue:
-                yield Chunk(queue.popleft())
-            if jobs is None:
-                return result
-            done = yield jobs
+class StrOutputParser(Transform[str]):
+    """Picks the text out of a reply."""
+
+    def transform(self, input: Any) -> str:
+        return input if isinstance(input, str) else text_of(as_gofer(input))
+
+    parse = transform
+
+
+class _Function(Runnable[Any]):
+    """A user's function. It may block, so it is a job."""
+
+    def __init__(self, function: Callable[[Any], Any]) -> None:
+        self.function = function
+
+    def flow(self, input: Any) -> Flow[Any]:
+        return call(self.function, input)
+
+
+class _Fields(Runnable[dict[str, Any]]):
+    """A dict of stages, each given the same input."""
+
+    def __init__(self, fields: Mapping[str, object]) -> None:
+        self.fields = {name: as_runnable(stage) for name, stage in fields.items()}
+
+    def flow(self, input: Any) -> Flow[dict[str, Any]]:
+        values = {}
+        for name, stage in self.fields.items():
+            values[name] = yield from stage.flow(input)
+        return values
+
+
+class LangChainStage(Runnable[Any]):
+    """A runnable of LangChain's, called as it is."""
+
+    def __init__(self, runnable: Any) -> None:
+        self.runnable = runnable
+
+    def bind(self, **options: Any) -> Self:
+        return type(self)(self.runnable.bind(**options))
+
+    def flow(self, input: Any) -> Flow[Any]:
+        given = self._arguments(input)
+        return wait(
+            Job(partial(self.runnable.invoke, *given), partial(self.runnable.ainvoke, *given))
+        )
+
+    def chunks(self, input: Any) -> Stream[Any]:
+        pieces, end = self.runnable.stream(*self._arguments(input)), object()
+        whole: Any = None
+        while (piece := (yield from wait(Job(partial(next, pieces, end))))) is not end:
+            yield Chunk(piece)
+            whole = whole + piece if hasattr(whole, "__add__") else piece
+        return whole
+
+    @staticmethod
+    def _arguments(input: Any) -> tuple[Any, dict[str, Any]]:
+        from gofer.pipes.langchain_values import as_langchain
+
+        config = current_config.get()
+        return as_langchain(input), {
+            "callbacks": list(filter(is_langchain, config.handlers)),
+            "tags": config.tags,
+            "metadata": config.metadata,
+            "configurable": config.configurable,
+        }
+
+
+def as_runnable(stage: Any) -> Runnable[Any]:
+    if isinstance(stage, Runnable):
+        return stage
+    if hasattr(type(stage), "_as_stage"):  # a model
+        return cast(Runnable[Any], stage._as_stage())
+    if isinstance(stage, Mapping):
+        return _Fields(stage)
+    if is_langchain(stage, "StrOutputParser"):
+        return StrOutputParser()
+    if is_langchain(stage, "Runnable"):
+        return LangChainStage(stage)
+    if callable(function := getattr(stage, "invoke", stage)):
+        return _Function(function)
+    raise UsageError(
+        f"{stage!r:.100} cannot be part of a pipe. "
+        "Use a prompt, a model, a parser, a function or a dict of these."
+    )
 
 
 async def _run(flow: Flow[T]) -> T:

@@ -8,11 +8,11 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
+from gofer.classic.github import inputs, outputs
+from gofer.classic.github.client import Client, Refused
+from gofer.classic.github.settings import login, repository, setting
 from gofer.core.errors import ToolException
 from gofer.toolkits.bounds import note
-from gofer.toolkits.github import inputs, outputs
-from gofer.toolkits.github.client import Client, Refused
-from gofer.toolkits.github.settings import login, repository, setting
 
 Number = Annotated[int, BeforeValidator(lambda n: n.strip("# ") if isinstance(n, str) else n)]
 

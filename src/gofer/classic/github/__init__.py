@@ -8,11 +8,11 @@ from functools import wraps
 from inspect import Parameter, Signature, signature
 from typing import Any, Self
 
+from gofer.classic.github.inputs import read_ref
+from gofer.classic.github.wrapper import GitHubAPIWrapper
 from gofer.core.calls import Step
 from gofer.core.context import Context
 from gofer.parsing.coerce import find_tool
-from gofer.toolkits.github.inputs import read_ref
-from gofer.toolkits.github.wrapper import GitHubAPIWrapper
 from gofer.tools.arguments import read_arguments
 from gofer.tools.decorator import tool
 from gofer.tools.tool import Tool, ToolOptions

@@ -6,7 +6,7 @@ import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 from langchain_core import messages as lc
 from langchain_core.language_models import BaseChatModel, BaseLanguageModel, BaseLLM
@@ -14,9 +14,6 @@ from langchain_core.runnables import RunnableConfig, RunnableWithFallbacks
 from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.runnables.configurable import DynamicRunnable
 
-from gofer.classic.callbacks import handlers_in
-from gofer.classic.completions import as_prompt
-from gofer.classic.messages import from_langchain, to_langchain
 from gofer.core.errors import ContextOverflow, ModelError, TransientError
 from gofer.core.events import Token
 from gofer.core.messages import AIMessage, HumanMessage, Message, RawCall
@@ -28,27 +25,13 @@ from gofer.models.model import Model, Reply
 from gofer.models.provider_errors import ProviderError
 from gofer.models.text_protocol import in_text
 from gofer.models.wires.tool_specs import legal_name, portable_schema, real_name
+from gofer.pipes.callbacks import handlers_in
+from gofer.pipes.messages import as_prompt, from_langchain, to_langchain
 from gofer.tools.masking import mask
 
 _FINISH_FIELDS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
 _CUT_OFF = ("length", "max_tokens", "incomplete")
 _PROVIDERS = {"google_genai": "google", "google_vertexai": "google", "amazon_bedrock": "aws"}
-
-
-def adapt(runnable: object) -> Model | None:
-    """Adapt a model, with whatever `bind`, `with_config` and `with_fallbacks` added to it."""
-    match runnable:
-        case BaseLanguageModel():
-            return LangChainModel(runnable)
-        case DynamicRunnable():
-            return adapt(runnable.prepare()[0])
-        case RunnableBindingBase() if isinstance(model := adapt(runnable.bound), LangChainModel):
-            model.config = model.config | runnable.config
-            return model.bind(**runnable.kwargs)
-        case RunnableWithFallbacks():
-            first, *spares = models = list(map(adapt, runnable.runnables))
-            return first.with_fallbacks(filter(None, spares)) if first and all(models) else None
-    return None
 
 
 def streaming(model: Model) -> Model:
@@ -76,6 +59,22 @@ class LangChainModel(Model):
         name = about.get("ls_model_name") or type(model).__name__
         self.name = f"{_PROVIDERS.get(provider, provider)}:{name}"
         self._base_url = getattr(model, "openai_api_base", None) or ""
+
+    @classmethod
+    def adapt(cls, runnable: object) -> Self | None:
+        """Adapt a model, with whatever `bind`, `with_config` and `with_fallbacks` added to it."""
+        match runnable:
+            case BaseLanguageModel():
+                return cls(runnable)
+            case DynamicRunnable():
+                return cls.adapt(runnable.prepare()[0])
+            case RunnableBindingBase() if model := cls.adapt(runnable.bound):
+                model.config = model.config | runnable.config
+                return model.bind(**runnable.kwargs)
+            case RunnableWithFallbacks():
+                first, *spares = models = list(map(cls.adapt, runnable.runnables))
+                return first.with_fallbacks(filter(None, spares)) if first and all(models) else None
+        return None
 
     @property
     def callbacks(self) -> list[Any]:

@@ -1,0 +1,1 @@
+"""Classic's `|` and `invoke`, which every model has, and the bridge to LangChain's objects."""
