@@ -44,7 +44,7 @@ def test_a_tool_describes_itself_from_its_function():
 
 
 def test_invoke_takes_arguments_a_string_or_a_call():
-    assert repeat.invoke({"word": "a", "times": "3", "unknown": 1}) == "aaa"
+    assert repeat.invoke({"word": "a", "times": "3"}) == "aaa"
     assert repeat.invoke("a") == repeat.run("a") == asyncio.run(repeat.ainvoke("a")) == "aa"
     message = repeat.invoke(
         {"type": "tool_call", "id": "1", "name": "repeat", "args": {"word": "a"}}
@@ -145,7 +145,9 @@ def test_what_a_partial_has_bound_is_kept_from_the_model():
     prompt = PromptTemplate("{tools}{tool_names}{agent_scratchpad}")
     AgentExecutor(create_react_agent(model, [bound], prompt), [bound]).invoke({})
     assert "secret" not in repr(model.requests)
-    assert bound.invoke({"query": "a", "key": "mine"}) == "secret"
+    assert bound.invoke({"query": "a"}) == "secret"
+    with pytest.raises(ValueError, match="key: No such argument"):
+        bound.invoke({"query": "a", "key": "mine"})
 
 
 def test_a_validator_that_raises_is_an_observation():

@@ -2,7 +2,7 @@ from datetime import date
 from typing import Literal
 
 import pytest
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, computed_field
 
 from gofer import Tool, tool
 from gofer.core.errors import ArgumentError
@@ -88,10 +88,86 @@ def test_values_are_never_guessed(given):
     assert '{"a": integer, "b": integer}' in str(refusal(multiply, given))
 
 
-def test_an_unknown_argument_is_dropped_only_if_it_can_mean_no_other():
+def test_a_name_may_be_spelt_another_way():
     assert read_arguments(clean, {"dryRun": True})[1]["dry_run"] is True
-    assert "simulate: No such argument" in str(refusal(clean, {"simulate": True}))
-    assert read_arguments(multiply, {"a": 3, "b": 4, "why": "asked"})[1] == {"a": 3, "b": 4}
+
+
+class Card(BaseModel):
+    model_config = ConfigDict(populate_by_name=True)
+    last_four: str = Field(alias="digits")
+
+    @computed_field
+    def shown(self) -> str:
+        return f"*{self.last_four}"
+
+
+class Cheque(BaseModel):
+    bank: str
+
+
+class Notes(BaseModel, extra="allow"):
+    title: str = ""
+
+
+@tool
+def pay(by: Card | Cheque, notes: Notes | None = None, tags: dict[str, str] | None = None):
+    """Pay."""
+
+
+def served(**schema):
+    return Tool("served", dict, args_schema=schema)
+
+
+ROWS = {"rows": {"type": "array", "items": {"$ref": "#/$defs/row"}}}
+NESTED = served(properties=ROWS, **{"$defs": {"row": {"properties": {"id": {}}}}})
+
+
+@pytest.mark.parametrize(
+    ("a_tool", "given", "stray"),
+    [
+        (clean, {"simulate": True}, "simulate"),
+        (clean, {"folder": "a", "dry_run": False, "keep": None}, "keep"),
+        (clean, {"action": "preview", "args": {"folder": "a"}}, "action"),
+        (clean, {"id": 7, "args": {"folder": "a"}}, "id"),
+        (multiply, "a=3, b=4, c=5", "c"),
+        (multiply, {"a": 3, "c": 4}, "c"),
+        (book, {"day": "2026-03-01", "guests": [{"name": "李", "cot": 1}]}, "guests.0.cot"),
+        (book, {"day": "2026-03-01", "guests": '[{"name": "李", "cot": 1}]'}, "guests.0.cot"),
+        (pay, {"by": {"digits": "4111", "bank": "Co-op"}}, "by.Card.bank"),
+        (Tool("echo", str), {"tool_input": "hi", "loud": True}, "loud"),
+        (Tool("guest", dict, args_schema=Guest), {"name": "李", "age": 3, "cot": 1}, "cot"),
+        (SERVED, {"id": "7", "size": 2, "force": True}, "force"),
+        (served(properties={}), {"force": True}, "force"),
+        (NESTED, {"rows": [{"id": 1}, {"id": 2, "force": True}]}, "rows.1.force"),
+    ],
+)
+def test_an_argument_that_the_tool_lacks_is_refused(a_tool, given, stray):
+    assert f" {stray}: No such argument" in str(refusal(a_tool, given))
+
+
+@pytest.mark.parametrize(
+    ("a_tool", "given"),
+    [
+        (pay, {"by": {"last_four": "4111", "shown": "*4111"}}),
+        (pay, {"by": {"bank": "Co-op"}, "notes": {"any": 1}, "tags": {"any": "a"}}),
+        (served(type="object"), {"any": 1}),
+        (served(properties={"id": {}}, additionalProperties={}), {"any": 1}),
+        (served(properties={"id": {}}, patternProperties={"^a": {}}), {"any": 1}),
+        (served(properties={"id": {}}, allOf=[{"properties": {"any": {}}}]), {"any": 1}),
+        (served(properties={"body": {"type": "object", "properties": {}}}), {"body": {"any": 1}}),
+    ],
+)
+def test_names_that_a_schema_leaves_room_for_are_taken(a_tool, given):
+    assert read_arguments(a_tool, given)[0] == given
+
+
+def test_a_tool_without_arguments_refuses_an_input():
+    assert "takes no input" in str(refusal(tool(lambda: None, description="Clear."), "only images"))
+
+
+def test_a_whole_call_in_place_of_its_arguments_is_unwrapped():
+    given = {"id": "c1", "type": "function", "name": "clean", "arguments": {"folder": "a"}}
+    assert read_arguments(clean, given)[0] == {"folder": "a"}
 
 
 @pytest.mark.parametrize("given", ["", "None", "N/A", "{}", "无"])

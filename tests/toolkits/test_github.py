@@ -131,7 +131,8 @@ def test_every_name_works_through_a_provider_and_in_react_text(repo, chat_server
     steps = gofer.Agent(chat_server(call_each, "Done.").model(), tools).run("Go.").steps
     assert [seen for _, seen in steps] == names
 
-    replies = [f"Action: {name}\nAction Input: 1" for name in names] + ["Final Answer: Done."]
+    replies = [f"Action: {t.name}\nAction Input: {1 if t.args else None}" for t in tools]
+    replies.append("Final Answer: Done.")
     prompt = gofer.PromptTemplate.from_template("{tools} {tool_names} {input} {agent_scratchpad}")
     agent = gofer.create_react_agent(gofer.ScriptedModel(replies), tools, prompt)
     executor = gofer.AgentExecutor(agent, tools, return_intermediate_steps=True, max_iterations=30)

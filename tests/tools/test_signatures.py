@@ -138,7 +138,8 @@ def test_open_ended_parameters_get_their_values():
         return f"{sum(numbers)} {unit}"
 
     bound = tool(functools.partial(find, key="ours"))
-    assert told(bound, kind="hat", size="7", key=1) == '["ours", {"size": 7}]'
+    assert told(bound, kind="hat", size="7") == '["ours", {"size": 7}]'
+    assert "key cannot be set" in told(bound, kind="hat", key=1)
     assert told(tool(lambda **given: given, description="Echo."), a="b") == '{"a": "b"}'
     assert told(tool(plant), day="2031-01-02") == "2031"
     assert (told(tool(total), unit="kg", numbers=[1, 2]), told(tool(total), unit="g")) == (

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from gofer.core.requests import ToolSpec
-from gofer.parsing.coerce import Schema, accepting, fit, normalize_name
+from gofer.parsing.coerce import accepting, find_tool, fit, normalize_name
 from gofer.parsing.lenient_json import read_call_arguments, read_json
 
 _QUOTES = {'"""': '"""', "'''": "'''", '"': '"', "'": "'", "“": "”", "‘": "’", "「": "」"}
@@ -23,7 +23,8 @@ _ONE_KEYWORD = re.compile(r"""\w{2,}+=(?:"[^"]*+"|'[^']*+')""")
 _ONE_IN_BRACKETS = re.compile(r"""[\[({]\s*+(?:"[^"]*+"|'[^']*+')\s*+[\])}]""")
 _WRAPPERS = {"arguments", "args", "parameters", "params", "input", "kwargs", "properties"}
 _WRAPPERS |= {"action_input", "tool_input"}
-_LABELS = {"name", "tool", "action", "function", "type", "id"}
+_NAMING = {"name", "tool", "action", "function"}
+_KINDS_OF_CALL = ("function", "function_call", "tool", "tool_call", "tool_use", "object")
 
 
 def unquote(text: str) -> str:
@@ -50,12 +51,12 @@ def _inside(text: str, quotes: dict[str, str]) -> str:
     return text
 
 
-def by_name(given: dict[str, Any], parameters: Schema) -> dict[str, Any]:
+def by_name(given: dict[str, Any], tool: ToolSpec) -> dict[str, Any]:
     """Take arguments out of any wrapper, and spell their names as the tool does."""
-    properties = parameters.get("properties", {})
+    properties = tool.parameters.get("properties", {})
     if given.keys() <= properties.keys():
         return given
-    strangers = given.keys() - _LABELS
+    strangers = given.keys() - _labels(given, tool.name)
     if len(strangers) == 1 and strangers <= _WRAPPERS and not strangers & properties.keys():
         inner = fit(given[strangers.pop()], {"type": "object"}, {})
         outer = given.keys() & properties.keys()  # an `id` beside the wrapper may be an argument
@@ -63,6 +64,14 @@ def by_name(given: dict[str, Any], parameters: Schema) -> dict[str, Any]:
             return inner
     unused = {normalize_name(name): name for name in properties if name not in given}
     return {k if k in properties else unused.pop(normalize_name(k), k): v for k, v in given.items()}
+
+
+def _labels(given: dict[str, Any], name: str) -> set[str]:
+    """Pick the keys that only say which call this is. `"action": "delete"` says more than that."""
+    labels = {key for key in given.keys() & _NAMING if find_tool(str(given[key]), [name])}
+    if given.get("type") in _KINDS_OF_CALL:
+        labels.add("type")
+    return labels | {"id"} if labels else labels
 
 
 def read_input(text: str, tool: ToolSpec) -> dict[str, Any]:
@@ -75,7 +84,9 @@ def read_input(text: str, tool: ToolSpec) -> dict[str, Any]:
     if not required and NOTHING.fullmatch(text):
         return {}
     if not required and not properties:  # it takes nothing, or its schema does not say what
-        return dict(read_json(text)) if text.startswith('{"') else {}
+        if not text.startswith("{"):
+            raise ValueError("the tool takes no input")
+        return dict(read_json(text))
     main = next(iter(required or properties))
     first = _FIRST_KEY.match(text)
     is_named = first is not None and normalize_name(first[1]) in map(normalize_name, properties)
@@ -88,14 +99,14 @@ def read_input(text: str, tool: ToolSpec) -> dict[str, Any]:
         else:
             if isinstance(given, dict) and not _is_value(given, main, tool):
                 return given
-    elif (given := _listed(text, schema)) is not None:
+    elif (given := _listed(text, tool)) is not None:
         return given
     elif first and is_named and (len(properties) > 1 or "\n" not in text):
-        given = _unquoted_pairs(text, first[2], schema)
+        given = _unquoted_pairs(text, first[2], tool)
         if main in given or len(required) != 1:
             return given
     elif len(properties) > 1 and _names_one_later(text, properties):
-        return _unquoted_pairs(f"{main}={text}", "=", schema)
+        return _unquoted_pairs(f"{main}={text}", "=", tool)
     elif main != "tool_input" and _ONE_KEYWORD.fullmatch(text):
         raise ValueError(f"the tool has no argument {text.partition('=')[0]!r}")
     if len(required) > 1:
@@ -114,7 +125,7 @@ def _is_value(given: dict[str, Any], main: str, tool: ToolSpec) -> bool:
     """Say whether an object is the main argument's value, as for a tool that parses JSON itself."""
     schema = tool.parameters
     properties = schema.get("properties", {})
-    named = by_name(given, schema).keys()
+    named = by_name(given, tool).keys()
     if len(schema.get("required", ())) > 1 or named & properties.keys():
         return False
     if _parses_json(tool, main):
@@ -130,29 +141,31 @@ def _names_one_later(text: str, names: Collection[str]) -> bool:
     return not is_code and any(name in names for name in re.findall(r", ?(\w++)=(?!=)", text))
 
 
-def _listed(text: str, schema: Schema) -> dict[str, Any] | None:
+def _listed(text: str, tool: ToolSpec) -> dict[str, Any] | None:
     """Read `"tea", limit=2`, if that is what it is."""
+    schema = tool.parameters
     properties = schema.get("properties", {})
     try:
         values, named = read_call_arguments(text[1:-1] if text[:1] + text[-1:] == "()" else text)
     except ValueError:
         return None
-    placed, named = dict(zip(properties, values, strict=False)), by_name(named, schema)
+    placed, named = dict(zip(properties, values, strict=False)), by_name(named, tool)
     fits = all(accepting(value, properties[name], schema) for name, value in placed.items())
     if not fits or len(placed) < len(values) or placed.keys() & named.keys():
         return None
     return placed | named if len(placed) > 1 or named.keys() & properties.keys() else None
 
 
-def _unquoted_pairs(text: str, sign: str, schema: Schema) -> dict[str, Any]:
+def _unquoted_pairs(text: str, sign: str, tool: ToolSpec) -> dict[str, Any]:
     """Read `query=green tea, limit=2`, or the same with colons or on several lines."""
+    schema = tool.parameters
     names = "|".join(map(re.escape, schema["properties"]))
     start = rf"(?:^|[,，;&\n]|(?<!\s)[ ](?=(?:{names})=))[ \t]*+(?:- )?"
     head, *parts = re.split(rf"{start}(\w++)[ \t]*+{sign}", text)
     pairs = dict(zip(parts[::2], (part.strip() for part in parts[1::2]), strict=True))
     given = {key: unquote(value) for key, value in pairs.items()}
     is_open = any(v[:1] in ("", *"|>`", *_QUOTES) and given[k] == v for k, v in pairs.items())
-    given = by_name(given, schema)
+    given = by_name(given, tool)
     if head or is_open or len(given) * 2 < len(parts) or given.keys() - schema["properties"].keys():
         raise ValueError("it is not clear where each value ends")
     return dict(fit(given, schema, schema))

@@ -12,6 +12,7 @@ from gofer.core.requests import ToolSpec
 from gofer.core.text import as_text, shorten
 from gofer.parsing.coerce import Schema, accepting, choices, fit, keep_digits, map_leaves
 from gofer.parsing.text_arguments import by_name, read_input
+from gofer.tools.strays import find_strays
 
 MAX_FAULTS = 10
 
@@ -20,6 +21,8 @@ _NUMERIC = re.compile(
 )
 _COMPACT_DATE = re.compile(r"([12]\d{3})(0[1-9]|1[0-2])([0-3]\d)")
 _FORMATS = {"date": "YYYY-MM-DD", "date-time": "YYYY-MM-DDThh:mm:ss", "time": "hh:mm:ss"}
+_FILLERS = {"", "_", "no_input"}
+"""With an empty value, these stand for no arguments: from some models, and in classic's tools."""
 
 
 class Signature(Protocol):
@@ -48,16 +51,26 @@ def read_arguments(
     given = tool_input if tool_input.keys() <= tool.args.keys() else _renamed(tool, tool_input)
     if isinstance(tool.args_schema, dict):  # whoever serves the tool checks the values
         if missing := [name for name in schema.get("required", ()) if name not in given]:
-            raise _refusal(tool, [f"{name}: Field required" for name in missing])
+            faults = [f"{name}: Field required" for name in missing]
+            raise _refusal(tool, _strays(tool, given) + faults)
         given = fit(given, schema, schema)
     try:
-        return _validated(tool, given)
+        given, validated = _validated(tool, given)
     except ValidationError:
         given = fit(given, schema, schema)
-    try:
-        return _validated(tool, given)
-    except ValidationError as error:
-        raise _refusal(tool, _faults(error)) from error
+        try:
+            given, validated = _validated(tool, given)
+        except ValidationError as error:
+            raise _refusal(tool, _strays(tool, given) + _faults(error)) from error
+    # Without `append=True` or `cwd="build"`, it would be another call than the one that was meant.
+    if strays := _strays(tool, given):
+        raise _refusal(tool, strays)
+    return given, validated
+
+
+def _strays(tool: Signature, given: dict[str, Any]) -> list[str]:
+    paths = find_strays(given, tool.args_schema, tool.spec.parameters)
+    return [f"{shorten(path, 80)}: No such argument" for path in paths]
 
 
 def _validated(tool: Signature, given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -116,20 +129,14 @@ def _misreading(value: Any, allowed: list[Schema]) -> str | None:
 
 
 def _renamed(tool: Signature, given: dict[str, Any]) -> dict[str, Any]:
-    """Deal with names that the tool does not have."""
+    """Give the tool's own names to the arguments that can only mean those."""
     schema = tool.spec.parameters
     if tool.args_schema is None and len(given) == 1:  # its one argument has no name of its own
         return dict(zip(tool.args, given.values(), strict=True))
-    if schema.get("additionalProperties"):
-        is_whole = given.keys() >= set(schema.get("required", ()))
-        return given if is_whole else by_name(given, schema)
-    given = by_name(given, schema)
-    unknown = [name for name, value in given.items() if name not in tool.args and value is not None]
-    # With a field still unset, an unknown one may be meant for it, and so cannot just be dropped.
-    unset = tool.args.keys() - given.keys()
-    if unknown and unset and unset.isdisjoint(schema.get("required", ())):
-        raise _refusal(tool, [f"{shorten(name, 40)}: No such argument" for name in unknown])
-    return given
+    if schema.get("additionalProperties") and given.keys() >= set(schema.get("required", ())):
+        return given
+    is_filler = not tool.args and given.keys() <= _FILLERS and not any(given.values())
+    return {} if is_filler else by_name(given, tool.spec)
 
 
 def _faults(error: ValidationError) -> list[str]:

@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Callable
+from functools import partial
 from inspect import Parameter
 from typing import Annotated, Any, NotRequired, Unpack, get_args, get_origin
 from urllib.parse import unquote
@@ -44,8 +45,14 @@ def arguments_of(function: Callable[..., Any], described: dict[str, str]) -> Typ
     arguments = TypedDict("Arguments", fields, **options)  # type: ignore[misc]
     if not (options and bound):
         return TypeAdapter(arguments)
-    unbound = AfterValidator(lambda args: {k: v for k, v in args.items() if k not in bound})
-    return TypeAdapter(Annotated[arguments, unbound])
+    return TypeAdapter(Annotated[arguments, AfterValidator(partial(_without, bound))])
+
+
+def _without(bound: set[str], args: dict[str, Any]) -> dict[str, Any]:
+    """`**kwargs` takes any name but those that the program has set."""
+    if taken := bound & args.keys():
+        raise ValueError(f"{min(taken)} cannot be set")
+    return args
 
 
 def _field(hint: Any, description: str | None, default: Any) -> Any:
