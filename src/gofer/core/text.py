@@ -37,10 +37,12 @@ def to_jsonable(value: object) -> Any:
 
     This uses up the iterators in the value. What an iterator raises is passed on.
     """
-    return value if type(value) is str else _Converter().convert(value)
+    return value if type(value) is str else Converter().convert(value)
 
 
-class _Converter:
+class Converter:
+    """Copies one value. A subclass may keep more types than JSON has."""
+
     def __init__(self) -> None:
         self.ancestors: set[int] = set()
         self.items_left = MAX_ITEMS
