@@ -130,7 +130,8 @@ def test_an_approval_pauses_in_mid_script_and_the_script_takes_the_same_course(p
     result = agent("Done.").resume(paused.run_id, paused.pending[0].deny("Too much."))
     assert paid == [1, 150]
     assert results(result) == [
-        "True\npaid 150\nA person denied this call, so it did not run. Too much."
+        '[A person changed the arguments of pay from {"amount": 200} to {"amount": 150}. '
+        "The code did not know.]\nTrue\npaid 150\nA person denied this call, so it did not run. Too much."
     ]
 
 

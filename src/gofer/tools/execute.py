@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from inspect import isawaitable
 from itertools import islice
@@ -15,6 +16,10 @@ from gofer.core.frozen import thaw
 from gofer.core.messages import File
 from gofer.core.text import MAX_ITEMS, to_jsonable
 from gofer.drivers.jobs import Job
+from gofer.tools.values import label_of, to_plain
+
+for_script = ContextVar("for_script", default=False)
+"""Whether the tool that is running was called by a script, which needs all of its result."""
 
 
 @dataclass(frozen=True)
@@ -35,12 +40,18 @@ class ToolOutput:
             value = items if len(items) <= MAX_ITEMS else to_jsonable(iter(items))
         files: list[File] = []
         kinds = _kinds_within(value)
-        has_iterators = any(issubclass(kind, Iterator) for kind in kinds)
         has_files = any(issubclass(kind, File) for kind in kinds)
-        json = to_jsonable(_without_files(value, files) if has_files else value)
+        shown = _without_files(value, files) if has_files else value
+        if any(issubclass(kind, Iterator) for kind in kinds):
+            value = shown = to_plain(shown)
+        elif for_script.get():  # its value is read again for the log, so must still be whole then
+            plain = to_plain(shown)
+            if to_jsonable(plain) != to_jsonable(shown):
+                value = shown = plain
+        json = to_jsonable(shown)
         # A copy, so that a hook cannot edit the tool's own data, nor the tool an earlier step.
         with suppress(RecursionError):
-            value = thaw(json if has_iterators else value)
+            value = thaw(value)
         return ToolOutput(value, json, (*files,), artifact)
 
 
@@ -131,7 +142,7 @@ def _without_files(value: Any, files: list[File]) -> Any:
     """Move the files in a value's dicts and lists to `files`, and leave labels behind."""
     if isinstance(value, File):
         files.append(value)
-        return f"[Attached: {value.label}]"
+        return label_of(value)
     if type(value) is dict:
         return {key: _without_files(item, files) for key, item in value.items()}
     return (

@@ -20,7 +20,7 @@ from gofer.drivers.blocking import run_sync
 from gofer.drivers.jobs import Flow, Job, await_result
 from gofer.tools import schema, signature
 from gofer.tools.arguments import read_arguments
-from gofer.tools.execute import ToolOutput, job_for
+from gofer.tools.execute import ToolOutput, for_script, job_for
 
 Handler = bool | str | Callable[[Any], str]
 ApprovalTest = Callable[[dict[str, Any]], bool | Awaitable[bool]]
@@ -73,6 +73,8 @@ class Tool:
     handle_validation_error: Handler = False
     response_format = "content"
     extras: dict[str, Any] | None = None
+    in_script = False
+    """It is the copy that a script calls."""
 
     def __init__(
         self,
@@ -177,6 +179,7 @@ class Tool:
             first,
         )
         job.serial = not self.runs_in_parallel
+        job.context.run(for_script.set, self.in_script)
         return job
 
     def invoke(self, input: str | dict[str, Any]) -> Any:

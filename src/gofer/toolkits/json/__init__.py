@@ -1,9 +1,11 @@
 """Tools that answer questions about a JSON document too large to be shown whole."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from gofer.toolkits.json.spec import JsonSpec
 from gofer.tools.decorator import tool
+from gofer.tools.execute import for_script
 from gofer.tools.tool import Tool
 
 __all__ = ["JsonSpec", "JsonToolkit"]
@@ -15,13 +17,17 @@ class JsonToolkit:
 
     def get_tools(self) -> list[Tool]:
         @tool(idempotent=True)
-        def json_spec_list_keys(tool_input: str = "data") -> str:
+        def json_spec_list_keys(tool_input: str = "data") -> list[Any] | str:
             """List the keys at a JSON path. The path of the top is: data"""
+            if for_script.get():
+                return self.spec.all_keys(tool_input)
             return self.spec.keys(tool_input)
 
         @tool(idempotent=True)
-        def json_spec_get_value(tool_input: str) -> str:
+        def json_spec_get_value(tool_input: str) -> Any:
             """Get the value at a JSON path."""
+            if for_script.get():
+                return self.spec.whole_value(tool_input)
             return self.spec.value(tool_input)
 
         @tool(idempotent=True)

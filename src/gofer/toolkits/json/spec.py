@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from gofer.core.errors import ToolException
-from gofer.toolkits.bounds import cut, note
+from gofer.toolkits.bounds import cut, most_chars, note
 from gofer.toolkits.json.load import load
-from gofer.toolkits.json.paths import CONTAINERS, follow, outline, start_of
+from gofer.toolkits.json.paths import CONTAINERS, entries, follow, outline, start_of
 from gofer.toolkits.json.search import search
 
 
@@ -39,12 +39,22 @@ class JsonSpec:
             keys, value = follow(self.dict_, path)
         except ToolException as error:
             return str(error)
-        limit = self.max_value_length
+        limit = most_chars(self.max_value_length)
         text = value if isinstance(value, str) else start_of(value, limit)
         if len(text) <= limit:
             return text
         advice = outline(keys, value) if isinstance(value, CONTAINERS) else ""
         return f"{text[:limit]}...\n{note(f'it is over {limit:,} characters', advice)}"
+
+    def whole_value(self, path: str) -> Any:
+        """Give the value itself, as for a script, or raise ToolException."""
+        return follow(self.dict_, path)[1]
+
+    def all_keys(self, path: str) -> list[Any]:
+        keys, value = follow(self.dict_, path)
+        if not isinstance(value, CONTAINERS):
+            raise ToolException(outline(keys, value))
+        return [key for key, _ in entries(value)]
 
     def search(self, words: str) -> str:
         return search(self.dict_, words, self.max_value_length)

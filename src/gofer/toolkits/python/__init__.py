@@ -17,9 +17,9 @@ from gofer.runtime.log_writer import LogWriter
 from gofer.runtime.session import Session
 from gofer.store.in_memory import MemoryStore
 from gofer.toolkits.folder import Folder
-from gofer.toolkits.python import stubs
+from gofer.toolkits.python import results, stubs
 from gofer.toolkits.python.interpreter import Interpreter, Sandbox
-from gofer.toolkits.python.script import Script
+from gofer.toolkits.python.script import Script, edits
 from gofer.tools.collect import as_tools, instructions_of
 from gofer.tools.tool import Tool
 
@@ -83,14 +83,14 @@ class _ScriptTool(PythonTool, SubAgent):
     def config(self) -> AgentConfig:
         tools = {tool.name: copy(tool) for tool in self._functions.values()}
         for tool in tools.values():  # a script ends when it ends, and may repeat a call
-            tool.return_direct, tool.polling = False, True
+            tool.return_direct, tool.polling, tool.in_script = False, True, True
         script = Script(self._sandbox, self._functions, self._max_calls)
-        return AgentConfig(self.name, script, tools, Limits(max_execution_time=self.timeout))
+        limits = Limits(max_execution_time=self.timeout)
+        return AgentConfig(self.name, script, tools, limits, result_json=results.to_log)
 
     def explain(self, run: Run) -> str:
-        return (run.error or f"The code was stopped: {run.reason}.") + effects(
-            run, self._functions.values()
-        )
+        why = run.error or f"The code was stopped: {run.reason}."
+        return edits(run) + why + effects(run, self._functions.values())
 
     def _run(self, code: str) -> Any:
         """Outside any run, as under `invoke`, the code gets a run of its own."""

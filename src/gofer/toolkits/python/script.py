@@ -13,9 +13,10 @@ from gofer.core.events import Finished, Planned
 from gofer.core.frozen import thaw
 from gofer.core.run import Run
 from gofer.core.tables import read_result_text
+from gofer.core.text import as_text, shorten
 from gofer.drivers.jobs import Flow, Job, wait
 from gofer.runtime.config import ActiveAgent
-from gofer.toolkits.python import stubs
+from gofer.toolkits.python import results, stubs
 from gofer.toolkits.python.interpreter import FunctionCall, Interpreter, Sandbox
 from gofer.tools.tool import Tool
 
@@ -44,7 +45,7 @@ class Script:
             ctx.on_close.append(self.close)
         job = Job(lambda: self._next(interpreter, run), deadline=ctx.deadline())
         move: Call | str = yield from wait(job)
-        return Planned([move]) if isinstance(move, Call) else Finished(move)
+        return Planned([move]) if isinstance(move, Call) else Finished(edits(run) + move)
 
     def close(self) -> None:
         if self._interpreter:
@@ -84,8 +85,24 @@ class Script:
         if ended.failed:
             return {"exception": RuntimeError(ended.text)}
         result = thaw(ended.result)
+        if call.decision and call.decision.verdict == "use":  # a person gave it, as plain JSON
+            result = results.to_log(stubs.as_declared(tool, result))
         is_json = tool.result_schema and tool.result_schema.get("type") != "string"
         if is_json and isinstance(result, str):
             with suppress(ValueError):
-                result = read_result_text(result)
-        return {"return_value": result}
+                return {"return_value": read_result_text(result)}
+        try:
+            return {"return_value": results.from_log(result)}
+        except OverflowError as error:
+            return {"exception": RuntimeError(str(error))}
+
+
+def edits(run: Run) -> str:
+    """Say which calls a person changed, for the script goes on as if it had made its own."""
+    return "".join(
+        f"[A person changed the arguments of {call.planned.tool} from "
+        f"{shorten(as_text(call.planned.tool_input), 200)} to {as_text(call.edited)}. "
+        "The code did not know.]\n"
+        for call in run.calls
+        if call.edited is not None
+    )

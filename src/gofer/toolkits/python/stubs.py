@@ -9,7 +9,8 @@ from contextlib import suppress
 from inspect import Parameter
 from typing import Any
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
+from pydantic.json_schema import GenerateJsonSchema
 
 from gofer.core.errors import UsageError
 from gofer.core.text import to_jsonable
@@ -21,6 +22,8 @@ MAX_DEPTH = 4
 
 _NAMES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
 _NAMES |= {"array": "list", "object": "dict"}
+_KEPT = {"decimal": "Decimal"} | {n: n for n in ("bytes", "date", "datetime", "time", "timedelta")}
+_UNKNOWN_TYPE = (NameError, TypeError, ValueError, RuntimeError)  # then the model is not told
 
 
 def by_function_name(tools: list[Tool]) -> dict[str, Tool]:
@@ -91,15 +94,45 @@ def _identifier(name: str) -> str:
     return name + "_" * keyword.iskeyword(name)
 
 
-def _result_schema(tool: Tool) -> Schema | None:
+def as_declared(tool: Tool, result: Any) -> Any:
+    """Give a result that came as JSON the types that its tool declares, if it fits them."""
+    if declared := _result_type(tool):
+        with suppress(ValidationError):
+            typed = declared.validate_python(result)
+            if to_jsonable(typed) == result:
+                return typed
+    return result
+
+
+def _result_type(tool: Tool) -> TypeAdapter[Any] | None:
     function = tool.func or tool.coroutine
-    if tool.result_schema or not function or tool.response_format != "content":
-        return tool.result_schema
-    with suppress(NameError, TypeError, ValueError, RuntimeError):  # then the model is not told
-        annotation = signature_of(function).return_annotation
-        result = Parameter("result", Parameter.POSITIONAL_ONLY, annotation=annotation)
-        return TypeAdapter(hint_of(result, function)).json_schema(mode="serialization")
+    if function and not tool.result_schema and tool.response_format == "content":
+        with suppress(*_UNKNOWN_TYPE):
+            annotation = signature_of(function).return_annotation
+            result = Parameter("result", Parameter.POSITIONAL_ONLY, annotation=annotation)
+            return TypeAdapter(hint_of(result, function))
     return None
+
+
+def _result_schema(tool: Tool) -> Schema | None:
+    if declared := _result_type(tool):
+        with suppress(*_UNKNOWN_TYPE):
+            return declared.json_schema(mode="serialization", schema_generator=_AsInAScript)
+    return tool.result_schema
+
+
+class _AsInAScript(GenerateJsonSchema):
+    """Names the types that a script gets as they are, where JSON Schema would say "string"."""
+
+    def _own_type(self, schema: Any) -> Schema:
+        return {"x-python": _KEPT[schema["type"]]}
+
+    decimal_schema = bytes_schema = _own_type
+    date_schema = datetime_schema = time_schema = timedelta_schema = _own_type
+
+    def dict_schema(self, schema: Any) -> Schema:
+        parts = (schema.get(part, {"type": "any"}) for part in ("keys_schema", "values_schema"))
+        return {"type": "object", "x-entries": [self.generate_inner(part) for part in parts]}
 
 
 def _annotation(schema: Any, root: Schema, depth: int = 0) -> str:
@@ -113,6 +146,11 @@ def _type(schema: Schema, root: Schema, depth: int) -> str:
             return f"Literal{values!r}"
         case {"const": value}:
             return f"Literal[{value!r}]"
+        case {"x-python": str(name)}:
+            return name
+        case {"x-entries": [keys, values]} if (keys or values) and depth < MAX_DEPTH:
+            key = _annotation(keys, root, MAX_DEPTH).replace("list", "tuple")
+            return f"dict[{key}, {_annotation(values, root, depth + 1)}]"
         case {"items": dict(items)} if items and depth < MAX_DEPTH:
             return f"list[{_annotation(items, root, depth + 1)}]"
         case {"properties": dict(fields)} if fields and depth < MAX_DEPTH:

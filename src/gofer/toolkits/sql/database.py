@@ -22,12 +22,14 @@ from gofer.core.text import printable
 from gofer.extras import needs_extra
 from gofer.reading.columns import Spelling
 from gofer.reading.tables import csv_line
-from gofer.toolkits.bounds import cut, cut_lines
+from gofer.toolkits.bounds import MAX_SCRIPT_CHARS, cut, cut_lines, most_chars, most_lines
 from gofer.toolkits.folder import is_store_file
 from gofer.toolkits.sql import describe, sessions, spreadsheets
 from gofer.toolkits.sql.guard import READ_ONLY, Statement
+from gofer.tools.values import to_plain
 
 MAX_SAVED_BYTES = 1_000_000_000
+MAX_SCRIPT_ROWS = 100_000
 
 _T = TypeVar("_T")
 _Result = sqlalchemy.CursorResult[Any]
@@ -138,9 +140,20 @@ class SQLDatabase:
         """Run a statement and give its rows under their column names, or raise ToolException."""
         statement = self._checked(command)
         text = self._execute(
-            statement, self.max_rows, lambda result: self._result_text(result, statement)
+            statement,
+            most_lines(self.max_rows),
+            lambda result: self._result_text(result, statement),
         )
         return text + self._doubts(statement)
+
+    def rows(self, command: str) -> list[dict[str, Any]] | str:
+        """As `run`, but give every row as a dict of its values, or raise ToolException."""
+        statement = self._checked(command)
+
+        def read(result: _Result) -> list[dict[str, Any]] | str:
+            return _records(result) if result.returns_rows else self._result_text(result, statement)
+
+        return self._execute(statement, MAX_SCRIPT_ROWS, read)
 
     def save_csv(self, query: str, path: str | PathLike[str]) -> str:
         """Write all of a query's rows to a file, and say so. No other file is replaced."""
@@ -219,8 +232,9 @@ class SQLDatabase:
                 # Python's driver counts only for a statement that starts with its verb.
                 count = result.connection.exec_driver_sql("SELECT changes()").scalar_one()
             return f"Done. Rows changed: {count}." if count >= 0 else "Done."
-        header = describe.row_text(result.keys(), self.max_string_length)
-        rows = (describe.row_text(row, self.max_string_length) for row in result)
+        width = most_chars(self.max_string_length)
+        header = describe.row_text(result.keys(), width)
+        rows = (describe.row_text(row, width) for row in result)
         body = cut_lines(rows, "Narrow the query, or count in SQL.", max_lines=self.max_rows)
         return f"{header}\n{body or '(no rows)'}"
 
@@ -320,6 +334,19 @@ def _match(asked: str, names: list[str]) -> str | None:
     """Find a name as it is spelled, or else in any letter case."""
     alike = (name for name in names if name.lower() == asked.lower())
     return asked if asked in names else next(alike, None)
+
+
+def _records(result: _Result) -> list[dict[str, Any]]:
+    records, size = [], 0
+    for row in result:
+        records.append(to_plain(row))
+        size += sum(len(str(value)) for value in row)
+        if len(records) > MAX_SCRIPT_ROWS or size > MAX_SCRIPT_CHARS:
+            raise ToolException(
+                f"Error: the result is over {MAX_SCRIPT_ROWS:,} rows or {MAX_SCRIPT_CHARS:,} "
+                "characters. Narrow the query, count in SQL, or read it in parts with LIMIT."
+            )
+    return records
 
 
 def _write_csv(result: _Result, path: Path) -> int:

@@ -15,6 +15,7 @@ from gofer.toolkits.bounds import cut
 from gofer.toolkits.sql import sessions
 from gofer.toolkits.sql.database import SQLDatabase
 from gofer.tools.decorator import tool
+from gofer.tools.execute import for_script
 from gofer.tools.langchain import is_langchain
 from gofer.tools.tool import Tool
 
@@ -27,6 +28,7 @@ _DATABASE_OPTIONS = (
     "schema", "include_tables", "ignore_tables", "view_support", "sample_rows_in_table_info",
     "indexes_in_table_info", "custom_table_info", "max_string_length",
 )  # fmt: skip
+_ROWS = {"type": "array", "items": {"type": "object"}}
 _CHECK = (
     "Look for mistakes in this {dialect} query, such as NOT IN with NULL, a wrong join or a wrong "
     "range. Reply with only the query, corrected if it needs that.\n\n{query}"
@@ -86,9 +88,10 @@ class SQLDatabaseToolkit:
             idempotent=db.read_only,
             parallel=parallel and db.read_only,
             timeout=None if db.dialect in sessions.GUARDED else db.timeout,
+            result_schema=_ROWS if db.read_only else {"anyOf": [_ROWS, {"type": "string"}]},
         )
-        def sql_db_query(query: str) -> str:
-            return db.run(query)
+        def sql_db_query(query: str) -> Any:
+            return db.rows(query) if for_script.get() else db.run(query)
 
         @tool(idempotent=True, handle_tool_error=True, parallel=parallel)
         def sql_db_schema(table_names: str | list[str]) -> str:
