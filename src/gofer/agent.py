@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable
+from dataclasses import replace
 from typing import Any, Generic, TypeAlias, TypedDict, TypeVar, Unpack, overload
 
 from gofer.core.calls import Decision
@@ -26,6 +27,13 @@ Output = TypeVar("Output", covariant=True)
 T = TypeVar("T")
 
 Instructions: TypeAlias = str | Callable[[Context[Any]], str | Awaitable[str]]
+
+
+class _Default(int):
+    """A limit on iterations that the user did not choose, so that it follows the model."""
+
+
+_MAX_ITERATIONS = _Default(200)
 
 
 class Options(TypedDict, total=False):
@@ -94,7 +102,7 @@ class Agent(BaseAgent, Generic[Output]):
         tool_search: bool | None = None,
         verbose: bool = False,
         store: StoreLike | None = None,
-        max_iterations: int | None = 25,
+        max_iterations: int | None = _MAX_ITERATIONS,
         max_execution_time: float | None = None,
         max_total_tokens: int | None = None,
         max_cost: float | None = None,
@@ -163,6 +171,9 @@ class Agent(BaseAgent, Generic[Output]):
     def _configure(self, **common: Any) -> AgentConfig:
         model = vars(self)["model"] = as_model(self.model)
         model = model.with_fallbacks(self.fallbacks) if self.fallbacks else model
+        if isinstance(self.max_iterations, _Default):
+            most = vars(self)["max_iterations"] = _Default(model.max_iterations or _MAX_ITERATIONS)
+            common["limits"] = replace(common["limits"], max_iterations=most)
         typed = None if self.output_type in (str, None) else OutputType(self.output_type)
         function = self.instructions if callable(self.instructions) else None
         text = self.instructions if isinstance(self.instructions, str) else ""

@@ -37,7 +37,12 @@ def agent_after(script, log):
     """An agent whose store holds `log`, by way of JSON, and whose model has the rest to say."""
     log = codec.loads(codec.dumps(log)) if log else []
     said = sum(isinstance(event, events.Replied) for event in log)
-    agent = Agent(ScriptedModel([*script, "Done."][said:], context_window=3000), TOOLS)
+    moves = [e for e in log if isinstance(e, events.Replied) and e.purpose == "move"]
+    rest = [*script, "Done."][len(moves) :]
+    model = ScriptedModel(
+        lambda asked: rest.pop(0) if asked.tools else "Notes.", context_window=3000
+    )
+    agent = Agent(model, TOOLS)
     if log:
         journal = agent.store.acquire("r")
         journal.append(log, Run.of(log))
@@ -58,7 +63,9 @@ def test_a_run_cut_anywhere_sends_the_requests_of_an_unbroken_one(script, data):
     unbroken, _ = agent_after(script, [])
     expected = to_the_end(unbroken)
     log = unbroken.store.events("r")
-    cut = log[: data.draw(st.integers(1, len(log) - 1))]
+    # A summary is stored in the same write as the reply that holds it.
+    places = [n for n in range(1, len(log)) if not isinstance(log[n], events.Summarised)]
+    cut = log[: data.draw(st.sampled_from(places))]
     resumed, said = agent_after(script, cut)
     result = to_the_end(resumed)
     assert (result.status, result.output) == (expected.status, expected.output)

@@ -34,7 +34,7 @@ def test_a_bad_value_is_refused_and_changes_nothing():
     agent = Agent(ScriptedModel(["Hi."]))
     with pytest.raises(UsageError, match="max_iterations"):
         agent.max_iterations = -1
-    assert (agent.max_iterations, agent.run("Go").output) == (25, "Hi.")
+    assert (agent.max_iterations, agent.run("Go").output) == (200, "Hi.")
 
 
 def test_a_native_run_shows_nothing_of_classic(capsys):

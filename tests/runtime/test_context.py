@@ -40,12 +40,17 @@ def test_a_large_result_comes_in_pages_that_add_up_to_it(run):
     assert len(model.requests[0].tools) == 1
 
 
-def test_a_later_turn_is_not_offered_pages_that_it_cannot_read():
-    model = ScriptedModel([call("read_book"), "Long.", "Yes."])
+def test_a_later_turn_can_read_on_but_another_conversation_cannot():
+    def read_on(request):
+        [notice] = re.findall('{"run.*}', str(agent.store.messages("c")[2].content))
+        return call("read_result", **json.loads(notice))
+
+    model = ScriptedModel([call("read_book"), "Long.", read_on, "Yes."])
     agent = Agent(model, [read_book])
-    for question in ("Read it.", "Sure?"):
-        agent.run(question, conversation="c")
-    assert model.requests[2].messages[2].content.endswith(f"16000 of {len(BOOK)}.]")
+    agent.run("Read it.", conversation="c")
+    assert results(agent.run("And then?", conversation="c"))[0].startswith(BOOK[16_000:32_000])
+    agent.model = ScriptedModel([call("read_book"), read_on, "No."])
+    assert "no longer has" in results(agent.run("And then?", conversation="other"))[1]
 
 
 def test_reading_past_the_end_is_explained():
@@ -61,7 +66,7 @@ def limited(chat_server, most_bytes, replies):
     def reply(request):
         if len(json.dumps(request)) > most_bytes:
             return served.error(400, "Too long.", code="context_length_exceeded")
-        return next(replies)
+        return next(replies) if "tools" in request else "Notes."
 
     return chat_server(reply, repeat=True)
 
@@ -75,14 +80,17 @@ def test_a_run_finishes_in_a_context_that_it_overflows(chat_server, steps, size)
     assert [len(text) for text in results(result)] == [size] * steps
     assert server.requests[-1]["messages"][-1]["content"].startswith(f"record {steps - 1} ")
     # Between cuts, each request only adds to the one before.
-    cuts = sum(isinstance(e, events.Shrunk) for e in agent.store.events(result.run_id))
-    sent = [request["messages"] for request in server.requests]
+    log = agent.store.events(result.run_id)
+    cuts = sum(isinstance(event, events.Shrunk | events.Summarised) for event in log)
+    sent = [request["messages"] for request in server.requests if "tools" in request]
     assert 0 < sum(new[: len(old)] != old for old, new in pairwise(sent)) == cuts <= steps // 2 + 1
 
 
 def test_a_known_window_is_kept_without_being_told():
     calls = [call("lookup", key=n, size=1500) for n in range(20)]
-    model = ScriptedModel([*calls, "Done."], context_window=4000)
+    model = ScriptedModel(
+        lambda asked: calls.pop(0) if calls and asked.tools else "Done.", context_window=4000
+    )
     assert Agent(model, [lookup]).run("Go").output == "Done."
     assert max(sum(len(m.content) for m in asked.messages) for asked in model.requests) < 12_000
 

@@ -75,7 +75,7 @@ def test_an_overlong_conversation_is_summarised_seldom_and_kept_whole(store):
         Agent(model, [echo], store=store).run(f"Fact {n} " + "y" * 200, conversation="c")
     assert 2 <= len(summaries) <= 8
     summary, _, oldest, *_ = model.requests[-1].messages
-    assert summary.content.endswith(summaries[-1])
+    assert f"\n{summaries[-1]}\n" in summary.content
     assert oldest.content.startswith("Fact")
     assert len(store.messages("c")) == 40 * 4
 

@@ -118,7 +118,7 @@ def test_a_repeat_is_pointed_out_then_an_answer_demanded_then_the_run_stopped(ru
 
 
 @pytest.mark.parametrize("length", [2, 3, 7])
-def test_a_cycle_ends_in_an_answer_within_five_more_calls(length):
+def test_a_cycle_ends_in_an_answer_in_its_third_lap(length):
     numbers = count()
     model = ScriptedModel(
         lambda asked: (
@@ -126,7 +126,7 @@ def test_a_cycle_ends_in_an_answer_within_five_more_calls(length):
         )
     )
     assert Agent(model, [echo]).run("Go").output == "Enough."
-    assert len(model.requests) <= length + 5
+    assert len(model.requests) == 2 * length + 3
 
 
 @pytest.mark.parametrize(("polling", "next_result"), [(True, lambda: 0), (False, count().__next__)])
@@ -139,3 +139,30 @@ def test_polling_and_changing_results_are_no_loop(polling, next_result):
     model = ScriptedModel([call("status")] * 8 + ["Done."])
     assert Agent(model, [status]).run("Go").output == "Done."
     assert last_text(model.requests[-1]).isdigit()
+
+
+@pytest.mark.parametrize(
+    "numbers", [[0, 1, 0, 1], [0, 1, 0, 2, 0, 3, 0, 4, 0], [*range(9), 3, 1, 3]]
+)
+def test_doing_something_again_later_is_no_loop(numbers):
+    model = ScriptedModel([*(call("echo", n=n) for n in numbers), "Done."])
+    assert Agent(model, [echo]).run("Go").output == "Done."
+    assert [last_text(request) for request in model.requests[1:]] == list(map(str, numbers))
+
+
+def test_the_default_limit_follows_the_model_and_a_chosen_one_does_not():
+    agent, chosen = Agent(tireless(), [echo]), Agent("local", max_iterations=200)
+    assert len(agent.run("Go").steps) == 200
+    agent.model = "local"
+    assert (agent.max_iterations, chosen.max_iterations) == (25, 200)
+
+
+@pytest.mark.parametrize("limit", [{"max_iterations": 20}, {"max_total_tokens": 2000}])
+def test_a_model_is_told_when_it_nears_a_limit_and_when_that_is_raised(limit):
+    agent = Agent(model := tireless(), [echo], **limit)
+    run_id = agent.run("Go").run_id
+    told = {n: text for n, r in enumerate(model.requests) if "limit" in (text := last_text(r))}
+    assert list(told) == [16, 19] and "answer now" in told[19]
+    setattr(agent, *next((name, value * 2) for name, value in limit.items()))
+    agent.resume(run_id)
+    assert "raised" in last_text(model.requests[20])

@@ -1,5 +1,6 @@
 from itertools import count
 
+import pytest
 from support.running import results
 
 from gofer import Agent, AIMessage, ModelError, ScriptedModel, Usage, events, tool
@@ -64,3 +65,22 @@ def test_as_tool_names_an_agent_and_can_be_called_directly():
     expert = Agent(ScriptedModel(["Yes."])).as_tool("expert", "Knows.", needs_approval=True)
     assert expert.invoke("Is it?") == "Yes."
     assert Agent(ScriptedModel([call("expert", task="Is it?")]), [expert]).run("Go").pending
+
+
+@pytest.mark.parametrize("limit", [{"max_iterations": 3}, {"max_total_tokens": 400}])
+def test_a_sub_agent_at_its_limit_is_asked_what_it_has_found(limit):
+    def work(request):
+        found = [m.content.split()[0] for m in request.messages if m.type == "tool"]
+        if request.tool_choice == "none":
+            return f"Secret: {' '.join(found)}"
+        calls = [{"name": "echo", "args": {"n": len(found)}, "id": ""}]
+        return AIMessage(tool_calls=calls, usage=Usage(100, 0))
+
+    class Redact:
+        def on_answer(self, ctx, output):
+            return output.replace("Secret", "Seen")
+
+    helper = Agent(ScriptedModel(work), [echo], name="helper", hooks=[Redact()], **limit)
+    boss = Agent(ScriptedModel([call("helper", task="Count"), "Done."]), [helper])
+    [found] = results(boss.run("Go"))
+    assert found.endswith("Seen: 0 1 2") and next(iter(limit)) in found

@@ -47,6 +47,8 @@ EVERY_EVENT = [
     events.CallStarted(0, "stock", {}),
     events.CallEnded(0, "stock", None, failed=True),
     events.Shrunk(1, 2, 3),
+    events.Summarised("notes", first_call=3, changes=("pay {}",)),
+    events.Warned("max_cost", "Finish.", last=True),
     events.Paused((PENDING,)),
     events.Decided(PENDING.use({"paid": True})),
     events.Finished("done", extras={"sources": [1]}),

@@ -197,7 +197,6 @@ def test_an_empty_user_is_nobody(agent):
 
 def test_a_turn_keeps_the_calls_that_a_full_context_left_out(agent):
     refunds = [call("refund", order=f"order-{n}") for n in range(4)]
-    ask(agent, "Refund them all.", *refunds, ContextOverflow("Too long."), "Done.")
-    assert "order-0" not in str(agent.model.requests[-1].messages)
-    assert "order-0" in str(agent.store.messages("c"))
-    assert [message.type for message in agent.store.messages("c")].count("tool") == 4
+    ask(agent, "Refund them all.", *refunds, ContextOverflow("Too long."), "Notes.", "Done.")
+    assert [message.type for message in agent.model.requests[-1].messages].count("tool") == 1
+    assert all(f"order-{n}" in str(agent.store.messages("c")) for n in range(4))

@@ -22,9 +22,10 @@ from gofer.pipes.config import current_config
 from gofer.pipes.messages import as_gofer
 from gofer.pipes.model_stage import ask_through_run
 from gofer.pipes.runnable import LangChainStage, Pipe
-from gofer.runtime.ask import READ_RESULT_SPEC, ask_for_move
+from gofer.runtime.ask import ask_for_move
 from gofer.runtime.config import ActiveAgent
 from gofer.runtime.model_step import send_back
+from gofer.runtime.old_results import READ_RESULT_SPEC, can_read_results
 from gofer.tools.langchain import is_langchain
 from gofer.tools.tool import Handler, apply_handler
 
@@ -64,7 +65,7 @@ class PipePlanner:
         def ask(model: Model, request: Request) -> Flow[AIMessage]:
             if ctx.run.started.files:
                 request = _with_files(request, ctx.run.started)
-            if ctx.run.window.has_cuts:
+            if can_read_results(ctx):
                 request = _with_reader(request)
             request = _final(request) if is_last else request
             replies.append((yield from ask_for_move(ctx, model, request)))

@@ -10,6 +10,8 @@ from gofer.core.frozen import Frozen
 
 UNREADABLE = "unreadable_reply"
 """The `tool` of a call that stands for a reply that could not be used. Its `error` says why."""
+READ_RESULT = "read_result"
+"""The tool that reads a result that was cut or summarised."""
 
 
 @dataclass(frozen=True)

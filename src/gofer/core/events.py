@@ -3,13 +3,14 @@
 These classes are also the stored format, so any change to them needs a new format version.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, Self, TypeAlias
 
-from gofer.core.calls import Call, Decision, Pending
+from gofer.core.calls import READ_RESULT, Call, Decision, Pending
 from gofer.core.frozen import Frozen, freeze
-from gofer.core.messages import AIMessage, File, HumanMessage, Message
+from gofer.core.messages import AIMessage, File, HumanMessage, Message, text_of
 from gofer.core.packing import Files, pack_fields, to_json
 from gofer.core.requests import ToolSpec
 from gofer.core.tables import result_text
@@ -22,6 +23,7 @@ Reason: TypeAlias = Literal[
     "max_iterations", "max_execution_time", "max_total_tokens", "max_cost",
     "loop", "cancelled", "blocked",
 ]  # fmt: skip
+Purpose: TypeAlias = Literal["move", "summary"]
 
 PAGE = 16_000
 UNEXPLAINED = "Something went wrong on our side."
@@ -98,15 +100,31 @@ class Recalled(Event):
     turns: list[list[Message]]
     numbers: tuple[int, ...] = ()
     """The store's number for each of `turns`. They rise, though not by one."""
+    changes: tuple[str, ...] = ()
+    kept: tuple[str, ...] = field(default=(), repr=False)
+    """These two go with the summary, as in `Summarised`."""
 
     @cached_property
     def messages(self) -> tuple[Message, ...]:
         messages = tuple(message for turn in self.turns for message in turn)
         if not self.summary:
             return messages
+        text = summary_text(self.summary, self.changes, self.kept)
         # As an exchange, since many chat templates allow only one system message.
-        summary = HumanMessage(f"A summary of our conversation so far:\n{self.summary}")
+        summary = HumanMessage(f"A summary of our conversation so far:\n{text}")
         return (summary, AIMessage("Understood."), *messages)
+
+    @cached_property
+    def has_cuts(self) -> bool:
+        """Some of its results were cut or summarised."""
+        results = (m for turn in self.turns for m in turn[1:] if not isinstance(m, AIMessage))
+        return bool(self.summary) or any(READ_RESULT in text_of(result) for result in results)
+
+    def after(self, summary: "Summarised") -> "Recalled":
+        count = summary.turns
+        covered = self.numbers[count - 1] if self.numbers else 0
+        rest = self.turns[count:], self.numbers[count:]
+        return Recalled(summary.text, covered, *rest, summary.changes, summary.kept)
 
 
 @dataclass(frozen=True)
@@ -126,6 +144,8 @@ class Requested(Event):
     """Where among `messages` those of the latest `Recalled` event belong. They are left out."""
     options: dict[str, Any] | None = None
     """The sampling options, for people to read. None if they are those of the previous request."""
+    purpose: Purpose = "move"
+    """What is asked for: the run's next move, or a summary."""
 
 
 @dataclass(frozen=True)
@@ -154,6 +174,7 @@ class Retried(Event):
 class Replied(Event):
     model: str
     message: AIMessage
+    purpose: Purpose = "move"
 
     @property
     def usage(self) -> Usage:
@@ -210,6 +231,8 @@ class CallEnded(Event):
     """Nobody waited for its end, so it may still take effect."""
     artifact: Any = field(default=None, repr=False)
     files: tuple[File, ...] = ()
+    kept: bool = False
+    """The tool is `keep_result`."""
     compact: bool = field(default=True, repr=False)
     """False for a result of format 1, which its model read as plain JSON and never as a table."""
 
@@ -221,12 +244,44 @@ class CallEnded(Event):
 
 @dataclass(frozen=True)
 class Shrunk(Event):
-    """The context was full. Calls before `first` are now left out of requests, results before
-    `recent` are cut to a stub, and the others are cut to `page` characters."""
+    """The context was full. Results before call `recent` are now cut to a stub, and the others to
+    `page` characters. Calls before `first` are left out."""
 
     first: int
     recent: int
     page: int
+
+
+@dataclass(frozen=True)
+class Summarised(Event):
+    """A summary now stands for the conversation's oldest `turns`, or for the calls before
+    `first_call`, and for the summary that it extends. With neither, the model wrote none."""
+
+    text: str
+    turns: int = 0
+    first_call: int = 0
+    changes: tuple[str, ...] = ()
+    """A line for each of those calls that may have changed something, as far as there is room."""
+    kept: tuple[str, ...] = field(default=(), repr=False)
+    """The results of `keep_result` tools in those turns. A run's own stay in their places."""
+    read: int = 0
+    """If the oldest turn or iteration takes several requests: how many of its characters have been
+    read. The summary then stands for nothing yet."""
+
+
+def summary_text(text: str, changes: Sequence[str], kept: Sequence[str] = ()) -> str:
+    made = "\n".join(["Calls that were made, and may have changed something:", *changes])
+    return "\n\n".join(filter(None, [text, made if changes else "", *kept]))
+
+
+@dataclass(frozen=True)
+class Warned(Event):
+    """The model is told that it nears a limit or, with no `limit`, that it no longer does."""
+
+    limit: Reason | None
+    text: str
+    last: bool = False
+    """Its next reply is the last that the limit allows."""
 
 
 @dataclass(frozen=True)

@@ -1,42 +1,47 @@
-"""The loop guard: it notices iterations that tell the model nothing new."""
+"""The loop guard: it notices when a model only repeats itself, and nothing changes."""
 
-from collections import Counter
+from collections import defaultdict, deque
 from collections.abc import Sequence
+from functools import partial
 
 from gofer.core.call_state import CallState
 from gofer.core.calls import UNREADABLE
 
 WARNING = "You already did this, with the same result. Try something else, or give your answer."
 DEMAND = "You are going in circles. Call no more tools, and give your best final answer now."
-STRIKES = 3
+MOST_PERIODS = 8
+"""An iteration is compared with so many of its earlier twins, which keeps a step's cost level."""
 
 
 class LoopGuard:
-    """An iteration that only repeats earlier calls earns a strike, or two if it has been repeated
-    before. One with a new call or result clears them.
+    """Finds cycles of iterations, each with the same calls and results as in the lap before.
 
-    So a call's first repeat brings the warning and its second the demand, and a cycle of any
-    length brings the demand within three repeats.
+    One iteration that is repeated at once brings the warning, and then the demand. A longer cycle
+    brings them as its third lap begins, since a sound run may well do a few things twice.
     """
 
     def __init__(self) -> None:
-        self._seen: Counter[int] = Counter()
-        self._strikes = 0
-
-    @property
-    def must_answer(self) -> bool:
-        return self._strikes >= STRIKES
+        self.must_answer = False
+        self._count = 0
+        self._places: dict[int, deque[int]] = defaultdict(partial(deque, maxlen=MOST_PERIODS))
+        self._streaks: dict[int, int] = {}
+        """For each period, how many iterations running have been like the one that far back."""
 
     def observe(self, calls: Sequence[CallState]) -> str:
         """Take in an iteration's ended calls, and return what to tell the model, if anything."""
-        hashes = {_hash(call) for call in calls if call.ended and not call.ended.polling}
-        times = min((self._seen[each] for each in hashes), default=0)
-        self._seen.update(hashes)
-        if not times or any(call.ended and call.ended.polling for call in calls):
-            self._strikes = 0
+        self._count += 1
+        if any(call.ended and call.ended.polling for call in calls):
+            self._streaks = {}
             return ""
-        self._strikes += min(times, 2)
-        return DEMAND if self.must_answer else WARNING
+        places = self._places[hash(frozenset(map(_hash, calls)))]
+        periods = [self._count - place for place in places]
+        places.append(self._count)
+        self._streaks = {period: self._streaks.get(period, 0) + 1 for period in periods}
+        if not periods:
+            return ""
+        excess = max(n if period == 1 else n - period for period, n in self._streaks.items())
+        self.must_answer = excess > 1
+        return DEMAND if self.must_answer else WARNING if excess == 1 else ""
 
 
 def _hash(call: CallState) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from gofer.core.events import Requested
+from gofer.core.events import Purpose, Requested
 from gofer.core.messages import Message, text_of
 from gofer.core.requests import Request, ToolSpec
 from gofer.core.text import to_jsonable
@@ -38,7 +38,11 @@ class LastRequest:
             self.options = event.options
 
     def difference(
-        self, model: str, request: Request, defaults: Mapping[str, Any] = {}
+        self,
+        model: str,
+        request: Request,
+        defaults: Mapping[str, Any] = {},
+        purpose: Purpose = "move",
     ) -> Requested:
         """`defaults` are the model's own options."""
         before, after = self.messages, list(request.messages)
@@ -61,7 +65,7 @@ class LastRequest:
         }
         changed = None if options == self.options else options
         choice = request.tool_choice
-        return Requested(model, kept, added, shared, tools, choice, history_at, changed)
+        return Requested(model, kept, added, shared, tools, choice, history_at, changed, purpose)
 
     def _find_history(self, messages: list[Message]) -> int | None:
         if length := len(self.history):

@@ -69,6 +69,7 @@ class Run:
         self.has_decisions = False
 
         self.recalled: ev.Recalled | None = None
+        self.partial_summary: ev.Summarised | None = None
         self.summary_failed = False
         self.last_request = LastRequest()
         self.replies: list[AIMessage] = []
@@ -80,6 +81,9 @@ class Run:
         self.timed_out: list[CallState] = []
         self.window = ContextWindow(started.page)
         self.guard = LoopGuard()
+        self.warned: ev.Warned | None = None
+        self.last_usage = NO_USAGE
+        """That of its own latest move."""
         self.usage = NO_USAGE
         """Sub-agents included."""
         self.failed_calls = 0
@@ -108,7 +112,9 @@ class Run:
             case ev.Requested():
                 self.last_request.apply(event)
             case ev.Replied(message=message):
-                self.replies.append(message)
+                if event.purpose == "move":
+                    self.replies.append(message)
+                    self.last_usage = event.usage
                 for run in self.lineage:
                     run.usage += event.usage
             case ev.Planned(calls, messages):
@@ -155,11 +161,26 @@ class Run:
                     if child.status in ("running", "stopped"):
                         child._fold(event)
             case ev.Recalled():
-                self.summary_failed = event == self.recalled
-                self.recalled, self.last_request.history, self.replies = event, event.messages, []
+                self._recall(event)
             case ev.Shrunk():
                 self.window.shrink(event)
                 self.replies = []
+            case ev.Summarised():
+                self._summarise(event)
+            case ev.Warned():
+                self.warned = event
+                self.window.add_note(event.text)
+
+    def _summarise(self, event: ev.Summarised) -> None:
+        self.partial_summary = event if event.read else None
+        self.summary_failed, self.replies = not (event.turns or event.first_call), []
+        if event.turns and self.recalled and not event.read:
+            self._recall(self.recalled.after(event))
+        elif event.first_call and not event.read:
+            self.window.summarise(event)
+
+    def _recall(self, recalled: ev.Recalled) -> None:
+        self.recalled, self.last_request.history, self.replies = recalled, recalled.messages, []
 
     def next(
         self, limits: Sequence[Limits], now: float
@@ -177,7 +198,9 @@ class Run:
         if calls:
             return calls
         most = limits[0].max_iterations
-        if most is not None and self.iterations >= most and not self.replies:
+        # A sub-agent gets one more reply, in which to say what it has found.
+        extra = bool(self._ancestors and self.calls)
+        if most is not None and self.iterations >= most + extra and not self.replies:
             return ev.Stopped("max_iterations")
         return AskModel()
 
@@ -232,6 +255,13 @@ class Run:
     def lineage(self) -> tuple[Run, ...]:
         """This run, then those above it. It is computed, to avoid a reference cycle."""
         return (self, *self._ancestors)
+
+    @property
+    def must_answer(self) -> ev.Reason | None:
+        """Why the model may call no more tools, if that is so."""
+        if self.warned and self.warned.last and self._ancestors:
+            return self.warned.limit
+        return "loop" if self.guard.must_answer else None
 
     @property
     def reason(self) -> ev.Reason | None:

@@ -8,12 +8,13 @@ from gofer.core.call_state import CallState
 from gofer.core.messages import AIMessage, Message
 from gofer.core.run import Run
 from gofer.core.text import as_text, shorten
-from gofer.core.window import exchange, result_message, without_offer
+from gofer.core.window import exchange, naming_its_run, result_message
 
+FAILED = "[No answer: this turn ended with an error.]"
 _UNFINISHED = {
     "running": "[No answer yet: this turn was interrupted, or is still being worked on.]",
     "paused": "[No answer yet: this turn waits for a person's decision.]",
-    "failed": "[No answer: this turn ended with an error.]",
+    "failed": FAILED,
 }
 
 
@@ -22,7 +23,7 @@ def turn_of(run: Run) -> list[Message] | None:
     started = run.started
     if started.conversation is None or (started.queued and run.recalled is None):
         return None
-    messages = [*run.window.left_out, *run.window.messages]
+    messages = list(run.window.messages)
     if run.open_calls:
         results = [
             run.window.show(call).message if call.ended else result_message(call, _state(run, call))
@@ -33,7 +34,8 @@ def turn_of(run: Run) -> list[Message] | None:
         answer = as_text(run.finished.output)
     else:
         answer = _UNFINISHED.get(run.status, f"[Stopped without an answer: {run.reason}.]")
-    return [started.message, *map(without_offer, messages), AIMessage(answer)]
+    messages = [naming_its_run(message, started.run_id) for message in messages]
+    return [started.message, *messages, AIMessage(answer)]
 
 
 def _state(run: Run, call: CallState) -> str:

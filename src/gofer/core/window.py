@@ -1,31 +1,39 @@
-"""A run's calls as its model is shown them: long results in pages, and old ones cut short."""
+"""A run's steps as its model is shown them: long results in pages, old ones cut or summarised."""
 
+import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from gofer.core.call_state import CallState
-from gofer.core.events import Shrunk
+from gofer.core.calls import READ_RESULT, UNREADABLE, Call
+from gofer.core.events import CallEnded, Shrunk, Summarised, summary_text
 from gofer.core.messages import AIMessage, HumanMessage, Message, ToolMessage, text_of
-from gofer.core.text import as_text, shorten
+from gofer.core.requests import estimate_size
+from gofer.core.text import as_text
 
-READ_RESULT = "read_result"
-"""The tool that reads the rest of a result that was cut."""
 STUB, SMALLEST_PAGE = 200, 500
 NOTICE = 200
 """Room for the notice that ends a page. A text within this much of the limit is not cut."""
 FILES_LEFT_OUT = "The files are left out, as the context is full."
-_OFFER = re.compile(rf" To read on, call {READ_RESULT} with [^]]*")
+SUMMARISED = (
+    "[The context was full, so your notes above stand for the earlier steps, which are done. "
+    f"{READ_RESULT} lists those calls and reads their results. Go on with the task.]"
+)
+NO_NOTES = "Some steps are left out here, and I have no notes on them."
+_OFFER = re.compile(rf'(To read on, call {READ_RESULT} with {{)(?="result")')
 
 
-def page_of(text: str, call: int, start: int, size: int) -> str:
+def page_of(text: str, start: int, size: int, **source: object) -> str:
+    """`source` is what `read_result` needs to find the text again."""
     end = start + size
     if len(text) <= end + NOTICE:
         return text[start:]
+    arguments = json.dumps({**source, "start": end}, ensure_ascii=False)
     return (
         f"{text[start:end]}\n[Cut at character {end} of {len(text)}. "
-        f'To read on, call {READ_RESULT} with {{"result": {call}, "start": {end}}}.]'
+        f"To read on, call {READ_RESULT} with {arguments}.]"
     )
 
 
@@ -39,69 +47,105 @@ class Shown:
     """A planner that needs results in a form of its own keeps it here, to make it only once."""
 
 
+@dataclass(slots=True)
+class Entry:
+    """An iteration. A summary is one too, made up, so that every kind of planner can show it."""
+
+    calls: Sequence[CallState]
+    notes: tuple[str, ...] = ()
+    """Advice that goes after its last result."""
+    messages: Sequence[Message] = ()
+
+    @property
+    def size(self) -> int:
+        """In characters, as it is shown."""
+        return 3 * estimate_size(self.messages)
+
+    @property
+    def first(self) -> int:
+        return self.calls[0].number
+
+    @property
+    def is_kept(self) -> bool:
+        return any(map(_is_kept, self.calls))
+
+
 class ContextWindow:
-    """Between `Shrunk` events it only grows, so that a provider's prompt cache keeps hitting."""
+    """Until the context is full it only grows, so that a provider's prompt cache keeps hitting."""
 
     def __init__(self, page: int) -> None:
         self.results: list[Shown] = []
         self.messages: list[Message] = []
         self.bounds = Shrunk(first=0, recent=0, page=page)
-        self._full_page = page
+        self.summary: Summarised | None = None
         self.has_cuts = False
-        self.left_out: list[Message] = []
-        """The iterations that no longer fit, with short results, for the run's turn."""
-        self._iterations: list[tuple[Sequence[CallState], str]] = []
+        self._full_page = page
+        self._entries: list[Entry] = []
 
     def add(self, calls: Sequence[CallState], note: str) -> None:
-        """Add an iteration whose calls have ended. Any note goes after its last result."""
-        self._iterations.append((calls, note))
-        results = [self.show(call, note if call is calls[-1] else "") for call in calls]
-        self.results += results
-        self.messages += exchange(calls, [result.message for result in results])
+        """Add an iteration whose calls have ended."""
+        self._entries.append(entry := Entry(calls, (note,) if note else ()))
+        self._append(entry)
+
+    def add_note(self, note: str) -> None:
+        if self._entries and note:
+            self._entries[-1].notes += (note,)
+            self._rebuild()
 
     def shrink(self, bounds: Shrunk) -> None:
-        iterations, self._iterations = self._iterations, []
-        self.results, self.messages, self.bounds = [], [], bounds
-        for calls, note in iterations:
-            if calls[0].number >= bounds.first:
-                self.add(calls, note)
-            else:
-                stubs = [
-                    result_message(c, shorten(_text(c), STUB), with_files=False) for c in calls
-                ]
-                self.left_out += exchange(calls, stubs)
+        if bounds.first > self.bounds.first:  # as formats 1 and 2 made room
+            self._entries = [entry for entry in self._entries if entry.first >= bounds.first]
+        self.bounds = bounds
+        self._rebuild()
+
+    def summarise(self, summary: Summarised) -> None:
+        notes = summary_text(summary.text or NO_NOTES, summary.changes)
+        call = CallState(-1, Call(UNREADABLE, "", text=notes), ())
+        call.ended = CallEnded(-1, UNREADABLE, SUMMARISED)
+        at = next(n for n, entry in enumerate(self._entries) if entry.first >= summary.first_call)
+        self._entries[:at] = [*(e for e in self._entries[:at] if e.is_kept), Entry([call])]
+        self.bounds = replace(self.bounds, first=summary.first_call, page=self._full_page)
+        self.summary, self.has_cuts = summary, True
+        self._rebuild()
+
+    def older(self) -> list[Sequence[CallState]]:
+        """The iterations that a summary should replace: all but the newest quarter, or the last."""
+        entries = [entry for entry in self._entries if entry.first >= self.bounds.first]
+        room = sum(entry.size for entry in entries) / 4
+        while entries:
+            room -= entries.pop().size
+            if entries and entries[-1].size > room:
+                break
+        return [entry.calls for entry in entries]
 
     def smaller(self) -> Shrunk | None:
-        """Choose the mildest cut that saves a lot, or None if nothing is left to cut."""
-        if not self._iterations:
+        """Choose a cut that saves a lot, or any that saves something if no summary would."""
+        if not self._entries:
             return None
         first, recent, page = self.bounds.first, self.bounds.recent, self.bounds.page
-        last = self._iterations[-1][0]
-        sizes = [_size(result.message) for result in self.results]
-        older, newest = sizes[: -len(last)], sizes[-len(last) :]
-        asked = (result.call.planned for result in self.results)
-        a_lot = (sum(sizes) + sum(len(call.text or str(call.tool_input)) for call in asked)) / 4
-        if sum(max(size - STUB - NOTICE, 0) for size in older) >= a_lot and recent < last[0].number:
-            return Shrunk(first, last[0].number, page)
-        shorter = max(min(max(newest), page) // 3, SMALLEST_PAGE)
-        savings = sum(max(size - shorter - NOTICE, 0) for size in sizes)
-        if shorter < page and savings and (savings >= a_lot or not older):
+        last = self._entries[-1]
+        older, newest = self.results[: -len(last.calls)], self.results[-len(last.calls) :]
+        a_lot = sum(entry.size for entry in self._entries) / 4
+        stubbed = [shown for shown in older if not _is_kept(shown.call)]
+        if recent < last.first and _savings(stubbed, STUB) >= a_lot:
+            return Shrunk(first, last.first, page)
+        shorter = max(min(max(_size(each.message) for each in newest), page) // 3, SMALLEST_PAGE)
+        savings = _savings(self.results, shorter) if shorter < page else 0
+        if savings and (savings >= 2 * a_lot or not self.older()):
             return Shrunk(first, recent, shorter)
-        if older:
-            return Shrunk(self._iterations[len(self._iterations) // 2][0][0].number, recent, page)
         return None
 
-    def show(self, call: CallState, note: str = "") -> Shown:
+    def show(self, call: CallState, notes: Sequence[str] = ()) -> Shown:
         assert call.ended is not None
         observation, text = call.ended.result, call.ended.text
-        size = STUB if call.number < self.bounds.recent else self.bounds.page
+        is_stub = call.number < self.bounds.recent and not call.ended.kept
+        size = STUB if is_stub else self.bounds.page
         if len(text) > size + NOTICE:
-            observation = text = page_of(text, call.number, 0, size)
+            observation = text = page_of(text, 0, size, result=call.number)
             self.has_cuts = True
         if call.edited is not None:
-            edit = f"A person changed the arguments to {as_text(call.edited)}."
-            observation = text = f"{text}\n[{edit}]"
-        if note:
+            notes = [f"A person changed the arguments to {as_text(call.edited)}.", *notes]
+        for note in notes:
             observation = text = f"{text}\n[{note}]"
         message = result_message(call, text)
         # A file cannot be cut, so once the context has been full it has to fit or go.
@@ -109,10 +153,25 @@ class ContextWindow:
             message = result_message(call, f"{text}\n[{FILES_LEFT_OUT}]", with_files=False)
         return Shown(call, observation, message)
 
+    def _append(self, entry: Entry) -> None:
+        calls = entry.calls
+        results = [self.show(call, entry.notes if call is calls[-1] else ()) for call in calls]
+        self.results += results
+        entry.messages = exchange(calls, [result.message for result in results])
+        self.messages += entry.messages
 
-def _text(call: CallState) -> str:
-    assert call.ended is not None
-    return call.ended.text
+    def _rebuild(self) -> None:
+        self.results, self.messages = [], []
+        for entry in self._entries:
+            self._append(entry)
+
+
+def _is_kept(call: CallState) -> bool:
+    return call.ended is not None and call.ended.kept
+
+
+def _savings(results: Sequence[Shown], size: int) -> int:
+    return sum(max(_size(result.message) - size - NOTICE, 0) for result in results)
 
 
 def _size(message: Message) -> int:
@@ -141,8 +200,9 @@ def exchange(calls: Sequence[CallState], results: Sequence[Message]) -> list[Mes
     return messages
 
 
-def without_offer(message: Message) -> Message:
-    """Drop the advice to call `read_result`, since its number means nothing in another run."""
+def naming_its_run(message: Message, run_id: str) -> Message:
+    """Add the run to any advice to call `read_result`, so that it holds in a later turn too."""
     if isinstance(message, AIMessage) or READ_RESULT not in (text := text_of(message)):
         return message
-    return replace(message, content=_OFFER.sub("", text))
+    named = f'"run": {json.dumps(run_id, ensure_ascii=False)}, '
+    return replace(message, content=_OFFER.sub(lambda offer: offer[0] + named, text))

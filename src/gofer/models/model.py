@@ -50,6 +50,8 @@ class Model(ABC):
     """As runs record it. The price list is searched for a name of the form `PROVIDER:NAME`."""
     context_window: int | None = None
     """In tokens. If it is None, the model is trusted to say when a request is too long."""
+    max_iterations: int | None = None
+    """A lower default for its agents, if it is too weak or slow to be left on a long job."""
     price: tuple[float, float] | None = None
     """US dollars for a million input and a million output tokens, in place of any other price."""
     max_retries = 4

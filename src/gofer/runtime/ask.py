@@ -3,28 +3,18 @@
 from dataclasses import replace
 
 from gofer.core.errors import ContextOverflow, HookFailed
-from gofer.core.events import Event, Replied
+from gofer.core.events import Event, Purpose, Replied
 from gofer.core.frozen import FrozenList, thaw
-from gofer.core.messages import AIMessage, HumanMessage, as_messages
+from gofer.core.messages import AIMessage, as_messages
 from gofer.core.requests import Request, ToolSpec
-from gofer.core.window import READ_RESULT
 from gofer.drivers.jobs import Flow
 from gofer.models.model import Model
 from gofer.models.retry import Attempts
 from gofer.runtime.config import ActiveAgent, require_prices
+from gofer.runtime.old_results import READ_RESULT_SPEC, can_read_results
 
 FULL = 0.9
 """The share of a known context window past which a request is shrunk, to leave room for a reply."""
-
-READ_RESULT_SPEC = ToolSpec(
-    READ_RESULT,
-    "Read more of a tool's result that was cut.",
-    {
-        "type": "object",
-        "properties": {"result": {"type": "integer"}, "start": {"type": "integer"}},
-        "required": ["result", "start"],
-    },
-)
 
 
 def ask_for_move(ctx: ActiveAgent, model: Model, request: Request) -> Flow[AIMessage]:
@@ -32,39 +22,61 @@ def ask_for_move(ctx: ActiveAgent, model: Model, request: Request) -> Flow[AIMes
     run = ctx.run
     if search := ctx.config.search:
         # Advice and results can come as a user's messages, but they are no questions.
-        results = {id(m) for m in run.window.messages if isinstance(m, HumanMessage)}
+        results = {id(shown.message) for shown in run.window.results if shown.call}
         messages = (message for message in request.messages if id(message) not in results)
         request = search.narrow(request, messages)
-    if request.tools and run.window.has_cuts and READ_RESULT not in ctx.config.tools:
+    if request.tools and can_read_results(ctx):
         request = replace(request, tools=(*request.tools, READ_RESULT_SPEC))
-    if request.tools and run.guard.must_answer:
+    if request.tools != run.last_request.tools and not ctx.hooks.before_model:
+        request = replace(request, tools=_as_first_sent(request.tools, run.last_request.tools))
+    if request.tools and run.must_answer:
         request = replace(request, tool_choice="none")
     # Some servers cut a long request without saying so, so do not wait to be told.
     window = model.context_window
-    if window and request.estimated_tokens > window * FULL and run.window.smaller():
+    if window and request.estimated_tokens > window * FULL and _can_make_room(ctx):
         raise ContextOverflow(f"The request nearly fills the context of {model.name}.")
     if ctx.hooks.on_answer:  # the reply may be an answer, which nobody sees before the hooks do
         return ask(ctx, model, request, hold=True)
     return ask(ctx, model, request, stream=ctx.writer.stream_tokens)
 
 
+def _as_first_sent(tools: tuple[ToolSpec, ...], sent: tuple[ToolSpec, ...]) -> tuple[ToolSpec, ...]:
+    """A description may list what a folder holds. It stays, so that a resumed run asks the same."""
+    before = {spec.name: spec for spec in sent}
+    pairs = ((before.get(spec.name, spec), spec) for spec in tools)
+    return tuple(old if old.parameters == new.parameters else new for old, new in pairs)
+
+
+def _can_make_room(ctx: ActiveAgent) -> bool:
+    run = ctx.run
+    has_turns = run.recalled and run.recalled.turns and not run.summary_failed
+    return bool(run.window.older() or run.window.smaller() or (has_turns and ctx.config.model))
+
+
 def ask(
-    ctx: ActiveAgent, model: Model, request: Request, stream: bool = False, hold: bool = False
+    ctx: ActiveAgent,
+    model: Model,
+    request: Request,
+    stream: bool = False,
+    hold: bool = False,
+    purpose: Purpose = "move",
 ) -> Flow[AIMessage]:
     def record(event: Event) -> None:
         if hold and isinstance(event, Replied):
             ctx.held_replies.append(event)
+        elif purpose != "move" and isinstance(event, Replied):
+            ctx.record(replace(event, purpose=purpose))
         else:
             ctx.record(event)
 
-    if ctx.stored_replies:
+    if ctx.stored_replies and purpose == "move":
         return ctx.stored_replies.pop(0)
     if any(limit.max_cost is not None for limit in ctx.limits):
         require_prices([model])
     if ctx.hooks.before_model:
         request = yield from _before_model(ctx, request)
     last = ctx.run.last_request
-    ctx.record(last.difference(model.name, request, model.options))
+    ctx.record(last.difference(model.name, request, model.options, purpose))
     if replied := ctx.writer.recorded_reply(ctx.run):
         record(replied)
         return replied.message

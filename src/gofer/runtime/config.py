@@ -137,7 +137,8 @@ class SubAgent(Tool):
     def explain(self, run: Run) -> str:
         """Tell the calling model why this run of the agent ended with no answer."""
         done = effects(run, self.config().tools.values())
-        return f"Error: {self.name} gave no answer: {run.reason or run.error}{done}"
+        why = " ".join(filter(None, [run.reason or run.must_answer, run.error]))
+        return f"Error: {self.name} gave no answer: {why}{done}"
 
 
 def effects(run: Run, tools: Iterable[Tool]) -> str:

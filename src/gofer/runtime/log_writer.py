@@ -79,6 +79,10 @@ class LogWriter:
         """A replay answers here in place of the model."""
         return None
 
+    def recorded_changes(self, run: Run) -> list[ev.Event] | None:
+        """A replay says here what happened to the model's context before its next request."""
+        return None
+
     def recorded_result(self, run: Run, call: int, idempotent: bool) -> ev.CallEnded | None:
         """A replay answers here in place of a tool."""
         return None

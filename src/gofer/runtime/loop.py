@@ -7,6 +7,7 @@ from gofer.core.errors import ModelError, ToolException
 from gofer.core.events import CallStarted, Failed, Finished, Started, Stopped
 from gofer.core.frozen import thaw
 from gofer.core.run import AskModel, Run
+from gofer.core.text import as_text
 from gofer.drivers.jobs import Flow, gather
 from gofer.runtime.admission import prepare_start
 from gofer.runtime.config import ActiveAgent, SubAgent
@@ -65,7 +66,10 @@ def _delegate(prepared: PreparedCall, agent: SubAgent) -> Flow[list[Pending]]:
     if child.run.reason and ctx.run.spent(ctx.limits, time.time()):
         return []  # the call stays open, so that it resumes if the budget is raised
     if answer := child.run.live_output or child.run.finished:
-        yield from prepared.end(ToolOutput.of(thaw(answer.output)))
+        output = thaw(answer.output)
+        if limit := child.run.must_answer:
+            output = f"[{agent.name} was stopped early ({limit}). It had found:]\n{as_text(output)}"
+        yield from prepared.end(ToolOutput.of(output))
     else:
         yield from prepared.end(ToolOutput.of(agent.explain(child.run)), failed=True)
     return []

@@ -12,15 +12,22 @@ from gofer.core.text import as_text
 from gofer.drivers.jobs import DeadlineExceeded, Flow
 from gofer.runtime import summaries
 from gofer.runtime.config import ActiveAgent
+from gofer.runtime.limit_warnings import new_warning
 
 
 def model_step(ctx: ActiveAgent) -> Flow[None]:
     """Record one thing: calls to make, an ending, or a change to what the model is shown."""
     ctx.check_stop()
-    ctx.stored_replies = list(ctx.run.replies)
+    run = ctx.run
+    if (changes := ctx.writer.recorded_changes(run)) is not None:
+        for change in changes:
+            ctx.record(change)
+    elif warning := new_warning(run, ctx.config):
+        ctx.record(warning)
+    ctx.stored_replies = list(run.replies)
     try:
-        if summaries.is_due(ctx):
-            yield from summaries.summarise(ctx, summaries.allowance(ctx))
+        if changes is None and not run.replies and (summary := summaries.due(ctx)):
+            yield from summary
             return
         try:
             move = yield from _plan(ctx)
@@ -70,7 +77,7 @@ def _plan(ctx: ActiveAgent) -> Flow[Planned | Finished]:
 
 def _record_calls(ctx: ActiveAgent, planned: Planned) -> None:
     _release_replies(ctx)
-    ctx.record(Stopped("loop") if ctx.run.guard.must_answer else planned)
+    ctx.record(Stopped(reason) if (reason := ctx.run.must_answer) else planned)
 
 
 def _on_answer(ctx: ActiveAgent, answer: Finished) -> Flow[Finished]:
@@ -94,12 +101,15 @@ def _release_replies(ctx: ActiveAgent, text: str | None = None) -> None:
 
 
 def _make_room(ctx: ActiveAgent) -> Flow[bool]:
-    """Shrink the larger of the conversation and the results. Say whether either could be."""
+    """Shrink the larger of the earlier turns and the run's steps. Say whether either could be."""
     window = ctx.run.window
-    smaller = window.smaller()
-    results = estimate_size([result.message for result in window.results]) if smaller else 0
-    if (history := summaries.size(ctx)) > results:
-        yield from summaries.summarise(ctx, history // 2, needed=True)
+    smaller, older = window.smaller(), window.older()
+    if summaries.turns_size(ctx) > (estimate_size(window.messages) if smaller or older else 0):
+        yield from summaries.summarise_turns(ctx, needed=ctx.run.summary_failed)
     elif smaller:
         ctx.record(smaller)
-    return bool(history or smaller)
+    elif older:
+        yield from summaries.summarise_steps(ctx)
+    else:
+        return False
+    return True

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections import defaultdict, deque
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from itertools import zip_longest
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
 from gofer.core import events as ev
-from gofer.core.calls import Decision, Pending, path_of
-from gofer.core.errors import ContextOverflow, ModelError, ReplayDiffers, RunNotFound, UsageError
-from gofer.core.messages import AIMessage, text_of
-from gofer.core.request_diff import LastRequest, common_start
+from gofer.core.calls import READ_RESULT, Decision, Pending, path_of
+from gofer.core.errors import ModelError, ReplayDiffers, RunNotFound, UsageError
+from gofer.core.loop_guard import DEMAND, WARNING
+from gofer.core.messages import AIMessage, Message, text_of
+from gofer.core.request_diff import common_start
+from gofer.core.requests import ToolSpec
 from gofer.core.run import Run
 from gofer.core.text import as_text
 from gofer.drivers.blocking import run_sync
@@ -29,6 +32,7 @@ from gofer.tools.schema import lean
 
 CONTEXT = 80
 """How many characters are quoted on each side of a difference."""
+_CHANGES = (ev.Recalled, ev.Shrunk, ev.Summarised, ev.Warned)
 
 
 def export(store: Store, run_id: str, path: str | os.PathLike[str]) -> None:
@@ -54,9 +58,14 @@ def replay(
 
 @dataclass
 class _Exchange:
-    request: LastRequest
+    """A request for a move, what had happened to the context since the last, and the outcome."""
+
+    changes: list[ev.Event] = field(default_factory=list)
+    kept: int = sys.maxsize
+    """How many leading messages are those of the exchange before. `messages` follow them."""
+    messages: Sequence[Message] = ()
+    tools: tuple[ToolSpec, ...] = ()
     outcome: ev.Replied | ev.Failed | None = None
-    """None if the request was too long."""
 
 
 class _RecordedHistory(MemoryStore):
@@ -75,6 +84,8 @@ class _Replay(LogWriter):
     def __init__(self, events: list[ev.Event], run_tools: bool) -> None:
         self.recording, self.run_tools = Run.of(events), run_tools
         self.exchanges = _exchanges(events)
+        self.expected: dict[ev.Scope, list[Message]] = defaultdict(list)
+        self.asked: dict[ev.Scope, ev.Requested] = {}
         self.difference: str | None = None
         self.decisions: dict[ev.Scope, Decision] = {}
         for event in events:
@@ -86,21 +97,29 @@ class _Replay(LogWriter):
         decision = self.decisions.get(path_of(pending.id))
         return decision and replace(decision, call=pending.id)
 
+    def recorded_changes(self, run: Run) -> list[ev.Event]:
+        """Cuts, summaries and warnings depend on the provider and the clock, so they are copied."""
+        if not (recorded := self.exchanges[run.started.scope]):
+            return []
+        changes, recorded[0].changes = recorded[0].changes, []
+        return changes
+
     def recorded_reply(self, run: Run) -> ev.Replied:
-        recorded = self.exchanges[run.started.scope]
+        scope, now = run.started.scope, run.last_request
         where = f"request {run.iterations + 1}{_inside(run)}"
-        if not recorded:
+        exchange = self.exchanges[scope].popleft() if self.exchanges[scope] else None
+        if not (exchange and exchange.outcome):
             self.differ(where, "no request", "a request")
             raise ModelError("The recording has no more replies.")
-        exchange = recorded.popleft()
-        for (part, was), (_, now) in zip_longest(
-            _parts(exchange.request), _parts(run.last_request), fillvalue=("the end", "")
-        ):
-            self.differ(f"{where}, {part}", was, now)
+        if exchange.tools != now.tools:
+            self.differ(f"{where}, the tools", _tools(exchange.tools), _tools(now.tools))
+        # What both requests share with the ones before has been compared already.
+        expected, start = self.expected[scope], min(exchange.kept, self.asked[scope].kept)
+        expected[exchange.kept :] = exchange.messages
+        for number, pair in enumerate(zip_longest(expected[start:], now.messages[start:]), start):
+            self.differ(f"{where}, message {number + 1}", *map(_message, pair))
         if isinstance(exchange.outcome, ev.Failed):
             raise ModelError(exchange.outcome.error)
-        if exchange.outcome is None:
-            raise ContextOverflow("The recorded request was too long.")
         return exchange.outcome
 
     def recorded_result(self, run: Run, call: int, idempotent: bool) -> ev.CallEnded | None:
@@ -110,11 +129,13 @@ class _Replay(LogWriter):
         return self._ended(run, call) or ev.CallEnded(call, tool, "not run", failed=True)
 
     def is_recorded_answer(self, run: Run) -> bool:
-        return not self.exchanges[run.started.scope]
+        return not any(each.outcome for each in islice(self.exchanges[run.started.scope], 1))
 
     def record(self, event: ev.Event, scope: ev.Scope = ()) -> None:
         if isinstance(event, ev.CallEnded) and (was := self._ended(self.run.at(scope), event.call)):
             event = replace(event, compact=was.compact)
+        if isinstance(event, ev.Requested):
+            self.asked[scope] = event
         super().record(event, scope)
         if self.difference or not isinstance(event, ev.CallEnded | ev.Finished | ev.Stopped):
             return
@@ -148,30 +169,51 @@ class _Replay(LogWriter):
 
 
 def _exchanges(events: list[ev.Event]) -> dict[ev.Scope, deque[_Exchange]]:
+    """A request that was too long, or was asked again after a crash, gives way to the next."""
     found: dict[ev.Scope, deque[_Exchange]] = defaultdict(deque)
     run = Run.of(events[:1])
     for event in events[1:]:
+        exchanges, own = found[event.scope], None
+        if not isinstance(event, ev.Started):
+            own = run.at(event.scope)
+        if isinstance(event, ev.Recalled) and own and own.recalled and own.replies:
+            exchanges[-1].outcome = None  # in formats 1 and 2, that reply was a summary
+        is_first_recall = isinstance(event, ev.Recalled) and not run.recalled
         run.apply(event)
-        exchanges = found[event.scope]
-        if isinstance(event, ev.Requested):
-            request = run.at(event.scope).last_request
-            exchanges.append(_Exchange(LastRequest(list(request.messages), request.tools)))
+        if own is None or is_first_recall:
+            continue
+        if isinstance(event, ev.Resumed):  # what had failed is asked again
+            for each in found.values():
+                if each and isinstance(each[-1].outcome, ev.Failed):
+                    each[-1].outcome = None
+        is_change = isinstance(event, _CHANGES) or getattr(event, "purpose", "") == "summary"
+        if isinstance(event, ev.Requested) or is_change:
+            if not exchanges or exchanges[-1].outcome:
+                exchanges.append(_Exchange())
+            last = exchanges[-1]
+            if isinstance(event, ev.Requested):
+                last.kept, last.tools = min(last.kept, event.kept), own.last_request.tools
+                last.messages = own.last_request.messages[last.kept :]
+            else:
+                last.changes.append(event)
         elif isinstance(event, ev.Replied | ev.Failed) and exchanges and not exchanges[-1].outcome:
             exchanges[-1].outcome = event
-        elif isinstance(event, ev.Resumed):  # what was unanswered then is asked again
-            for each in found.values():
-                if each and not isinstance(each[-1].outcome, ev.Replied):
-                    each.pop()
     return found
 
 
-def _parts(request: LastRequest) -> Iterator[tuple[str, str]]:
+def _tools(tools: Sequence[ToolSpec]) -> str:
     """Schemas are compared by what they say, whichever form they were recorded in."""
-    tools = [(tool.name, tool.description, lean(tool.parameters)) for tool in request.tools]
-    yield "the tools", as_text(tools)
-    for number, message in enumerate(request.messages, 1):
-        calls = as_text(message.tool_calls) if isinstance(message, AIMessage) else ""
-        yield f"message {number}", f"{message.type}: {text_of(message)}{calls}"
+    own = (tool for tool in tools if tool.name != READ_RESULT)
+    return as_text([(tool.name, tool.description, lean(tool.parameters)) for tool in own])
+
+
+def _message(message: Message | None) -> str:
+    """The loop guard's advice is left out, as it depends on the release that gave it."""
+    if message is None:
+        return ""
+    calls = as_text(message.tool_calls) if isinstance(message, AIMessage) else ""
+    text = text_of(message).replace(f"\n[{WARNING}]", "").replace(f"\n[{DEMAND}]", "")
+    return f"{message.type}: {text}{calls}"
 
 
 def _ending(run: Run) -> str:

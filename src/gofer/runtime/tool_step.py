@@ -7,20 +7,16 @@ from dataclasses import dataclass, replace
 from traceback import format_exception
 from typing import Any, Literal
 
-from pydantic import NonNegativeInt
-
 from gofer.core.call_state import CallState
-from gofer.core.calls import Pending
+from gofer.core.calls import READ_RESULT, Pending
 from gofer.core.errors import ArgumentError, GoferError, HookFailed, ToolException, ToolExited
 from gofer.core.events import CallChecked, CallDeferred, CallEnded, CallStarted
-from gofer.core.run import Run
 from gofer.core.text import as_text, printable, to_jsonable
-from gofer.core.window import READ_RESULT, page_of
 from gofer.drivers.jobs import DeadlineExceeded, Flow, await_result, call
 from gofer.parsing.coerce import closest, find_tool
 from gofer.runtime.config import ActiveAgent, SubAgent
+from gofer.runtime.old_results import can_read_results, read_result_tool
 from gofer.tools.arguments import read_arguments
-from gofer.tools.decorator import tool as as_tool
 from gofer.tools.execute import ToolOutput
 from gofer.tools.masking import mask
 from gofer.tools.tool import Tool, apply_handler
@@ -68,8 +64,8 @@ def questions_after(last: PreparedCall) -> Flow[list[Pending]]:
 
 def _tool_for(ctx: ActiveAgent, state: CallState) -> Tool | None:
     tools = ctx.config.tools
-    if state.planned.tool == READ_RESULT and ctx.run.window.has_cuts and READ_RESULT not in tools:
-        return _read_result_tool(ctx.run)
+    if state.planned.tool == READ_RESULT and can_read_results(ctx):
+        return read_result_tool(ctx)
     name = find_tool(state.planned.tool, tools)
     if (search := ctx.config.search) and state.planned.tool == search.tool.name:
         return search.tool
@@ -235,6 +231,7 @@ class PreparedCall:
                 timed_out=timed_out,
                 artifact=to_jsonable(output.artifact),
                 files=output.files,
+                kept=tool.keep_result and not failed,
             )
         )
 
@@ -276,17 +273,3 @@ def _log(who: str, error: Exception) -> None:
     """The traceback goes as text and not as `exc_info`, so that its credentials can be masked."""
     trace = printable(mask("".join(format_exception(error))))
     log.warning("%s raised an exception.\n%s", who, trace.rstrip())
-
-
-def _read_result_tool(run: Run) -> Tool:
-    """Make the tool with which a model reads the rest of a result that was cut."""
-
-    def read(result: NonNegativeInt, start: NonNegativeInt) -> str:
-        """Read a page."""
-        if result >= len(run.calls) or (ended := run.calls[result].ended) is None:
-            raise ToolException(f"There is no result {result}. Use the number in the cut's notice.")
-        if start >= len(ended.text):
-            raise ToolException(f"Result {result} has only {len(ended.text)} characters.")
-        return page_of(ended.text, result, start, run.window.bounds.page)
-
-    return as_tool(READ_RESULT, idempotent=True)(read)

@@ -16,7 +16,7 @@ from gofer.core.messages import File
 from gofer.core.packing import PARTS, TAG, Files, to_json, tuple_fields
 from gofer.store.upgrade import from_format_1
 
-FORMAT = 2
+FORMAT = 3
 """The version of stores and of exported runs."""
 
 _EVENTS = {cls.__name__: cls for cls in Event.__subclasses__()}
@@ -36,7 +36,7 @@ def encode(event: Event, files: Files) -> str:
         case Requested(kept=kept):
             repeated = ("tools",) if kept else ("tools", "messages")
         case Recalled():
-            repeated = ("summary",)
+            repeated = ("summary", "changes", "kept")
     return to_json(data | {name: _shared(data[name], files) for name in repeated if name in data})
 
 

@@ -64,6 +64,9 @@ MIGRATIONS: list[list[str]] = [
             evaluation TEXT NOT NULL REFERENCES gofer_evaluations (id) ON DELETE CASCADE,
             number INTEGER NOT NULL, score TEXT NOT NULL, PRIMARY KEY (evaluation, number))""",
     ],
+    [
+        "ALTER TABLE gofer_conversations ADD notes TEXT NOT NULL DEFAULT '[[],[]]'",
+    ],
 ]
 
 

@@ -29,8 +29,7 @@ class _Conversation:
     numbers: dict[str, int] = field(default_factory=dict)
     """The number of each run's turn."""
     last_number: int = 0
-    summary: str = ""
-    covered: int = 0
+    summary: ev.Recalled = field(default_factory=lambda: ev.Recalled("", 0, []))
     updated_at: float = 0.0
 
     def put(self, run: Run) -> None:
@@ -119,8 +118,8 @@ class MemoryStore(Store):
             self._conversations.setdefault(conversation, _Conversation(user))
             known = self._up_to_date(conversation)
             check_owner(conversation, known.user, user)
-            turns = {number: turn for number, turn in known.turns.items() if number > known.covered}
-        return ev.Recalled(known.summary, known.covered, list(turns.values()), tuple(turns))
+            turns = {n: turn for n, turn in known.turns.items() if n > known.summary.covered}
+        return replace(known.summary, turns=list(turns.values()), numbers=tuple(turns))
 
     def messages(self, conversation: str, user: str | None = None) -> list[Message]:
         with self._lock:
@@ -201,8 +200,8 @@ class _MemoryLog(LeasedLog):
                 return
             self.conversation = name
             known = self.store._conversations.setdefault(name, _Conversation(run.started.user))
-            if run.recalled.covered > known.covered:
-                known.summary, known.covered = run.recalled.summary, run.recalled.covered
+            if run.recalled.covered > known.summary.covered:
+                known.summary = run.recalled
             if run.status != "running":
                 known.put(run)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from gofer.core.errors import RunBusy, StoreError
-from gofer.core.events import Event, Recalled, Started
+from gofer.core.events import Event, Recalled, Started, Summarised
 from gofer.core.packing import Files, pack, to_json
 from gofer.core.run import Run
 from gofer.core.turn import turn_of
@@ -82,10 +82,12 @@ class SqlLog(LeasedLog):
             if isinstance(event, Recalled):
                 files |= {f.digest: f.data for m in event.messages for f in getattr(m, "files", ())}
                 event = _without_turns(event)
+            elif isinstance(event, Summarised) and event.turns and (now := run.recalled):
                 yield (
-                    "UPDATE gofer_conversations SET summary = ?, covered = ? "
+                    "UPDATE gofer_conversations SET summary = ?, notes = ?, covered = ? "
                     "WHERE id = ? AND covered < ?",
-                    to_json(event.summary), event.covered, conversation, event.covered,
+                    to_json(now.summary), to_json([now.changes, now.kept]), now.covered,
+                    conversation, now.covered,
                 )  # fmt: skip
             sql = f"INSERT INTO gofer_events VALUES ({RUN_NUMBER}, ?, ?, {FORMAT})"
             yield sql, key, position, encode(event, files)

@@ -118,15 +118,16 @@ class SqlStore(Store):
 
     def recall(self, conversation: str, user: str | None = None) -> Recalled:
         key = as_key(conversation)
-        sql = "SELECT summary, covered, owner FROM gofer_conversations WHERE id = ?"
+        sql = "SELECT summary, notes, covered, owner FROM gofer_conversations WHERE id = ?"
         while not (rows := self.database.read(sql, key)):
             self.database.write(touch_conversation(key, user, time.time()))
-        [(summary, covered, owner)] = rows
+        [(summary, notes, covered, owner)] = rows
         check_owner(conversation, from_key(owner), user)
         for run in self._unsaved_turns(key).values():
             self.database.write(*save_turn(run, only_in_this_status=True))
         turns = self._turns(key, covered)
-        return Recalled(self._load(summary), covered, list(turns.values()), tuple(turns))
+        changes, kept = map(tuple, self._load(notes))
+        return Recalled(self._load(summary), covered, [*turns.values()], (*turns,), changes, kept)
 
     def messages(self, conversation: str, user: str | None = None) -> list[Message]:
         key = as_key(conversation)

@@ -37,6 +37,7 @@ class LocalModel(Model):
     """
 
     context_window: int
+    max_iterations = 25
     price = (0, 0)
     max_retries = 1  # enough to restart an engine that was killed
 
