@@ -5,7 +5,7 @@ from gofer import ToolException, tool
 PRICES = {"apple": 10, "banana": 6}
 
 
-@tool
+@tool(idempotent=True)
 def fruit_price(fruit: str) -> int:
     """Look up the price of one kg of a fruit."""
     name = fruit.strip().lower().removesuffix("s")

@@ -1,17 +1,21 @@
 """The toolkits that a command line can name. Each is imported only when it is asked for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from pathlib import Path
 
 import gofer
 from gofer.core.errors import UsageError
 from gofer.tools.collect import as_tools
 from gofer.tools.tool import Tool
 
+_SKILLS = ".agents/skills"
+
 # By how each is written, where brackets mark what may be left out.
 _MAKERS: dict[str, Callable[..., object]] = {
     "calculator": lambda: gofer.calculator,
     "shell[:FOLDER]": lambda folder=".", **access: gofer.ShellTool(folder, **access),
     "files[:ROOT]": lambda root=".", **access: gofer.FileToolkit(root, **access),
+    "skills[:FOLDER]": lambda folder=_SKILLS: gofer.SkillToolkit(folder),
     "docs[:FOLDER]": lambda folder=".", **access: gofer.DocumentToolkit(folder, **access),
     "python[:FOLDER]": lambda folder=None: gofer.PythonTool(folder),
     "sql:FILE|URL": lambda source: gofer.SQLDatabaseToolkit.from_spec(source),
@@ -35,6 +39,13 @@ def _name(form: str) -> str:
 
 NAMES = {_name(form): form for form in _MAKERS} | {"terminal": "shell[:FOLDER]"}
 """Each name, and how it is written."""
+
+
+def skill_folders(specs: Iterable[str]) -> list[Path]:
+    """Find the folders of skills that these name."""
+    parts = (spec.partition(":") for spec in specs)
+    named = (place.strip() for name, _, place in parts if name.strip().lower() == "skills")
+    return [path for place in named if (path := Path(place or _SKILLS).expanduser()).is_dir()]
 
 
 def builtin_tools(spec: str, **access: object) -> list[Tool]:

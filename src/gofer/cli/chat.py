@@ -17,6 +17,7 @@ from gofer.cli.markdown import Answer
 from gofer.cli.options import add_agent_options, add_verbose_option, agent_from
 from gofer.cli.output import claim_stdout, one_line, quoted, report_error, say
 from gofer.cli.piped import piped_lines
+from gofer.cli.progress import Diffs
 from gofer.cli.report import Report, progress_for, run_here, totals
 from gofer.cli.saved_options import origin_of
 from gofer.cli.status import Action
@@ -87,7 +88,7 @@ class _Chat:
             self.agent, question, conversation=self.conversation, origin=self.origin
         )
         outcome = Report(self.args, self.store, started.run_id)
-        screen = LiveReply(self.console, self.progress)
+        screen = LiveReply(self.console, self.progress, Diffs(self.agent.config, sys.stderr))
         try:
             run = run_here(self.agent, started, screen, stream_tokens=True)
         except KeyboardInterrupt:

@@ -14,10 +14,10 @@ from gofer.runtime.log_writer import Listener
 
 
 class LiveReply:
-    """A listener. `progress` is shown all but the agent's own words."""
+    """A listener. `progress` and `diffs` are shown all but the agent's own words."""
 
-    def __init__(self, console: Console, progress: Listener) -> None:
-        self.console, self.progress = console, progress
+    def __init__(self, console: Console, progress: Listener, diffs: Listener) -> None:
+        self.console, self.progress, self.diffs = console, progress, diffs
         self._draft = Answer(tail_only=True)
         self._live: Live | None = None
         self._waiting = False
@@ -41,6 +41,7 @@ class LiveReply:
                     self.console.print(Answer([thought]))
             case _:
                 self.progress(event, run)
+                self.diffs(event, run)
 
     def _write(self, text: str) -> None:
         if self._live is None and self.console.is_interactive:

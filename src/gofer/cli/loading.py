@@ -2,14 +2,15 @@
 
 import sys
 import traceback
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import cache
 from importlib.machinery import SourceFileLoader
 from importlib.util import find_spec, module_from_spec, spec_from_loader
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
-from gofer.cli.builtin_tools import NAMES, builtin_tools
+from gofer.cli.builtin_tools import NAMES, builtin_tools, skill_folders
 from gofer.cli.discovery import discover
 from gofer.core.errors import GoferError, UsageError
 from gofer.runtime.base import BaseAgent
@@ -22,7 +23,9 @@ def is_file(spec: str) -> bool:
     return spec.lower().endswith(".py") and spec.partition(":")[0].lower() not in NAMES
 
 
-def load_tools(specs: Iterable[str], **access: object) -> list[Tool]:
+def load_tools(specs: Sequence[str], **access: Any) -> list[Tool]:
+    if skills := skill_folders(specs):  # so that the shell can run their scripts
+        access["readable"] = [*access.get("readable", ()), *skills]
     return as_tools(
         _tools_in(spec) if is_file(spec) else builtin_tools(spec, **access)
         for spec in dict.fromkeys(specs)

@@ -13,6 +13,7 @@ from platformdirs import user_data_path
 
 from gofer.agent import Agent
 from gofer.cli.builtin_tools import ACCESS, NAMES
+from gofer.cli.instructions import with_agents_files, working_folders
 from gofer.cli.loading import load_agent, load_tools
 from gofer.cli.output import quoted
 from gofer.core.errors import UsageError
@@ -131,15 +132,9 @@ class AgentOptions:
     def chosen_model(self) -> str:
         return self.model or os.environ.get("GOFER_MODEL", "").strip() or "local"
 
-    def build(self) -> BaseAgent:
+    def build(self, read_agents_files: bool = True) -> BaseAgent:
         if self.agent is None:
-            return Agent(
-                self.chosen_model,
-                load_tools(self.tools, **self.access),
-                instructions=self.instructions or "",
-                fallbacks=self.fallback,
-                **self.limits,
-            )
+            return self._assemble(read_agents_files)
         for name in ("model", "tools", "instructions", "fallback", *self.access):
             if name in self.access or getattr(self, name):
                 raise UsageError(
@@ -149,6 +144,18 @@ class AgentOptions:
         agent = load_agent(self.agent)
         for name, limit in self.limits.items():
             setattr(agent, name, limit)
+        return agent
+
+    def _assemble(self, read_agents_files: bool) -> Agent[str]:
+        text, tools = self.instructions or "", load_tools(self.tools, **self.access)
+        agent = Agent(
+            self.chosen_model, tools, instructions=text, fallbacks=self.fallback, **self.limits
+        )
+        if read_agents_files and (folders := working_folders(tools)):
+            agent.description = agent.as_tool().description if text else ""
+            # As a function, so that each run reads the files once and keeps them in its log.
+            window = agent.model.context_window
+            agent.instructions = lambda ctx: with_agents_files(text, folders, window)
         return agent
 
 

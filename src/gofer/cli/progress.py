@@ -1,12 +1,18 @@
 """Showing a run's events as lines of text, while it runs and afterwards."""
 
 from collections.abc import Iterator
+from typing import TextIO
 
 from gofer.cli.output import one_line
 from gofer.core import events as ev
 from gofer.core.calls import UNREADABLE
 from gofer.core.run import Run
+from gofer.core.text import shorten
 from gofer.observe.verbose import CYAN, DIM, RED, Log, describe
+from gofer.runtime.config import AgentConfig
+from gofer.runtime.terminal import DIFF_COLOURS, diff_of, tool_at
+
+MOST_DIFF_LINES = 60
 
 
 class Brief(Log):
@@ -31,6 +37,22 @@ class Verbose(Log):
     def lines(self, event: ev.Event, run: Run) -> Iterator[tuple[str, str]]:
         if event.scope or not isinstance(event, ev.Failed):
             yield from describe(event)
+
+
+class Diffs(Log):
+    """What each call that has a preview is about to change."""
+
+    def __init__(self, config: AgentConfig, file: TextIO) -> None:
+        super().__init__(file)
+        self.config = config
+
+    def lines(self, event: ev.Event, run: Run) -> Iterator[tuple[str, str]]:
+        if isinstance(event, ev.CallStarted):
+            diff = diff_of(tool_at(self.config, run, event.scope, event.tool), event.args)
+            for line in diff[:MOST_DIFF_LINES]:
+                yield DIFF_COLOURS.get(line[:1], DIM), shorten(line, 500)
+            if len(diff) > MOST_DIFF_LINES:
+                yield DIM, f"… and {len(diff) - MOST_DIFF_LINES:,} more lines"
 
 
 class Timeline(Log):

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from gofer.cli.approvals import Approvals
 from gofer.cli.options import store_flag
 from gofer.cli.output import quoted, say, show, show_json
 from gofer.cli.progress import Brief, Verbose
@@ -32,9 +33,9 @@ def progress_for(args: Namespace, agent: BaseAgent | None = None) -> Listener:
 
 def run_here(agent: BaseAgent, run: Started | str, listener: Listener, **options: Any) -> Run:
     """Start a run in this process, or resume the one with this id."""
-    session = open_session(
-        agent, run, listeners=[listener], approver=terminal_approver(), **options
-    )
+    session = open_session(agent, run, listeners=[listener], **options)
+    if terminal_approver():
+        session.writer.listeners = [*session.writer.listeners, Approvals(session)]
     return run_sync(session.flow()).run
 
 

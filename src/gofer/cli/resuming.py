@@ -48,7 +48,7 @@ def _resume_with(args: Namespace, decide: Callable[[Run], list[Decision]]) -> in
         workers = temporal.workers_of(args, store, run.started.origin)
         workers.resume_with(args.id, decisions, temporal.limits_of(args))
         return temporal.watch(workers, outcome, len(events))
-    if agent := rebuild(run.started.origin, given):
+    if agent := rebuild(run.started, given):
         agent.store = store
         with outcome.resumable():
             run = run_here(agent, args.id, progress_for(args, agent), decisions=decisions)

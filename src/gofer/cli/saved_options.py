@@ -10,6 +10,7 @@ from typing import Any
 from gofer.cli.loading import is_file, split_agent
 from gofer.cli.options import AgentOptions, absolute
 from gofer.core.errors import UsageError
+from gofer.core.events import Started
 from gofer.runtime.base import BaseAgent
 
 _PASSWORD = re.compile(r"(://[^:/]*):.*@", re.DOTALL)
@@ -30,12 +31,13 @@ def origin_of(args: Namespace) -> dict[str, Any]:
     }
 
 
-def rebuild(origin: dict[str, Any], given: AgentOptions) -> BaseAgent | None:
+def rebuild(started: Started, given: AgentOptions) -> BaseAgent | None:
     """Build a run's agent again, as changed by `given`. Return None if nothing describes it.
 
     Unless other tools are named, this moves to the folder where the run began, since tools and
     their arguments may hold relative paths.
     """
+    origin = started.origin
     if "options" not in origin:
         return given.build() if given.agent or given.model or given.tools else None
     kept = AgentOptions(**origin["options"])
@@ -43,8 +45,11 @@ def rebuild(origin: dict[str, Any], given: AgentOptions) -> BaseAgent | None:
     changes["limits"] = kept.limits | given.limits
     changes["access"] = given.access if given.agent else kept.access | given.access
     options = replace(given if given.agent else kept, **changes)
+    # Unless others are given, the run goes on with the instructions that it has had.
+    if started.instructions and not (given.instructions or options.agent):
+        options = replace(options, instructions=started.instructions)
     if given.agent or given.tools or not (kept.agent or kept.tools):
-        return options.build()
+        return options.build(read_agents_files=started.queued)
     if not Path(origin["folder"]).is_dir():
         raise UsageError(
             f"The run began in {origin['folder']}, which is not here. "
@@ -52,7 +57,7 @@ def rebuild(origin: dict[str, Any], given: AgentOptions) -> BaseAgent | None:
         )
     os.chdir(origin["folder"])
     try:
-        return options.build()
+        return options.build(read_agents_files=started.queued)
     except Exception as error:
         if origin["withheld"]:
             error.add_note("The run did not keep the database's password. Give its --tools again.")

@@ -1,11 +1,20 @@
 """Asking the person at the terminal about a pending call."""
 
 import json
+import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
 
-from gofer.core.calls import Decision, Pending
+from gofer.core.calls import Decision, Pending, path_of
+from gofer.core.run import Run
 from gofer.core.text import as_text, printable
+from gofer.runtime.config import AgentConfig, SubAgent
+from gofer.tools.arguments import read_arguments
+from gofer.tools.tool import Tool
+
+DIFF_COLOURS = {"+": "32", "-": "31", "@": "36"}
 
 
 def terminal_approver() -> Callable[[Pending], Decision | None] | None:
@@ -13,11 +22,44 @@ def terminal_approver() -> Callable[[Pending], Decision | None] | None:
     return ask if present else None
 
 
-def ask(pending: Pending) -> Decision | None:
-    """Return the person's decision, or None if they leave it for later."""
-    _say(f"\n{pending.tool} {as_text(pending.args)}\n")
+def tool_of(config: AgentConfig, run: Run, pending: Pending) -> Tool | None:
+    return tool_at(config, run, path_of(pending.id)[:-1], pending.tool)
+
+
+def tool_at(config: AgentConfig, run: Run, scope: Sequence[int], name: str) -> Tool | None:
+    """Find a tool of the agent, or of the sub-agent that works in this scope."""
+    for number in scope:
+        started = run.calls[number].started
+        if not (started and isinstance(agent := config.tools.get(started.tool), SubAgent)):
+            return None
+        config, run = agent.config(), run.children[number]
+    return config.tools.get(name)
+
+
+def diff_of(tool: Tool | None, args: dict[str, Any]) -> list[str]:
+    """The lines of a call's preview. Where there are none, its arguments have to do."""
+    if tool and tool.preview:
+        with suppress(Exception):  # the call itself will say what is wrong
+            if diff := tool.preview(read_arguments(tool, args)[1]):
+                return printable(diff).split("\n")
+    return []
+
+
+def ask(
+    pending: Pending, tool: Tool | None = None, always: Callable[[], object] | None = None
+) -> Decision | None:
+    """Return the person's decision, or None if they leave it for later.
+
+    With `always` there is one more answer, which calls it and approves.
+    """
+    diff = diff_of(tool, pending.args)
+    _say(f"\n{pending.tool}\n" if diff else f"\n{pending.tool} {as_text(pending.args)}\n")
+    for line in diff:
+        colour = None if os.environ.get("NO_COLOR") else DIFF_COLOURS.get(line[:1])
+        print(f"\x1b[{colour}m{line}\x1b[0m" if colour else line, file=sys.stderr)
     if pending.kind == "approval":
-        prompt = "Run this call? [y]es, [n]o, [e]dit its arguments, [l]ater: "
+        more = " [a]lways for this tool," if always else ""
+        prompt = f"Run this call? [y]es,{more} [n]o, [e]dit its arguments, [l]ater: "
     else:
         _say("This call was interrupted, and may or may not have taken effect.\n")
         prompt = "Run it again? [y]es, [n]o, [u]se a result that you give, [l]ater: "
@@ -25,6 +67,9 @@ def ask(pending: Pending) -> Decision | None:
         while True:
             match _read(prompt).lower():
                 case "y" | "yes":
+                    return pending.approve()
+                case "a" | "always" if always:
+                    always()
                     return pending.approve()
                 case "n" | "no":
                     return pending.deny(_read("A reason for the model, if you like: "))

@@ -4,25 +4,35 @@ Every toolkit that opens files for a model asks this module first.
 """
 
 # Walking a large folder is several times quicker on strings than on paths.
-# ruff: noqa: PTH116, PTH122, PTH123
+# ruff: noqa: PTH113, PTH116, PTH119
 
 import os
 import re
 import stat
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from fnmatch import fnmatch, translate
-from functools import cache, partial
+from fnmatch import fnmatch
+from functools import cache
 from pathlib import Path
 
 from gofer.core.errors import ToolException, UsageError
 from gofer.store.sqlite import is_store_file, open_store_files
+from gofer.toolkits.globs import Test, any_of
+from gofer.toolkits.walk import GENERATED, read, walk
 
-__all__ = ["Folder", "is_store_file"]
+__all__ = ["AGENTS_FILE", "SKILL_FILE", "Folder", "Found", "is_store_file", "skills_in_use"]
+
+AGENTS_FILE, SKILL_FILE = "AGENTS.md", "SKILL.md"
+
+skills_in_use: set[Path] = set()
+"""The skills that this process has read, and the folders that hold them."""
+
+Found = tuple[str, str, int, bytes | None]
+"""A file's path from the root, its whole path, its size, and its bytes if they had to be read."""
 
 
-def _any_of(patterns: str) -> re.Pattern[str]:
-    return re.compile("|".join(map(translate, patterns.split())), re.IGNORECASE)
+def _any_of(globs: str) -> Test:
+    return any_of(globs.split())
 
 
 _SECRET_FILE = _any_of(
@@ -38,22 +48,21 @@ _SECRET_FILE = _any_of(
 _PUBLIC_FILE = _any_of("*.pub *.example *.sample *.template *.dist *.example.* *.sample.*")
 _SECRET_FOLDER = _any_of(".ssh .gnupg .aws .azure .aliyun .kube .secrets .password-store")
 _SECRET_PATH = _any_of("*/.docker/config.json */.config/gh/hosts.yml */.config/gcloud/*")
+_INSTRUCTIONS = any_of([AGENTS_FILE, SKILL_FILE])
 
-# A private key can have any name, so small files of these kinds are recognised by their content.
-_MAY_HOLD_A_KEY = {"", ".pem", ".crt", ".asc", ".priv", ".json", ".txt", ".bak", ".old"}
+# A private key can have any name, so small files with these suffixes, or with none, are
+# recognised by their content.
+_KEY_SUFFIXES = (".pem", ".crt", ".asc", ".priv", ".json", ".txt", ".bak", ".old")
 _KEY_FILE_BYTES = 32_000
 _PRIVATE_KEY = re.compile(rb"PRIVATE KEY(?: BLOCK)?-----(?:\s|\\[rn])+(?:[\w+/]{20}|[\w-]+: )")
 _GIT_LOGIN = re.compile(rb"(?i)https?://(?:[^/\s@]+:[^/\s@]+|[\w-]{30,})@|authorization:")
-
-_GENERATED = {".git", ".venv", "node_modules", "__pycache__"}
-_KERNEL = {"/dev", "/proc", "/sys"}
 
 
 class Folder:
     """A folder that a model works in.
 
-    Secrets and stores are hidden, and `.git` is read-only. `allow` lifts that for the names or
-    paths that match its glob patterns, except for a store.
+    Secrets and stores are hidden, `.git` is read-only, and skills and `AGENTS.md` are guarded.
+    `allow` lifts that for the names or paths that match its glob patterns, except for a store.
     """
 
     def __init__(self, root: str | Path = ".", allow: str | Iterable[str] = ()) -> None:
@@ -90,42 +99,95 @@ class Folder:
             raise ToolException(f"{path} is Git's own, so it is read-only.")
         return real
 
-    def files(self, start: Path | None = None, *, gitignore: bool = False) -> list[Path]:
-        """List the files that may be read, in a steady order, under the root or a resolved path.
+    def instructs(self, path: str | Path) -> bool:
+        """Whether a model's path is part of a skill, or is an `AGENTS.md`. A model obeys those, so
+        it must not change one unasked."""
+        real = self.resolve(path)
+        return not self._is_allowed(real) and (
+            any(_INSTRUCTIONS(name.strip().rstrip(". ")) for name in (Path(path).name, real.name))
+            or any(map(self._holds_skills, real.parents))
+            or any(
+                os.path.realpath(folder / AGENTS_FILE) == str(real)  # it is often a link
+                for folder in real.parents
+            )
+        )
+
+    def scan(
+        self, start: Path | None = None, *, gitignore: bool = False, chosen: Test | None = None
+    ) -> Iterator[Found]:
+        """Yield the files that may be read, in a steady order, under the root or a resolved path.
 
         Links and folders such as `.git` and `node_modules` are passed over.
         """
         start = start or self.root
         if not start.is_dir():
-            return [start]
-        ignored = _Gitignore(self.root) if gitignore else None
-        if ignored and ignored.has(start, is_folder=True):  # it was asked for by name
-            ignored = None
-        found = [
-            Path(entry)
-            for entry, is_suspect in _walk(start, ignored)
-            if entry.is_file(follow_symlinks=False)
-            and not (is_suspect() and self._is_hidden(Path(entry)))
-        ]
-        aliases = self._aliases(found)
-        return [path for path in found if path not in aliases]
+            if start.is_file():  # opening a pipe would never end
+                yield (
+                    start.relative_to(self.root).as_posix(),
+                    str(start),
+                    start.stat().st_size,
+                    None,
+                )
+            return
+        protected = cache(self.protected)
+        for folder, entries, has_store in walk(self.root, start, gitignore):
+            all_suspect = has_store or self._may_be_secret(folder)
+            for entry in entries:
+                name, path, data = entry.name, entry.path, None
+                if not entry.is_file(follow_symlinks=False) or (
+                    chosen and not chosen(folder + name)
+                ):
+                    continue
+                # The full test takes far longer than reading a file, so few are put to it.
+                if (all_suspect or _SECRET_FILE(name)) and self._is_hidden(Path(path)):
+                    continue
+                size = 0
+                try:
+                    status = os.stat(path)
+                    if status.st_nlink > 1 and protected().get(Path(path)) is False:
+                        continue
+                    if _may_hold_a_key(name, size := status.st_size):
+                        data = read(path, size)
+                        if _PRIVATE_KEY.search(data) and self._is_hidden(Path(path)):
+                            continue
+                except OSError:
+                    pass  # whoever reads it will say so
+                yield folder + name, path, size, data
+
+    def files(self, start: Path | None = None, *, gitignore: bool = False) -> list[Path]:
+        """List the paths that `scan` finds."""
+        return [Path(path) for _, path, _, _ in self.scan(start, gitignore=gitignore)]
 
     def folders(self) -> list[Path]:
         """List the folders that `files` looks in, and those next to them that it passes over."""
-        inner = (
-            Path(entry) for entry, _ in _walk(self.root) if entry.is_dir(follow_symlinks=False)
-        )
-        return [self.root, *inner]
+        entries = (entry for _, each, _ in walk(self.root, self.root) for entry in each)
+        return [self.root, *(Path(e) for e in entries if e.is_dir(follow_symlinks=False))]
+
+    def top(self) -> list[str]:
+        """Name what is at the top and is not hidden, generated or ignored. A folder has a slash."""
+        for _, entries, has_store in walk(self.root, self.root, gitignore=True):
+            return [
+                entry.name + "/" * entry.is_dir()
+                for entry in entries
+                if not (entry.name.startswith(".") or entry.name in GENERATED)
+                and not (_is_suspect(entry, has_store) and self._is_hidden(Path(entry)))
+            ]
+        return []
 
     def protected(self) -> dict[Path, bool]:
         """Find all that a sandbox must guard here: each real path, and whether it may be read."""
         found: dict[Path, bool] = {}
         by_inode: dict[int, list[str]] = {}
-        for entry, is_suspect in _walk(self.root):
-            if entry.is_file(follow_symlinks=False) and entry.inode():  # some drives have none
-                by_inode.setdefault(entry.inode(), []).append(entry.path)
-            if is_suspect():
-                found |= self.protected_at(Path(entry))
+        for folder, entries, has_store in walk(self.root, self.root):
+            all_suspect = has_store or self._may_be_secret(folder)
+            for entry in entries:
+                if entry.is_file(follow_symlinks=False) and entry.inode():  # some drives have none
+                    by_inode.setdefault(entry.inode(), []).append(entry.path)
+                if _is_suspect(entry, all_suspect):
+                    found |= self.protected_at(Path(entry))
+        for skills in tuple(skills_in_use):
+            if skills.is_relative_to(self.root) and skills.is_dir():
+                found = self._as_skills(skills) | found
         for path in [*found, *open_store_files()]:
             with suppress(OSError):
                 links = filter(path.samefile, by_inode.get(path.stat().st_ino, []))
@@ -139,18 +201,39 @@ class Folder:
                 return {path.resolve(strict=True): False}
             if path.name.lower() == ".git" and self._is_git(path):
                 return {path.resolve(strict=True): True} | self.protected_at(path / "config")
+            if _INSTRUCTIONS(path.name) and not self._is_allowed(path):
+                real = path.resolve(strict=True)
+                return {real: not self._is_hidden(real)} | self._as_skills(path.parent)
         return {}
+
+    def _as_skills(self, folder: Path) -> dict[Path, bool]:
+        is_guarded = self._holds_skills(folder) and not self._is_allowed(folder)
+        return {folder: not self._is_hidden(folder)} if is_guarded else {}
+
+    def _holds_skills(self, folder: Path) -> bool:
+        """The working folder as a whole counts only if it is a skill that is in use."""
+        is_skill, is_in_use = os.path.isfile(folder / SKILL_FILE), folder in skills_in_use
+        return (is_skill or is_in_use) if self.root in folder.parents else (is_skill and is_in_use)
+
+    def _may_be_secret(self, folder: str) -> bool:
+        """Whether a folder's files may be secrets whatever their names."""
+        if (
+            "/.docker/" in (whole := f"{self.root.as_posix()}/{folder}".casefold())
+            or "/.config/" in whole
+        ):
+            return True
+        return "." in folder and any(map(_SECRET_FOLDER, folder.split("/")))
 
     def _is_hidden(self, path: Path) -> bool:
         return is_store_file(path) or self._is_secret(path)
 
     def _is_secret(self, path: Path) -> bool:
-        if _PUBLIC_FILE.match(path.name):
+        if _PUBLIC_FILE(path.name):
             return False
         secret = (
-            any(map(_SECRET_FOLDER.match, path.parts[len(self.root.parts) :]))
-            or _SECRET_PATH.match(path.as_posix())
-            or (_SECRET_FILE.match(path.name) and not path.is_dir())  # .env may be a virtualenv
+            any(map(_SECRET_FOLDER, path.parts[len(self.root.parts) :]))
+            or _SECRET_PATH(path.as_posix())
+            or (_SECRET_FILE(path.name) and not path.is_dir())  # .env may be a virtualenv
             or _holds_a_key(str(path))
         )
         return bool(secret) and not self._is_allowed(path)
@@ -180,81 +263,34 @@ def _link_count(path: Path) -> int:
     return 0
 
 
+def _is_suspect(entry: os.DirEntry[str], by_its_folder: bool) -> bool:
+    """A quick test that all guarded files pass, and few others. The full one takes far longer."""
+    name = entry.name
+    return (
+        by_its_folder
+        or entry.is_symlink()
+        or name.startswith(".")
+        or _SECRET_FILE(name)
+        or _INSTRUCTIONS(name)
+        or _holds_a_key(entry.path)
+    )
+
+
+def _may_hold_a_key(name: str, size: int) -> bool:
+    name = name.lower().lstrip(".")
+    return 0 < size < _KEY_FILE_BYTES and (name.endswith(_KEY_SUFFIXES) or "." not in name)
+
+
 def _holds_a_key(path: str) -> bool:
-    if os.path.splitext(path)[1].lower() not in _MAY_HOLD_A_KEY:
+    name = os.path.basename(path)
+    if not _may_hold_a_key(name, 1):
         return False
     with suppress(OSError):
         status = os.stat(path)
         # A hard link to a store must not be opened, and `protected` finds one by its inode.
         if status.st_nlink > 1 and is_store_file(Path(path)):
             return False
-        if stat.S_ISREG(status.st_mode) and 0 < status.st_size < _KEY_FILE_BYTES:
+        if stat.S_ISREG(status.st_mode) and _may_hold_a_key(name, status.st_size):
             sign = _GIT_LOGIN if path.endswith(f".git{os.sep}config") else _PRIVATE_KEY
-            with open(path, "rb", buffering=0) as file:
-                return bool(sign.search(file.read()))
+            return bool(sign.search(read(path, status.st_size)))
     return False
-
-
-def _is_suspect(entry: os.DirEntry[str], beside_a_store: bool) -> bool:
-    """A quick test that all hidden files pass, and few others. The full one takes far longer."""
-    return bool(
-        beside_a_store
-        or entry.is_symlink()
-        or f"{os.sep}." in entry.path
-        or _SECRET_FILE.match(entry.name)
-        or _holds_a_key(entry.path)
-    )
-
-
-class _Gitignore:
-    """The `.gitignore` files of a folder and of those in it."""
-
-    def __init__(self, root: Path) -> None:
-        from pathspec import GitIgnoreSpec
-
-        @cache
-        def rules(folder: Path) -> list[tuple[Path, GitIgnoreSpec]]:
-            outer = [] if folder == root else rules(folder.parent)
-            file = folder / ".gitignore"
-            with suppress(OSError, ValueError):
-                if _link_count(file) == 1 and not file.is_symlink():
-                    lines = file.read_text("utf-8-sig", "replace").splitlines()
-                    return [(folder, GitIgnoreSpec.from_lines(lines)), *outer]
-            return outer
-
-        self.root, self.rules = root, rules
-
-    def has(self, path: Path, is_folder: bool) -> bool:
-        for folder, spec in self.rules(path.parent) if path != self.root else ():
-            name = "/".join(path.parts[len(folder.parts) :]) + "/" * is_folder
-            if (verdict := spec.check_file(name).include) is not None:
-                return verdict
-        return False
-
-
-def _walk(
-    start: Path, ignored: _Gitignore | None = None
-) -> Iterator[tuple[os.DirEntry[str], Callable[[], bool]]]:
-    """Yield each entry under a folder, with its `_is_suspect`. Enter no link, and nothing that a
-    program generated."""
-    folders = [start]
-    while folders:
-        folder, inner = folders.pop(), []
-        try:
-            with os.scandir(folder) as scan:
-                entries = sorted(scan, key=lambda entry: entry.name)
-            # Windows' junctions are links that pass for folders.
-            if os.name == "nt" and folder.resolve() != folder:
-                continue
-        except OSError:
-            continue
-        if folder != start and any(entry.name == "pyvenv.cfg" for entry in entries):
-            continue
-        beside_a_store = any(entry.name.endswith("-locks") for entry in entries)
-        for entry in entries:
-            is_folder = entry.is_dir(follow_symlinks=False)
-            if not (ignored and ignored.has(folder / entry.name, is_folder)):
-                yield entry, partial(_is_suspect, entry, beside_a_store)
-                if is_folder and entry.name not in _GENERATED and entry.path not in _KERNEL:
-                    inner.append(folder / entry.name)
-        folders += reversed(inner)

@@ -24,11 +24,14 @@ from gofer.tools.execute import ToolOutput, for_script, job_for
 
 Handler = bool | str | Callable[[Any], str]
 ApprovalTest = Callable[[dict[str, Any]], bool | Awaitable[bool]]
+Approval = bool | Literal["writes"] | ApprovalTest
+Preview = Callable[[dict[str, Any]], str]
 
 
 class ToolOptions(TypedDict, total=False):
     return_direct: bool
-    needs_approval: bool | ApprovalTest
+    needs_approval: Approval
+    preview: Preview | None
     idempotent: bool
     parallel: bool | None
     polling: bool
@@ -53,7 +56,12 @@ class Tool:
     return_direct = False
     """Its result is the run's answer."""
     needs_approval: bool | ApprovalTest = False
-    """Pause for a person before each call, or before those whose arguments pass this test."""
+    """Pause for a person before each call, or before those whose arguments pass this test.
+
+    Given as `"writes"`, it becomes true unless the tool is `idempotent`.
+    """
+    preview: Preview | None = None
+    """From a call's arguments, makes the diff that a terminal shows. It must change nothing."""
     idempotent = False
     """Running a call twice does no harm, so one that a crash interrupted is simply run again."""
     parallel: bool | None = None
@@ -89,6 +97,7 @@ class Tool:
         if (function := func or coroutine) is None:
             raise UsageError(f"The tool {name!r} needs a function: pass func= or coroutine=.")
         vars(self).update(_known(options))
+        self.needs_approval = approval_rule(self.needs_approval, writes=not self.idempotent)
         self.name, self.description = name, description
         self.func, self.coroutine = func, coroutine
         if coroutine is None and func and signature.is_async(func):
@@ -229,6 +238,17 @@ class Tool:
 
     def __repr__(self) -> str:
         return f"Tool({self.name!r})"
+
+
+def approval_rule(given: Approval, writes: bool) -> bool | ApprovalTest:
+    """Read the option `needs_approval` for a tool that `writes`, or only reads."""
+    if not isinstance(given, str):
+        return given
+    if given != "writes":
+        raise UsageError(
+            f'needs_approval cannot be {given!r}. Give True, False, "writes" or a function.'
+        )
+    return writes
 
 
 def _known(options: Mapping[str, Any]) -> dict[str, Any]:

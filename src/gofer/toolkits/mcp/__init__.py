@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from gofer.core.errors import ToolException, UsageError
 from gofer.core.tables import result_text
@@ -17,7 +17,7 @@ from gofer.parsing.coerce import closest
 from gofer.toolkits.mcp import config
 from gofer.toolkits.mcp.connection import Connection, submit, wait_for
 from gofer.toolkits.mcp.results import files_of, result_schema, value_of
-from gofer.tools.tool import Tool
+from gofer.tools.tool import Tool, approval_rule
 
 if TYPE_CHECKING:
     from mcp import types
@@ -36,6 +36,7 @@ class MCPToolkit:
         exclude: Tools to leave out, named in the same way.
         pinned: Tools to have in every request, when the tools are so many that they are searched.
         needs_approval: Pause for a person before each tool that its server does not mark read-only.
+            `True` and `"writes"` both mean that.
         timeout: The seconds that a server may take to start, or to answer a call.
         workspace: The folder that `${workspaceFolder}` stands for.
     """
@@ -47,7 +48,7 @@ class MCPToolkit:
         include: Collection[str] | None = None,
         exclude: Collection[str] = (),
         pinned: Collection[str] = (),
-        needs_approval: bool = False,
+        needs_approval: bool | Literal["writes"] = False,
         timeout: float = 120,
         workspace: str | os.PathLike[str] = ".",
     ) -> None:
@@ -58,7 +59,7 @@ class MCPToolkit:
         self._include = [include] if isinstance(include, str) else include
         self._exclude = [exclude] if isinstance(exclude, str) else exclude
         self._pinned = [pinned] if isinstance(pinned, str) else pinned
-        self._needs_approval = needs_approval
+        self._needs_approval = approval_rule(needs_approval, writes=True)
         self._tools: list[Tool] | None = None
 
     @classmethod

@@ -1,0 +1,84 @@
+"""Who is asked about calls at a terminal, and about which.
+
+The embedded model is small enough to act on a what-if question, so each of its calls that may
+change something is asked about, whatever its tool says.
+"""
+
+from collections.abc import Awaitable
+from copy import copy
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from gofer.core.calls import Decision, Pending
+from gofer.core.events import Event, Replied
+from gofer.core.run import Run
+from gofer.drivers.blocking import run_sync
+from gofer.drivers.jobs import call
+from gofer.runtime import terminal
+from gofer.runtime.config import AgentConfig, SubAgent
+from gofer.runtime.session import Session
+from gofer.tools.arguments import read_arguments
+from gofer.tools.tool import Tool
+
+_trusted: set[str] = set()
+"""The tools that were answered with "always". That lasts until the command ends."""
+
+
+class Approvals:
+    """Makes a session ask at the terminal. As a listener, it learns which model replied last."""
+
+    def __init__(self, session: Session) -> None:
+        self.session, self.original = session, session.config
+        self.last_model: dict[int, str] = {}
+        """By the depth of the agent."""
+        session.config, session.approver = self._guarded(session.config, 0), self.ask
+
+    def __call__(self, event: Event, run: Run) -> None:
+        if isinstance(event, Replied):
+            self.last_model[len(event.scope)] = event.model
+
+    def ask(self, pending: Pending) -> Decision | None:
+        tool = terminal.tool_of(self.original, self.session.run, pending)
+        if tool is None or pending.kind != "approval" or not self._is_ours(tool, pending):
+            return terminal.ask(pending, tool)
+        if tool.name in _trusted:  # since the run paused
+            return pending.approve()
+        return terminal.ask(pending, tool, always=partial(_trusted.add, tool.name))
+
+    def _is_ours(self, tool: Tool, pending: Pending) -> bool:
+        """Whether only the model is the reason to ask. "Always" never lifts a tool's own rule."""
+        guarded = terminal.tool_of(self.session.config, self.session.run, pending)
+        if not guarded or guarded.needs_approval is tool.needs_approval:
+            return False
+        try:
+            return not run_sync(call(_own_rule, tool, read_arguments(tool, pending.args)[1]))
+        except Exception:  # as in a run, a broken test lets nothing through
+            return False
+
+    def _guarded(self, config: AgentConfig, depth: int) -> AgentConfig:
+        models = [config.model, *config.model.fallbacks] if config.model else []
+        embedded = [_is_embedded(model.name) for model in models]
+
+        def needs_approval(tool: Tool, args: dict[str, Any]) -> bool | Awaitable[bool]:
+            is_embedded = embedded[0] or _is_embedded(self.last_model.get(depth, "local"))
+            return (is_embedded and tool.name not in _trusted) or _own_rule(tool, args)
+
+        def guarded(tool: Tool) -> Tool:
+            changed = copy(tool)
+            if any(embedded) and not tool.idempotent:
+                changed.needs_approval = partial(needs_approval, tool)
+            if isinstance(tool, SubAgent):
+                vars(changed)["config"] = lambda: self._guarded(tool.config(), depth + 1)
+            return changed
+
+        return replace(config, tools={name: guarded(tool) for name, tool in config.tools.items()})
+
+
+def _is_embedded(model: str) -> bool:
+    return model.partition(":")[0] == "local"
+
+
+def _own_rule(tool: Tool, args: dict[str, Any]) -> bool | Awaitable[bool]:
+    rule = tool.needs_approval
+    return rule(args) if callable(rule) else rule
