@@ -75,12 +75,13 @@ SAME = [
     [
         (lambda: SAME, SAME),
         (lambda: {"lines": map(Line, [PRICE])}, {"lines": [{"price": PRICE}]}),
+        (lambda: Line(iter([PRICE])), {"price": [PRICE]}),
         (
             lambda: Bill(total=PRICE, due=date(2031, 1, 2), card="4111"),
             {"total": PRICE, "due": date(2031, 1, 2), "card": "****"},
         ),
     ],
-    ids=["plain", "iterator", "model"],
+    ids=["plain", "iterator", "iterator in an object", "model"],
 )
 def test_values_keep_their_types_also_after_a_resume(make, expected, tmp_path):
     get = tool("get", description="Get.")(make)
@@ -130,10 +131,8 @@ def test_a_query_gives_all_its_rows_or_an_error(boats):
 def test_a_model_that_a_scripts_tool_asks_still_gets_a_short_text(boats):
     def ask() -> str:
         """Ask."""
-        model = ScriptedModel(
-            [ScriptedModel.call("sql_db_query", query="SELECT id FROM boat"), "."]
-        )
-        return results(Agent(model, [boats]).run("Go."))[0]
+        query = ScriptedModel.call("sql_db_query", query="SELECT id FROM boat")
+        return results(Agent(ScriptedModel([query, "Done."]), [boats]).run("Go."))[0]
 
     assert "[Cut: only the first 100" in PythonTool(tools=[ask]).invoke("ask()")
 

@@ -131,7 +131,8 @@ def test_an_approval_pauses_in_mid_script_and_the_script_takes_the_same_course(p
     assert paid == [1, 150]
     assert results(result) == [
         '[A person changed the arguments of pay from {"amount": 200} to {"amount": 150}. '
-        "The code did not know.]\nTrue\npaid 150\nA person denied this call, so it did not run. Too much."
+        "The code did not know.]\nTrue\npaid 150\n"
+        "A person denied this call, so it did not run. Too much."
     ]
 
 

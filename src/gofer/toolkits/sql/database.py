@@ -139,11 +139,8 @@ class SQLDatabase:
     def run(self, command: str) -> str:
         """Run a statement and give its rows under their column names, or raise ToolException."""
         statement = self._checked(command)
-        text = self._execute(
-            statement,
-            most_lines(self.max_rows),
-            lambda result: self._result_text(result, statement),
-        )
+        max_rows = most_lines(self.max_rows)
+        text = self._execute(statement, max_rows, lambda rows: self._result_text(rows, statement))
         return text + self._doubts(statement)
 
     def rows(self, command: str) -> list[dict[str, Any]] | str:
