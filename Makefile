@@ -2,15 +2,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install -qq --disable-pip-version-check --constraint constraints.txt
+PYTEST := $(BIN)/pytest --numprocesses=2 --dist=loadfile
 
-.PHONY: demo test lint pins
+.PHONY: demo test test-all lint pins
 
 demo: .venv/local
 	$(BIN)/gofer run "What is the total price of 3 kg of apple and 2 kg of banana?" \
 		--tools calculator,examples/fruit.py --verbose
 
+# The quick set, which needs no service, browser or model.
 test: .venv/dev
-	$(BIN)/pytest
+	$(PYTEST) -m "not slow"
+
+# Real models come last and alone, as they slow to a crawl on a core that is shared.
+test-all: .venv/dev
+	$(PYTEST) -m "not model" --durations=20
+	$(BIN)/pytest -m model --durations=5
 
 lint: .venv/dev
 	$(BIN)/ruff check .

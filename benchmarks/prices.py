@@ -27,8 +27,14 @@ def measure(cache):
     )
 
 
-with tempfile.TemporaryDirectory() as folder:
-    cold, warm = ([measure(f"{folder}/{n}") for n in range(7)] for _ in range(2))
-print(f"First reply, with no copy of the price: {median(each[0] for each in cold) * 1e3:.1f} ms")
-print(f"First reply, in a later process: {median(each[0] for each in warm) * 1e3:.1f} ms")
-print(f"Each later reply: {median(each[1] for each in warm) * 1e6:.1f} µs")
+def main(samples=7):
+    with tempfile.TemporaryDirectory() as folder:
+        cold, warm = ([measure(f"{folder}/{n}") for n in range(samples)] for _ in range(2))
+    first = median(each[0] for each in cold)
+    print(f"First reply, with no copy of the price: {first * 1e3:.1f} ms")
+    print(f"First reply, in a later process: {median(each[0] for each in warm) * 1e3:.1f} ms")
+    print(f"Each later reply: {median(each[1] for each in warm) * 1e6:.1f} µs")
+
+
+if __name__ == "__main__":
+    main()

@@ -54,10 +54,13 @@ def load(path, rows, total):
     return f"ready in {ready - start:.1f} s of CPU, summed in {summed:.2f} s, {peak:.0f} MB"
 
 
-if __name__ == "__main__":
-    rows = int(sys.argv[1]) if sys.argv[1:] else 1_000_000
+def main(rows=1_000_000):
     for name, style in STYLES.items():
         with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1) as pool:
             total = write(path := Path(folder, "sales.csv"), rows, *style)
             result = pool.submit(load, path, rows, total).result()
             print(f"{name} ({path.stat().st_size / 1e6:.0f} MB): {result}", flush=True)
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

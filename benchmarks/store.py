@@ -19,6 +19,7 @@ from unittest.mock import patch
 
 TOTAL = 5000
 LENGTHS = (10, 100, 1000)
+SIZES = (10_000, 100_000)
 TOLERANCE = 1.5
 
 
@@ -110,7 +111,7 @@ LOOK_UPS = {
     "list 50": lambda store: store.runs(),
     "list 50, far back": lambda store: store.runs(before="run-100"),
     "list by a rare status": lambda store: store.runs(status="paused"),
-    "open a run": lambda store: (store.run("run-5000"), store.events("run-5000")),
+    "open a run": lambda store: (store.run(run := f"run-{SIZES[0] // 2}"), store.events(run)),
 }
 
 
@@ -131,8 +132,8 @@ def measure_database(name, new_store):
         print(f"  {steps:>5} steps {wall:8.2f} {cpu:8.2f} {size:8.0f} {commits:8.2f}")
     growth = [long / short for short, long in zip(costs[0], costs[-1], strict=True)]
 
-    stores = [fill(new_store(), count) for count in (10_000, 100_000)]
-    print(f"{name}, wall ms with 10,000 and 100,000 runs")
+    stores = [fill(new_store(), count) for count in SIZES]
+    print(f"{name}, wall ms with {SIZES[0]:,} and {SIZES[1]:,} runs")
     for label, look in LOOK_UPS.items():
         (small, _), (large, _) = medians(lambda store, look=look: timed(look, store), stores, 51)
         print(f"  {label:<22} {small:8.2f} {large:8.2f}")

@@ -21,10 +21,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from importlib.resources import files
 from pathlib import Path
 
-from huggingface_hub import hf_hub_download
 from overhead.environments import PROJECT, install
 from token_jobs import JOBS, bfcl, get_order, list_orders
-from tokenizers import Tokenizer
 
 TOKENIZER = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 LOCAL_QUESTIONS = 6
@@ -204,6 +202,9 @@ def try_local(model):
 
 
 def main():
+    from huggingface_hub import hf_hub_download
+    from tokenizers import Tokenizer
+
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("jobs", nargs="*", default=[*JOBS, "search", "forms"])
     parser.add_argument("--runtimes", nargs="+", default=LINEUP, choices=LINEUP)

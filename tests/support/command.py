@@ -20,7 +20,6 @@ class Command:
             for name, value in os.environ.items()
             if name not in _NOT_INHERITED and not name.endswith(("_API_KEY", "_BASE_URL"))
         }
-        self.env.pop("PYTHONDONTWRITEBYTECODE", None)  # or each process compiles every library
         self.env["XDG_DATA_HOME"] = self.env["WIN_PD_OVERRIDE_LOCAL_APPDATA"] = str(root / "data")
         if os.name == "nt":  # where a pipe would get the system's code page
             self.env["PYTHONIOENCODING"] = "utf-8"
