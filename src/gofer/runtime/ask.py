@@ -22,7 +22,7 @@ def ask_for_move(ctx: ActiveAgent, model: Model, request: Request) -> Flow[AIMes
     run = ctx.run
     if search := ctx.config.search:
         # Advice and results can come as a user's messages, but they are no questions.
-        results = {id(shown.message) for shown in run.window.results if shown.call}
+        results = {id(s.message) for s in run.window.results if s.message.type == "human"}
         messages = (message for message in request.messages if id(message) not in results)
         request = search.narrow(request, messages)
     if request.tools and can_read_results(ctx):
