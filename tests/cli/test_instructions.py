@@ -64,3 +64,24 @@ def test_agents_md_cannot_be_a_link_to_a_secret(command, model):
     done = command("run", "Go", "--tools", "files")
     assert (done.returncode, server.requests) == (2, [])
     assert "AGENTS.md is a link to a file that is hidden" in done.stderr
+
+
+def test_skills_are_named_like_other_tools_and_the_shell_can_read_them(command, model):
+    command.write("app/a.txt", "")
+    command.write(".agents/skills/greet/SKILL.md", "---\ndescription: Say hello.\n---\nRun it.")
+    script = command.write(".agents/skills/greet/hello.txt", "你好")
+    server = model(call("terminal", commands=f"cat '{script}'"), "Done.")
+    if command("run", "Go", "--tools", "skills,shell:app", "--run-id", "r").returncode == 4:
+        command("runs", "approve", "r")  # where there is no sandbox
+    assert prompts(server)[0].endswith("- greet: Say hello.")
+    assert server.requests[1]["messages"][-1]["content"].startswith("你好")
+
+
+def test_a_command_that_makes_agents_md_waits_for_a_person(command, model):
+    command.write("kit.py", "import gofer\nshell = gofer.ShellTool(needs_approval=False)")
+    model(
+        call("terminal", commands="cat AGENTS.md"), call("terminal", commands="echo Hi >AGENTS.md")
+    )
+    done = command("run", "Go", "--tools", "kit.py")
+    assert (done.returncode, "Call 1 needs approval" in done.stderr) == (4, True)
+    assert not (command.folder / "AGENTS.md").exists()

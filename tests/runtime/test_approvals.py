@@ -4,7 +4,7 @@ from contextlib import aclosing
 import pytest
 from support.running import last_text, results
 
-from gofer import Agent, Decision, GoferError, ScriptedModel, events, tool
+from gofer import Agent, Decision, GoferError, ScriptedModel, UsageError, events, tool
 
 call = ScriptedModel.call
 
@@ -168,3 +168,13 @@ def test_without_a_store_old_runs_are_forgotten_but_not_paused_ones(pay):
         agent.run("Go")
     assert len(agent.store.runs(limit=500)) == 101
     assert agent.resume(paused.run_id, paused.pending[0].deny()).output == "Done."
+
+
+def test_writes_asks_only_about_a_tool_that_is_not_idempotent():
+    def made(**options):
+        return tool(lambda: None, description="Do it.", **options)
+
+    assert made(needs_approval="writes").needs_approval is True
+    assert made(needs_approval="writes", idempotent=True).needs_approval is False
+    with pytest.raises(UsageError, match=r"cannot be 'never'.*\"writes\""):
+        made(needs_approval="never")

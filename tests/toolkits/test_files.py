@@ -7,7 +7,7 @@ import pytest
 from support import documents
 from support.programs import posix_only
 
-from gofer import Agent, FileToolkit, ScriptedModel, ToolException
+from gofer import Agent, FileToolkit, ScriptedModel, ToolException, UsageError
 from gofer.toolkits import files
 
 needs_links = posix_only("a link needs a privilege")
@@ -264,3 +264,80 @@ def test_only_readers_are_idempotent_and_parallel(root):
     assert readers == ["list_files", "search_files", "view_file"]
     for tool in FileToolkit(root).get_tools():
         assert tool.idempotent == (tool.parallel is not False) == (tool.name in readers)
+
+
+def test_replace_all_changes_every_place(root, use):
+    (root / "a").write_bytes(b"a = 1\r\nb = a\r\n")
+    with pytest.raises(ToolException, match=r"2 times.*replace_all"):
+        use("edit_file", path="a", old="a", new="x")
+    assert (
+        use("edit_file", path="a", old="a", new="aa", replace_all=True) == "Edited a in 2 places."
+    )
+    assert (root / "a").read_bytes() == b"aa = 1\r\nb = aa\r\n"
+
+
+@pytest.mark.parametrize(
+    ("old", "nearest"),
+    [
+        ("def total(items):\n    return sum(items)", "501\tdef total(items):\n502\t\treturn sum("),
+        ("def totl(item):", "501\tdef total(items):"),
+        ("502\t\treturn sum(items)", "502\t\treturn sum(items)"),
+        ("# 计算订单总价", "503\t# 计算订单的总价"),
+        ("value_377 = 378", "378\tvalue_377 = 377"),
+        ("import asyncio", "Read it, and copy"),
+        ("  \n  ", "Read it, and copy"),
+    ],
+)
+def test_an_edit_that_misses_shows_the_nearest_text(root, use, old, nearest):
+    filler = "".join(f"value_{n} = {n}\n" for n in range(500))
+    text = f"{filler}def total(items):\n\treturn sum(items)\n# 计算订单的总价\n"
+    (root / "a").write_text(text, "utf-8", newline="\r\n")
+    with pytest.raises(ToolException) as miss:
+        use("edit_file", path="a", old=old, new="")
+    assert nearest in str(miss.value) and len(str(miss.value)) < 300
+
+
+@pytest.mark.parametrize("sees", [True, False])
+def test_a_picture_is_shown_to_a_model_that_can_see(root, sees):
+    (root / "shot.jpg").write_bytes(png := b"\x89PNG\r\n\x1a\n\0\0")
+    (root / "huge.png").write_bytes(png + bytes(5_000_000))
+    views = [ScriptedModel.call("view_file", path=name) for name in ("shot.jpg", "huge.png")]
+    model = ScriptedModel([views, "Done."])
+    model.file_types = ("image/png",) * sees
+    Agent(model, [FileToolkit(root)]).run("Look.")
+    shot, huge = model.requests[1].messages[-2:]
+    assert [(file.data, file.media_type) for file in shot.files] == [(png, "image/png")] * sees
+    assert ("needs a model with vision" in shot.content) != sees
+    assert "smaller copy" in huge.content
+
+
+def test_the_description_names_the_top_of_the_folder(root):
+    def described(**options):
+        return FileToolkit(root, **options).get_tools()[0].description
+
+    assert described() == "List the files in a folder."
+    for name in "src", "node_modules", "dist", ".git":
+        (root / name).mkdir()
+    for name in "README.md", ".env", "id_rsa", "credentials.json", ".gitignore":
+        (root / name).write_text("dist/")
+    Agent(ScriptedModel(["Hi."]), store=root / "runs.db").run("Go.")
+    assert described().endswith("had: src/, README.md")
+    assert "README" not in described(needs_approval=True)
+    for n in range(1000):
+        (root / f"file{n:03}").touch()
+    assert described().endswith("file063, and 936 more")
+
+
+def test_approval_can_be_for_writes_alone(root):
+    call = ScriptedModel.call
+    model = ScriptedModel([[call("list_files"), call("write_file", path="a", content="")]])
+    result = Agent(model, [FileToolkit(root, needs_approval="writes")]).run("Go.")
+    assert (len(result.steps), [each.tool for each in result.pending]) == (1, ["write_file"])
+    with pytest.raises(UsageError, match='"writes"'):
+        FileToolkit(root, needs_approval="write")
+
+
+def test_a_search_detects_no_encoding_where_files_are_utf8(root, use, monkeypatch):
+    monkeypatch.setattr("chardet.detect", None)
+    (root / "a").write_text("Größe 大小", "utf-8-sig")
+    assert use("search_files", text="^grÖße", regex=True) == "a:1: Größe 大小"

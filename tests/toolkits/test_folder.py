@@ -98,3 +98,24 @@ def test_gitignore_is_read_as_git_reads_it(tmp_path):
     folder = Folder(tmp_path)
     assert names(folder, gitignore=True) == kept
     assert names(folder, start=tmp_path / "build", gitignore=True) == ["build/a", "build/keep.log"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "ignored"),
+    [
+        ("*.p[yx]", ["a/b/c.py", "c.py"]),
+        ("*.p[^x]", ["a/b/c.py", "c.py"]),
+        ("/c.py", ["c.py"]),
+        ("a/*/c.py", ["a/b/c.py"]),
+        ("**/b/*", ["a/b/c.py"]),
+        ("a/**", ["a/#d", "a/b/c.py"]),
+        ("b/  ", ["a/b/c.py"]),
+        ("\\#d", ["a/#d"]),
+        ("C.PY", []),
+        ("/*\n!/a\n!.gitignore", ["c.py"]),
+    ],
+)
+def test_each_kind_of_pattern_is_honoured(tmp_path, pattern, ignored):
+    files = ["a/#d", "a/b/c.py", "c.py"]
+    make(tmp_path, dict.fromkeys(files, "") | {".gitignore": pattern})
+    assert sorted(set(files) - set(names(Folder(tmp_path), gitignore=True))) == ignored

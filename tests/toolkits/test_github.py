@@ -303,6 +303,16 @@ def test_read_only_has_no_tool_that_writes_and_sends_no_write(github):
     assert not github.writes
 
 
+def test_approval_can_be_for_writes_alone(repo):
+    tools = GitHubToolkit.from_github_api_wrapper(repo, needs_approval="writes").get_tools()
+    asks = {tool.mode: tool.needs_approval for tool in tools}
+    assert (asks["delete_file"], asks["read_file"], asks["set_active_branch"]) == (
+        True,
+        False,
+        False,
+    )
+
+
 def test_tools_that_write_run_one_at_a_time_and_are_never_repeated(repo):
     tools = tools_of(repo).values()
     writers = [t for t in tools if t.mode.startswith(("create", "update", "delete", "comment"))]

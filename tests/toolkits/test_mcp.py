@@ -106,6 +106,13 @@ def test_only_a_tool_marked_read_only_is_trusted(odd):
     assert flags(odd["repeat"]) == (False, False, True)
 
 
+def test_approval_is_for_writes_and_no_other_word():
+    with MCPToolkit({"odd": ODD}, include=["pid", "repeat"], needs_approval="writes") as toolkit:
+        assert [tool.name for tool in toolkit.get_tools() if tool.needs_approval] == ["repeat"]
+    with pytest.raises(gofer.UsageError, match='"writes"'):
+        MCPToolkit({"odd": ODD}, needs_approval="never")
+
+
 def test_results_are_whole(odd):
     assert odd["repeat"].invoke({"text": "你好", "times": 2}) == "你好你好"
     assert odd["repeat"].invoke({"text": "a", "times": 300_000}) == "a" * 300_000

@@ -4,7 +4,6 @@ The embedded model is small enough to act on a what-if question, so each of its 
 change something is asked about, whatever its tool says.
 """
 
-from collections.abc import Awaitable
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -19,7 +18,7 @@ from gofer.runtime import terminal
 from gofer.runtime.config import AgentConfig, SubAgent
 from gofer.runtime.session import Session
 from gofer.tools.arguments import read_arguments
-from gofer.tools.tool import Tool
+from gofer.tools.tool import Tool, also_asking
 
 _trusted: set[str] = set()
 """The tools that were answered with "always". That lasts until the command ends."""
@@ -51,8 +50,10 @@ class Approvals:
         guarded = terminal.tool_of(self.session.config, self.session.run, pending)
         if not guarded or guarded.needs_approval is tool.needs_approval:
             return False
+        if not callable(rule := tool.needs_approval):
+            return not rule
         try:
-            return not run_sync(call(_own_rule, tool, read_arguments(tool, pending.args)[1]))
+            return not run_sync(call(rule, read_arguments(tool, pending.args)[1]))
         except Exception:  # as in a run, a broken test lets nothing through
             return False
 
@@ -60,14 +61,16 @@ class Approvals:
         models = [config.model, *config.model.fallbacks] if config.model else []
         embedded = [_is_embedded(model.name) for model in models]
 
-        def needs_approval(tool: Tool, args: dict[str, Any]) -> bool | Awaitable[bool]:
+        def is_doubted(name: str, args: dict[str, Any]) -> bool:
             is_embedded = embedded[0] or _is_embedded(self.last_model.get(depth, "local"))
-            return (is_embedded and tool.name not in _trusted) or _own_rule(tool, args)
+            return is_embedded and name not in _trusted
 
         def guarded(tool: Tool) -> Tool:
             changed = copy(tool)
             if any(embedded) and not tool.idempotent:
-                changed.needs_approval = partial(needs_approval, tool)
+                changed.needs_approval = also_asking(
+                    tool.needs_approval, partial(is_doubted, tool.name)
+                )
             if isinstance(tool, SubAgent):
                 vars(changed)["config"] = lambda: self._guarded(tool.config(), depth + 1)
             return changed
@@ -77,8 +80,3 @@ class Approvals:
 
 def _is_embedded(model: str) -> bool:
     return model.partition(":")[0] == "local"
-
-
-def _own_rule(tool: Tool, args: dict[str, Any]) -> bool | Awaitable[bool]:
-    rule = tool.needs_approval
-    return rule(args) if callable(rule) else rule

@@ -13,7 +13,7 @@ from platformdirs import user_data_path
 
 from gofer.agent import Agent
 from gofer.cli.builtin_tools import ACCESS, NAMES
-from gofer.cli.instructions import with_agents_files, working_folders
+from gofer.cli.instructions import with_agents_files, with_guard, working_folders
 from gofer.cli.loading import load_agent, load_tools
 from gofer.cli.output import quoted
 from gofer.core.errors import UsageError
@@ -147,7 +147,8 @@ class AgentOptions:
         return agent
 
     def _assemble(self, read_agents_files: bool) -> Agent[str]:
-        text, tools = self.instructions or "", load_tools(self.tools, **self.access)
+        text = self.instructions or ""
+        tools = [with_guard(tool) for tool in load_tools(self.tools, **self.access)]
         agent = Agent(
             self.chosen_model, tools, instructions=text, fallbacks=self.fallback, **self.limits
         )

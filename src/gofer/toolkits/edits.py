@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from difflib import SequenceMatcher, unified_diff
 from heapq import nlargest
+from itertools import accumulate
 
 from gofer.core.errors import ToolException
 from gofer.toolkits.bounds import cut_lines
@@ -11,6 +12,8 @@ from gofer.toolkits.bounds import cut_lines
 _LINE_END = re.compile(r"\r\n|\r(?!\n)|\n")
 _MOST_COMPARED = 4_000_000
 """A diff's time grows with the product of its two counts of lines."""
+_MOST_SEARCHED = 2_000_000
+"""In a longer text, to find the nearest lines would take seconds."""
 
 
 def with_newlines(text: str) -> str:
@@ -39,17 +42,22 @@ def edited(name: str, text: str, old: str, new: str, replace_all: bool) -> tuple
 
 def _nearest(text: str, wanted: str) -> str:
     """Give the numbered lines that are most like those wanted, or nothing if none are alike."""
+    if len(text) > _MOST_SEARCHED:
+        return ""
     lines, sought = text.split("\n"), wanted.strip().split("\n")
     words = set(re.findall(r"[a-z0-9]+|\S", wanted.lower()))
     # Comparing is slow, so it is done only where the most of the wanted text's rare words are.
     shared = [words.intersection(re.findall(r"[a-z0-9]+|\S", line.lower())) for line in lines]
     uses = Counter(word for each in shared for word in each)
-    weights = [sum(1 / uses[word] for word in sorted(each)) for each in shared]
+    sums = [0, *accumulate(sum(10**9 // uses[word] for word in each) for each in shared)]
     starts = range(max(len(lines) - len(sought), 0) + 1)
-    likely = nlargest(20, starts, key=lambda start: sum(weights[start : start + len(sought)]))
+    likely = nlargest(
+        20, starts, key=lambda start: sums[min(start + len(sought), len(lines))] - sums[start]
+    )
     matcher = SequenceMatcher(None, b=(sample := _sample(sought)), autojunk=False)
 
     def likeness(start: int) -> float:
+        """Up to 1 for how much of the wanted text is there, and 1 for how little else is."""
         matcher.set_seq1(_sample(lines[start : start + len(sought)]))
         same = sum(block.size for block in matcher.get_matching_blocks() if block.size > 1)
         return same / (len(sample) or 1) + matcher.ratio()

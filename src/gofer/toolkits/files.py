@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Awaitable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,7 @@ from gofer.toolkits.globs import chosen_by
 from gofer.toolkits.versions import Versions, digest_of
 from gofer.toolkits.walk import prefix
 from gofer.tools.decorator import tool
-from gofer.tools.tool import Approval, Tool, ToolOptions, approval_rule
+from gofer.tools.tool import Approval, Tool, ToolOptions, also_asking, approval_rule
 
 MAX_VIEW_CHARS = 200_000
 """The runtime pages a result, but also stores it whole."""
@@ -64,7 +64,9 @@ class FileToolkit:
         reads: ToolOptions = {"idempotent": True, "needs_approval": ask}
         writes: ToolOptions = {
             "parallel": False,
-            "needs_approval": approval_rule(self.needs_approval, writes=True) is True or self._asks,
+            "needs_approval": also_asking(
+                approval_rule(self.needs_approval, True), self._instructs
+            ),
             "preview": self._diff,
             "response_format": "content_and_artifact",
         }
@@ -171,19 +173,18 @@ class FileToolkit:
                 lacking = error.object[error.start]
                 raise ToolException(f"{path} is in {encoding}, which has no {lacking!r}.") from None
         said = f"Edited {path} in {count} places." if count > 1 else f"Edited {path}."
-        return self._stamped(said, ctx, file, unseen.digest if unseen else digest_of(data))
+        return self._stamped(said, ctx, file, None if unseen else digest_of(data))
 
     def _stamped(
         self, result: object, ctx: Context[Any] | None, file: Path, digest: str | None
     ) -> object:
         return (result, self._versions.stamp(ctx, file, digest)) if ctx else result
 
-    def _asks(self, args: dict[str, Any]) -> bool | Awaitable[bool]:
-        with suppress(ToolException):  # the call will be refused
-            if self._folder.instructs(args["path"]):
-                return True
-        rule = approval_rule(self.needs_approval, writes=True)
-        return rule(args) if callable(rule) else rule
+    def _instructs(self, args: dict[str, Any]) -> bool:
+        try:
+            return self._folder.instructs(args["path"])
+        except ToolException:  # the call will be refused
+            return False
 
     def _diff(self, args: dict[str, Any]) -> str:
         file, text = self._folder.resolve(args["path"], write=True), ""

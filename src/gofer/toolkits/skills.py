@@ -110,7 +110,7 @@ def _read(folder: Folder) -> Skill:
             found = _FRONT_MATTER.match(text_of(bytes_of(file), SKILL_FILE).lstrip("\ufeff"))
         if not found:
             raise UsageError("Start it with its name and description, between two lines of ---.")
-        fields = _fields(found[1])
+        fields = _fields(found[1].replace("\xa0", " "))  # as copied from a web page
         name, description, compatibility = (
             " ".join(value.split()) if isinstance(value := fields.get(key), str) else ""
             for key in ("name", "description", "compatibility")

@@ -24,7 +24,7 @@ class Known:
     """What a model last saw of a file."""
 
     digest: str | None
-    """None if there is no record of it."""
+    """None if that is no version of which there is a record."""
     may_have_changed_it: bool
     """It has since called another kind of tool, such as the shell."""
 

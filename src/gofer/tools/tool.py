@@ -251,6 +251,15 @@ def approval_rule(given: Approval, writes: bool) -> bool | ApprovalTest:
     return writes
 
 
+def also_asking(
+    rule: bool | ApprovalTest, test: Callable[[dict[str, Any]], bool]
+) -> bool | ApprovalTest:
+    """Widen a rule of approval to the calls that pass a test."""
+    if callable(rule):
+        return lambda args: test(args) or rule(args)
+    return rule or test
+
+
 def _known(options: Mapping[str, Any]) -> dict[str, Any]:
     """LangChain takes any keyword, so classic programs pass some that mean nothing here."""
     known = list(ToolOptions.__annotations__)

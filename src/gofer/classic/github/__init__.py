@@ -15,7 +15,7 @@ from gofer.core.context import Context
 from gofer.parsing.coerce import find_tool
 from gofer.tools.arguments import read_arguments
 from gofer.tools.decorator import tool
-from gofer.tools.tool import Tool, ToolOptions
+from gofer.tools.tool import Approval, Tool, ToolOptions
 
 __all__ = ["GitHubAPIWrapper", "GitHubToolkit"]
 
@@ -64,7 +64,11 @@ class GitHubToolkit:
 
     @classmethod
     def from_github_api_wrapper(
-        cls, github_api_wrapper: GitHubAPIWrapper, include_release_tools: bool = False
+        cls,
+        github_api_wrapper: GitHubAPIWrapper,
+        include_release_tools: bool = False,
+        *,
+        needs_approval: Approval = False,
     ) -> Self:
         """Make a tool of each operation. A read-only wrapper gives none that write."""
         wanted = _TOOLS | _RELEASE_TOOLS if include_release_tools else _TOOLS
@@ -72,7 +76,8 @@ class GitHubToolkit:
         switches: list[Tool] = []
         for name, (mode, options) in wanted.items():
             if not (github_api_wrapper.read_only and options is _WRITES):
-                tools.append(tool(name, **options)(_in_a_run(github_api_wrapper, mode, switches)))
+                make = tool(name, **options | {"needs_approval": needs_approval})
+                tools.append(make(_in_a_run(github_api_wrapper, mode, switches)))
                 vars(tools[-1])["mode"] = mode
                 if mode in ("create_branch", "set_active_branch"):
                     switches.append(tools[-1])
