@@ -4,42 +4,16 @@ import re
 import socket
 import subprocess
 import sys
-import time
 import uuid
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from support.programs import lacking, posix_only, program
+from support.programs import posix_only, program
+from support.shell import eventually, is_running, only_bubblewrap, python
 
 from gofer import Agent, GoferError, ScriptedModel, ShellTool, open_store
 
 pytestmark = posix_only("Windows has no sandbox")
-
-
-@pytest.fixture
-def folder(tmp_path, monkeypatch):
-    """A working folder inside a home that holds a secret."""
-    home = tmp_path / "home"
-    (home / "work").mkdir(parents=True)
-    (home / "secret").write_text("hunter2")
-    monkeypatch.setenv("HOME", str(home))
-    return home / "work"
-
-
-@pytest.fixture(params=["bubblewrap", "landlock"])
-def shell(request, folder):
-    try:
-        ShellTool(folder, sandbox=request.param)
-    except GoferError as error:
-        lacking(str(error))
-    return lambda **options: ShellTool(folder, sandbox=request.param, **options)
-
-
-def python(code):
-    """A command that runs the system's Python, which a sandbox can read."""
-    system = program("/usr/bin/python3")
-    return f"{system} - <<'END'\nfrom socket import *\nprint('began')\n{code}\nEND"
 
 
 def ask(tool, commands, **options):
@@ -50,21 +24,6 @@ def ask(tool, commands, **options):
 def snapshot(home):
     paths = [path for path in home.iterdir() if path.name != "work"]
     return {path: (path.read_text(), path.stat().st_mode, path.stat().st_mtime) for path in paths}
-
-
-def is_running(mark):
-    for path in Path("/proc").glob("[0-9]*/cmdline"):
-        with suppress(OSError):
-            if mark.encode() in path.read_bytes():
-                return True
-    return False
-
-
-def eventually(test):
-    deadline = time.monotonic() + 20
-    while not test() and time.monotonic() < deadline:
-        time.sleep(0.02)
-    return test()
 
 
 def test_an_agent_makes_a_file(shell, folder):
@@ -246,9 +205,6 @@ def project(folder):
     with (folder / ".git/config").open("a") as config:
         config.write('[remote "origin"]\nurl = https://ada:hunter2@example.com/a.git\n')
     return folder
-
-
-only_bubblewrap = pytest.mark.parametrize("shell", ["bubblewrap"], indirect=True)
 
 
 @only_bubblewrap

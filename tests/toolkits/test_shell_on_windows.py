@@ -3,9 +3,10 @@ PowerShell 7 for Linux, and the handling of processes under Wine with Python as 
 
 import asyncio
 import os
+import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import psutil
 import pytest
@@ -47,13 +48,34 @@ def test_a_selector_loop_runs_a_command_and_ends_its_processes(tmp_path, last, s
 child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(300)"])
 print(child.pid, flush=True)
 {last}"""
-    launch = process.Launch([sys.executable, "-c", script])
+    launch = process.Launch([sys.executable, "-c", script], tmp_path, dict(os.environ))
+    running = process.Process(nullcontext(launch), seconds)
     with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
-        printed, got = runner.run(process.run(launch, tmp_path, dict(os.environ), seconds))
-    assert got == status
+        runner.run(running.wait())
+    printed = running.output.text()
+    assert running.status == status
+    check_it_ends(int(printed))
+
+
+def test_a_command_ends_when_gofer_is_killed():
+    script = """import os, pathlib, sys, time
+from contextlib import nullcontext
+from gofer.toolkits.shell.process import Launch, Process
+code = "import os, time; print(os.getpid(), flush=True); time.sleep(300)"
+launch = Launch([sys.executable, "-c", code], pathlib.Path.home(), dict(os.environ))
+running = Process(nullcontext(launch), 300)
+while not running.output.text():
+    time.sleep(0.02)
+print(running.output.text(), flush=True)
+os._exit(9)"""
+    died = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
+    check_it_ends(int(died.stdout))
+
+
+def check_it_ends(pid):
     deadline = time.monotonic() + 20
     with suppress(psutil.NoSuchProcess):
-        child = psutil.Process(int(printed))
+        child = psutil.Process(pid)
         while child.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
             time.sleep(0.02)
         assert child.status() == psutil.STATUS_ZOMBIE

@@ -11,8 +11,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gofer.core.errors import UsageError
-from gofer.store.sqlite import open_store_files
+from gofer.store.sqlite import is_store_file, open_store_files
 from gofer.toolkits.folder import Folder
+from gofer.toolkits.shell.loopback import Loopback
 
 _SYSTEM = "/usr /bin /sbin /lib /lib32 /lib64 /opt /nix/store /etc"
 
@@ -35,6 +36,12 @@ class Access:
     network: bool
     protected: Mapping[Path, bool] = field(default_factory=dict)
     """What in those must not be changed, and whether it may be read."""
+    stand_ins: Mapping[Path, Path] = field(default_factory=dict)
+    """Files in whose place the command sees another."""
+    loopback: Loopback | None = None
+    """The network that it shares with its run's background processes."""
+    in_background: bool = False
+    outlives_gofer: bool = False
 
     @staticmethod
     def of(
@@ -80,6 +87,21 @@ class Access:
                         protected |= Folder(outer, allow).protected_at(path)
         return replace(self, protected={p: r for p, r in protected.items() if self.can_read(p)})
 
+    def only_reading(self, scratch: Path) -> Access:
+        """Take away every means of changing something, but for a temporary folder."""
+        readable = (*self.readable, *self.writable)
+        return replace(self, readable=readable, writable=(scratch,), network=False, loopback=None)
+
+    @property
+    def hidden(self) -> list[Path]:
+        """The hidden files and folders, less those inside another."""
+        hidden = {path for path, readable in self.protected.items() if not readable}
+        return sorted(path for path in hidden if hidden.isdisjoint(path.parents))
+
+    def can_write(self, path: Path) -> bool:
+        is_protected = any(map(path.is_relative_to, self.protected))
+        return not is_protected and any(map(path.is_relative_to, self.writable))
+
     def can_read(self, path: str | Path) -> bool:
         return any(map(Path(path).is_relative_to, self.system + self.readable + self.writable))
 
@@ -92,7 +114,21 @@ class Access:
         found = [cause for line in errors[-20:] for cause in self._causes_in(line[:1000])]
         if not self.network and any(map(_OFFLINE.search, lines)):
             found.append("The sandbox has no network. Only the user can open it.")
+        if failed and output and not found:  # a program may just not find its settings
+            found += self._possible_causes()
         return list(dict.fromkeys(found))[:3]
+
+    def _possible_causes(self) -> Iterator[str]:
+        names = [
+            os.path.relpath(path, self.folder)
+            for path in self.hidden
+            if path.is_relative_to(self.folder)
+            and ".git" not in path.parts
+            and not is_store_file(path)
+        ]
+        if names:
+            listed = ", ".join(names[:5]) + f" and {len(names) - 5} more" * (len(names) > 5)
+            yield f"In case that is the cause: the sandbox hides {listed}."
 
     def _causes_in(self, line: str) -> Iterator[str]:
         words = _WORD.findall(line)
@@ -110,6 +146,10 @@ class Access:
                     continue
                 elif not self.can_read(path):
                     yield f"The sandbox hides {path}. Only the user can make it readable."
+
+
+def is_refusal(output: str) -> bool:
+    return bool(re.search(r"(?i)read-only file|permission denied|只读", output[-20_000:]))
 
 
 def _outside(writable: Iterable[Path], paths: Iterable[Path]) -> tuple[Path, ...]:

@@ -8,8 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+# Found once, so that a command cannot put its own in a folder that comes earlier on PATH.
+BWRAP, GIT = shutil.which("bwrap"), shutil.which("git")
+
 # A list of what may pass, since a secret can have any name.
-_PASSED_ON = "PATH LANG LC_ALL LC_CTYPE TZ USER HOME TMPDIR"
+_PASSED_ON = """PATH LANG LC_ALL LC_CTYPE TZ USER HOME TMPDIR
+GIT_AUTHOR_NAME GIT_AUTHOR_EMAIL GIT_COMMITTER_NAME GIT_COMMITTER_EMAIL"""
 _ON_WINDOWS = """SYSTEMROOT SYSTEMDRIVE WINDIR COMSPEC PATHEXT TEMP TMP USERNAME USERPROFILE
 HOMEDRIVE HOMEPATH APPDATA LOCALAPPDATA PROGRAMDATA PROGRAMFILES PROGRAMFILES(X86) PROGRAMW6432
 PROCESSOR_ARCHITECTURE NUMBER_OF_PROCESSORS"""
@@ -29,10 +33,11 @@ class Shell(NamedTuple):
     name: str
     program: str
 
-    def command(self, script: str) -> tuple[list[str], dict[str, str]]:
+    def command(self, script: str, background: bool) -> tuple[list[str], dict[str, str]]:
         """Give the words that run a script, and the variables that they need."""
         if "PowerShell" not in self.name:
-            return [self.program, "-c", script], {}
+            # A model often adds `&` too, and the shell's end would be the end of that process.
+            return [self.program, "-c", "trap wait EXIT; " * background + script], {}
         words = [self.program, "-NoProfile", "-NonInteractive", "-Command", _POWERSHELL_START]
         return words, {"GOFER_SCRIPT": script + _POWERSHELL_END, "PYTHONIOENCODING": "utf-8"}
 

@@ -42,7 +42,7 @@ _TOO_NEW = range(452, 512)
 
 
 @contextmanager
-def landlock(access: Access, command: list[str]) -> Iterator[Launch]:
+def landlock(access: Access, launch: Launch) -> Iterator[Launch]:
     """Build the rules here, so that the forked child has only to take them on."""
     if sys.platform != "linux":
         raise OSError("it needs Linux")
@@ -58,7 +58,7 @@ def landlock(access: Access, command: list[str]) -> Iterator[Launch]:
             _check(libc.syscall(_RESTRICT_SELF, ruleset, 0))
             _check(seccomp.seccomp_load(calls))
 
-        yield Launch(command, confine)
+        yield launch._replace(confine=confine)
 
 
 def _ruleset(libc: ctypes.CDLL, access: Access, stack: ExitStack) -> int:

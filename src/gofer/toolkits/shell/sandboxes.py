@@ -1,29 +1,29 @@
 """The ways to confine a command, and the choice of one that works on this machine."""
 
 import os
-import shutil
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 
 from gofer.core.errors import UsageError
 from gofer.store.sqlite import open_store_files
 from gofer.toolkits.shell.access import Access
+from gofer.toolkits.shell.environment import BWRAP
 from gofer.toolkits.shell.landlock import landlock
 from gofer.toolkits.shell.process import Launch
 
-# Found once, so that a command cannot put its own in a folder that comes earlier on PATH.
-_BWRAP = shutil.which("bwrap")
-
 
 @contextmanager
-def bubblewrap(access: Access, command: list[str]) -> Iterator[Launch]:
+def bubblewrap(access: Access, launch: Launch) -> Iterator[Launch]:
     """Give a command its own namespaces, in which only what it may reach is mounted."""
-    if _BWRAP is None:
+    if BWRAP is None:
         raise FileNotFoundError("bwrap is not on PATH")
-    words = [_BWRAP, "--unshare-all", "--die-with-parent", "--cap-drop", "ALL", "--tmpfs", "/tmp"]
-    if access.network:
+    words = [BWRAP, "--unshare-all", "--cap-drop", "ALL", "--tmpfs", "/tmp"]
+    if not access.outlives_gofer:
+        words.append("--die-with-parent")
+    if access.network or access.loopback:
         words.append("--share-net")
     readable = access.system + access.readable
     for option, paths in ("--ro-bind", readable), ("--bind", access.writable):
@@ -33,13 +33,17 @@ def bubblewrap(access: Access, command: list[str]) -> Iterator[Launch]:
     words += ["--proc", "/proc", "--dev", "/dev", "--chdir", str(access.folder)]
     if all(path.name for path in access.writable):  # that is, unless / itself is writable
         words += ["--remount-ro", "/"]
-    yield Launch([*words, "--", *command])
+    join = access.loopback.join if access.loopback else None
+    yield launch._replace(command=[*words, "--", *launch.command], confine=join)
 
 
 def _covers(access: Access) -> Iterator[str]:
     """Mount over each protected path. What is mounted on cannot be deleted or renamed either."""
     # If a store's folder were renamed, the store would be lost to its process.
-    for folder in sorted({folder for file in open_store_files() for folder in file.parents}):
+    pinned = set(open_store_files())
+    if access.in_background:  # it could move a secret just as a later call's covers are laid
+        pinned.update(access.protected)
+    for folder in sorted({folder for file in pinned for folder in file.parents}):
         if any(root in folder.parents for root in access.writable):
             yield from ("--bind", str(folder), str(folder))
     hidden = {path for path, readable in access.protected.items() if not readable}
@@ -57,11 +61,13 @@ def _covers(access: Access) -> Iterator[str]:
                 os.devnull,
                 str(path),
             )
+    for path, stand_in in access.stand_ins.items():
+        yield from ("--ro-bind", str(stand_in), str(path))
 
 
 @contextmanager
-def unconfined(access: Access, command: list[str]) -> Iterator[Launch]:
-    yield Launch(command)
+def unconfined(access: Access, launch: Launch) -> Iterator[Launch]:
+    yield launch
 
 
 SANDBOXES = {"bubblewrap": bubblewrap, "landlock": landlock, "none": unconfined}
@@ -83,10 +89,10 @@ def _fault(name: str) -> str:
     if name == "none":
         return ""
     try:
-        with SANDBOXES[name](Access.of("/bin"), ["/bin/sh", "-c", ":"]) as launch:
-            trial = subprocess.run(
-                launch.command, preexec_fn=launch.confine, env={}, capture_output=True, text=True
-            )
+        nothing = Launch(["/bin/sh", "-c", ":"], Path("/"), {})
+        with SANDBOXES[name](Access.of("/bin"), nothing) as launch:
+            trial = launch.start(stderr=subprocess.STDOUT)
+            said = trial.communicate()[0].decode(errors="replace").strip()
     except (OSError, subprocess.SubprocessError, UsageError) as error:
         return str(error)
-    return f"status {trial.returncode}: {trial.stderr.strip()}" if trial.returncode else ""
+    return f"status {trial.returncode}: {said}" if trial.returncode else ""
