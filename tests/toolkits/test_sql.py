@@ -10,6 +10,7 @@ from gofer import (
     Agent,
     ChatPromptTemplate,
     GoferError,
+    PythonTool,
     ScriptedModel,
     SQLDatabase,
     SQLDatabaseToolkit,
@@ -152,6 +153,13 @@ def test_a_postgresql_schema_needs_no_prefix(postgres_url):
     db = SQLDatabase.from_uri(url, schema="shop")
     assert db.table_info.startswith('CREATE TABLE "Item" (\n  n INTEGER /* 数量 */')
     assert db.run('SELECT * FROM "Item"') == "n\n(no rows)"
+
+
+def test_a_script_gets_postgresqls_own_values(postgres_url):
+    python = PythonTool(tools=[SQLDatabaseToolkit(SQLDatabase.from_uri(postgres_url))])
+    query = "SELECT 0.1 AS price, DATE '2031-01-02' AS day FROM generate_series(1, 3000)"
+    code = f"rows = sql_db_query({query!r}); sum(r['price'] for r in rows), rows[-1]['day'].year"
+    assert python.invoke(code) == "(Decimal('300.0'), 2031)"
 
 
 def test_rows_and_time_are_limited(url):
