@@ -8,7 +8,16 @@ from pydantic import BaseModel
 from support.chat_server import KEY, call, chunk, error, sse
 from support.strict_servers import SERVERS, MessagesServer
 
-from gofer import Agent, AgentExecutor, ModelError, PromptTemplate, create_react_agent, events, tool
+from gofer import (
+    Agent,
+    AgentExecutor,
+    ModelError,
+    PromptTemplate,
+    Tool,
+    create_react_agent,
+    events,
+    tool,
+)
 
 WRITTEN_CALL = '<tool_call>\n{"name": "查价", "arguments": {"fruit": "%s"}}\n</tool_call>'
 
@@ -147,3 +156,15 @@ def test_react_sends_neither_tools_nor_stop(chat_server):
     agent = create_react_agent(server.model(), [price], prompt)
     assert AgentExecutor(agent=agent, tools=[price]).invoke({"input": "Pears?"})["output"] == "6"
     assert server.requests[1].keys() == {"model", "messages"} and b"99" not in server.bodies[1]
+
+
+def test_a_tool_that_is_renamed_after_a_run_is_offered_anew(chat_server):
+    server, echo = chat_server("Hi.", repeat=True), Tool("echo", str.strip, "Echo.")
+    Agent(server.model(), [echo]).run("Hi")
+    echo.name, echo.description = "repeat", "Repeat."
+    Agent(server.model(), [echo]).run("Hi")
+    offered = [request["tools"][0]["function"] for request in server.requests]
+    assert [(each["name"], each["description"]) for each in offered] == [
+        ("echo", "Echo."),
+        ("repeat", "Repeat."),
+    ]

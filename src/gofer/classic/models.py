@@ -110,6 +110,12 @@ class ChatOpenAI(HostedModel):
         return self.invoke(input, **options, **{"stop": stop} if stop else {})
 
     def generate(self, request: Request) -> Iterator[Token | Reply]:
+        return self._told(request) if self.callbacks else super().generate(request)
+
+    def agenerate(self, request: Request) -> AsyncIterator[Token | Reply]:
+        return self._atold(request) if self.callbacks else super().agenerate(request)
+
+    def _told(self, request: Request) -> Iterator[Token | Reply]:
         span, request = self._started(request)
         try:
             for piece in super().generate(request):
@@ -122,7 +128,7 @@ class ChatOpenAI(HostedModel):
             run_sync(span.flush())
             raise
 
-    async def agenerate(self, request: Request) -> AsyncIterator[Token | Reply]:
+    async def _atold(self, request: Request) -> AsyncIterator[Token | Reply]:
         span, request = self._started(request)
         try:
             async for piece in super().agenerate(request):

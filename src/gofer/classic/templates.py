@@ -98,7 +98,7 @@ class Template(Transform[Output]):
         print(self.pretty_repr())
 
     def _values(self, given: Any) -> dict[str, Any]:
-        if not isinstance(given, Mapping):
+        if type(given) is not dict and not isinstance(given, Mapping):
             given = dict.fromkeys(self.input_variables[:1], given)
         values = {name: v() if callable(v) else v for name, v in self.partial_variables.items()}
         values.update(given)
@@ -198,9 +198,13 @@ class MessageTemplate:
 
     @property
     def input_variables(self) -> list[str]:
+        if type(self.prompt) is PromptTemplate:
+            return self.prompt.input_variables
         return [name for text in _templates_in(self.prompt) for name in text.input_variables]
 
     def format(self, **values: Any) -> Message:
+        if type(self.prompt) is PromptTemplate and not self.prompt.required:
+            return _fixed_message(self.role, self.prompt.template)
         return ROLES[self.role](_filled(self.prompt, values))
 
     def format_messages(self, **values: Any) -> list[Message]:
@@ -223,6 +227,7 @@ class AIMessagePromptTemplate(MessageTemplate):
 
 
 _TEMPLATE_FOR = {ROLES[kind.role]: kind for kind in MessageTemplate.__subclasses__()}
+_READY = {MessagesPlaceholder, *_TEMPLATE_FOR.values()}
 
 _Entry: TypeAlias = Any
 """A message, a placeholder, or a message's template: gofer's or LangChain's."""
@@ -252,8 +257,8 @@ class ChatPromptTemplate(Template[PromptMessages]):
 
     @property
     def required(self) -> frozenset[str]:
-        templates = (each for each in self._entries() if not isinstance(each, BaseMessage))
-        return frozenset(name for each in templates for name in each.input_variables)
+        found = [e.input_variables for e in self._entries() if not isinstance(e, BaseMessage)]
+        return frozenset().union(*found)
 
     @property
     def optional_variables(self) -> list[str]:
@@ -282,10 +287,10 @@ class ChatPromptTemplate(Template[PromptMessages]):
     def transform(self, input: Any) -> PromptMessages:
         values, messages = self._values(input), PromptMessages()
         for each in self._entries():
-            if isinstance(each, Message):
-                messages.append(each)
-            elif isinstance(each, MessagesPlaceholder | MessageTemplate):
+            if isinstance(each, (MessagesPlaceholder, MessageTemplate)):
                 messages += each.format_messages(**values)
+            elif isinstance(each, Message):
+                messages.append(each)
             else:
                 texts = {name: _as_text(values[name]) for name in each.input_variables}
                 messages += read_messages(each.format_messages(**values | texts))
@@ -297,8 +302,9 @@ class ChatPromptTemplate(Template[PromptMessages]):
             for each in self._entries()
         )
 
-    def _entries(self) -> Iterable[_Entry]:
-        return map(_entry, self.messages)
+    def _entries(self) -> list[_Entry]:
+        """Programs put pairs and texts straight into `messages`."""
+        return [each if type(each) in _READY else _entry(each) for each in self.messages]
 
     def __getitem__(self, index: int) -> _Entry:
         return self.messages[index]
@@ -394,6 +400,12 @@ def _as_text(value: Any) -> Any:
     """Write a history in a text prompt as a transcript, not as Python would print the list."""
     is_history = isinstance(value, list) and value and isinstance(as_gofer(value[0]), BaseMessage)
     return transcript(value) if is_history else value
+
+
+@lru_cache(128)
+def _fixed_message(role: str, template: str) -> Message:
+    """One with no variables is made once, and so is encoded once."""
+    return ROLES[role](template.format())
 
 
 @lru_cache(1024)

@@ -29,18 +29,27 @@ class FrozenList(list[Any]):
         return list, (list(self),)
 
 
+_EMPTY: dict[type, Any] = {dict: FrozenDict(), list: FrozenList()}
+_are_flat = frozenset({dict, list, tuple, FrozenDict, FrozenList}).isdisjoint
+"""Given the types of some items. Most values are flat, and can be copied in one call."""
+
+
 def freeze(value: Any) -> Any:
     """Copy the dicts and lists in a value into read-only ones."""
     if type(value) is dict:
+        if _are_flat(map(type, value.values())):
+            return FrozenDict(value)
         return FrozenDict(zip(value, map(freeze, value.values()), strict=True))
     if type(value) is list:
-        return FrozenList(map(freeze, value))
+        return FrozenList(value if _are_flat(map(type, value)) else map(freeze, value))
     return tuple(map(freeze, value)) if type(value) is tuple else value
 
 
 def thaw(value: Any) -> Any:
     """Copy the dicts and lists in a value into ordinary ones, for code that may change them."""
     if type(value) in (FrozenDict, dict):
+        if _are_flat(map(type, value.values())):
+            return dict(value)
         return dict(zip(value, map(thaw, value.values()), strict=True))
     if type(value) in (FrozenList, list):
         return list(map(thaw, value))
@@ -54,8 +63,8 @@ class Frozen:
         fields = vars(self)
         try:
             for name, value in fields.items():
-                if type(value) in (dict, list):
-                    fields[name] = freeze(value)
+                if type(value) in _EMPTY:
+                    fields[name] = freeze(value) if value else _EMPTY[type(value)]
         except RecursionError:
             raise UsageError(
                 f"A value in `{name}` contains itself, or is nested hundreds of levels deep."

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from hashlib import sha256
@@ -158,6 +158,8 @@ class AIMessage(BaseMessage):
     @property
     def all_calls(self) -> list[ToolCall]:
         """Every call that awaits a result. Servers accept an invalid one without arguments."""
+        if not self.invalid_tool_calls:
+            return list(self.tool_calls)
         invalid = (ToolCall(name=c["name"], args={}, id=c["id"]) for c in self.invalid_tool_calls)
         return [*self.tool_calls, *invalid]
 
@@ -252,9 +254,10 @@ def _as_tool_call(call: object) -> ToolCall:
     raise UsageError(f"{call!r:.200} is not a tool call. It needs an id, and a function's name.")
 
 
-def as_messages(items: Iterable[Any]) -> list[Message]:
+def as_messages(items: Iterable[Any], convert: Callable[[Any], Any] = lambda x: x) -> list[Message]:
+    """`convert` is first given each item that is not plainly a message."""
     # A long history passes through here at every step, so spare its messages a call each.
-    return [item if type(item) in _CLASSES else as_message(item) for item in items]
+    return [item if type(item) in _CLASSES else as_message(convert(item)) for item in items]
 
 
 def text_of(message: Message) -> str:

@@ -4,8 +4,10 @@ import json
 import math
 from dataclasses import fields
 from datetime import date, datetime
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, TypeAlias
+
+import pydantic_core
 
 from gofer.core.calls import Call, Decision, Pending
 from gofer.core.messages import (
@@ -32,28 +34,34 @@ PARTS: dict[str, type] = {
 Files: TypeAlias = dict[str, bytes]
 """The contents of attached files by digest. The JSON holds only the digest."""
 
+_PLAIN = frozenset({str, int, bool, type(None)})
 _compact = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
 
 
 def to_json(data: object) -> str:
     """Write packed data as text that any database takes: NUL and lone surrogates are escaped."""
-    return _compact(data).encode(errors="backslashreplace").decode()
+    try:
+        return pydantic_core.to_json(data).decode()
+    except ValueError:  # it refuses lone surrogates, and deep nesting
+        return _compact(data).encode(errors="backslashreplace").decode()
 
 
 def pack(value: Any, files: Files | None = None) -> Any:
     """Reduce a value to JSON's types, with a tag on whatever they alone would not bring back."""
-    cls = type(value)
-    if cls is str or cls is int or cls is bool or value is None:
+    cls: type = type(value)
+    if cls in _PLAIN:
         return value
     if cls is float:
         return value if math.isfinite(value) else {TAG: "float", "value": str(value)}
+    if tag := _tag_of(cls):
+        return {TAG: tag, **pack_fields(value, PARTS[tag], files)}
     if isinstance(value, list):
         return [pack(item, files) for item in value]
     if isinstance(value, tuple):
         return {TAG: "tuple", "value": [pack(item, files) for item in value]}
     if isinstance(value, dict):
-        if all(type(key) is str and key != TAG for key in value):
-            return {key: pack(item, files) for key, item in value.items()}
+        if TAG not in value and {str}.issuperset(map(type, value)):
+            return {k: v if type(v) in _PLAIN else pack(v, files) for k, v in value.items()}
         pairs = [[pack(key, files), pack(item, files)] for key, item in value.items()]
         return {TAG: "dict", "value": pairs}
     if isinstance(value, File):
@@ -61,9 +69,6 @@ def pack(value: Any, files: Files | None = None) -> Any:
             files[value.digest] = value.data
         about = {"media_type": value.media_type, "name": value.name}
         return {TAG: "File", "digest": value.digest, **about}
-    for base in cls.__mro__:
-        if PARTS.get(base.__name__) is base:
-            return {TAG: base.__name__, **pack_fields(value, base, files)}
     # A subclass of one of these needs no tag, unless it prints in a way of its own.
     if isinstance(value, int | float) or (
         isinstance(value, str) and repr(value) == str.__repr__(value)
@@ -77,14 +82,27 @@ def pack(value: Any, files: Files | None = None) -> Any:
 
 def pack_fields(instance: object, cls: type, files: Files | None) -> dict[str, Any]:
     data = {}
-    for name, default in defaults(cls).items():
+    for name, default, is_tuple in _plan(cls):
         value = getattr(instance, name)
-        if not (isinstance(value, type(default)) and value == default):
-            data[name] = pack(list(value) if name in tuple_fields(cls) else value, files)
+        if value is default or (isinstance(value, type(default)) and value == default):
+            continue
+        if type(value) not in _PLAIN:
+            value = pack(list(value) if is_tuple else value, files)
+        data[name] = value
     return data
 
 
+@lru_cache(1024)
+def _tag_of(cls: type) -> str | None:
+    return next((base.__name__ for base in cls.__mro__ if PARTS.get(base.__name__) is base), None)
+
+
 @cache
+def _plan(cls: type) -> list[tuple[str, Any, bool]]:
+    """List each field's name and default, and whether it is a tuple."""
+    return [(name, default, name in tuple_fields(cls)) for name, default in defaults(cls).items()]
+
+
 def defaults(cls: type) -> dict[str, Any]:
     return {
         f.name: f.default_factory() if callable(f.default_factory) else f.default

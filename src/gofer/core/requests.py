@@ -45,6 +45,12 @@ class Request:
     deadline: float | None = None
     """When the run's time is up, by `time.monotonic`."""
 
+    def _replace(self, **changes: Any) -> "Request":
+        """`dataclasses.replace` at a fifth of its cost, for the copies that every step makes."""
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self), **changes)
+        return copy
+
     @property
     def estimated_tokens(self) -> int:
         tools = () if self.react else self.tools

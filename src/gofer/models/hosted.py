@@ -6,7 +6,6 @@ import math
 import os
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 from weakref import WeakValueDictionary
 
@@ -99,8 +98,7 @@ class HostedModel(Model):
     def _exchange(self, request: Request) -> Exchange:
         from gofer.models.exchange import Exchange
 
-        request = replace(
-            request,
+        request = request._replace(
             tools=() if request.react else request.tools,
             options={**self.options, **request.options},
             deadline=min(time.monotonic() + self.timeout, request.deadline or math.inf),

@@ -117,7 +117,7 @@ class Model(ABC):
         if self.price is None:
             return priced(usage, self.name, time.time(), self._base_url)
         cost = usage.input_tokens * self.price[0] + usage.output_tokens * self.price[1]
-        return replace(usage, cost=cost / 1e6)
+        return usage._at_cost(cost / 1e6)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"

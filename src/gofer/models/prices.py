@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import json
 from contextlib import suppress
-from dataclasses import replace
 from datetime import UTC, datetime
 from functools import lru_cache
 from hashlib import sha256
@@ -44,7 +43,10 @@ class Rates(NamedTuple):
 
     def cost(self, usage: Usage) -> float:
         def price(tiers: Tiers) -> float:
-            return next((p for start, p in reversed(tiers) if usage.input_tokens > start), 0.0)
+            for start, dollars in reversed(tiers):
+                if usage.input_tokens > start:
+                    return dollars
+            return 0.0
 
         uncached = max(usage.input_tokens - usage.cached_tokens - usage.cache_write_tokens, 0)
         return (
@@ -63,11 +65,14 @@ def priced(usage: Usage, model: str, at: float, base_url: str = "") -> Usage:
     """
     if usage.cost is not None or not (schedule := _schedule(model, base_url)):
         return usage
-    return replace(usage, cost=_cost(schedule, usage, at))
+    return usage._at_cost(_cost(schedule, usage, at))
 
 
 def _cost(schedule: list[Rates], usage: Usage, at: float) -> float:
-    return next((each for each in reversed(schedule) if each.hold_at(at)), schedule[0]).cost(usage)
+    for rates in schedule[:0:-1]:
+        if rates.hold_at(at):
+            return rates.cost(usage)
+    return schedule[0].cost(usage)
 
 
 @lru_cache(maxsize=1024)

@@ -14,7 +14,7 @@ from gofer.core.messages import (
     ProviderState,
     ToolCall,
     ToolMessage,
-    as_message,
+    as_messages,
     text_of,
 )
 from gofer.core.packing import pack
@@ -48,7 +48,7 @@ def as_prompt(messages: Sequence[Message]) -> str:
 
 def read_messages(items: Iterable[Any]) -> list[Message]:
     """Accept LangChain's messages, and all that `as_message` does."""
-    return [item if isinstance(item, Message) else as_message(as_gofer(item)) for item in items]
+    return as_messages(items, as_gofer)
 
 
 def as_gofer(value: Any) -> Any:

@@ -126,7 +126,7 @@ class ModelStage(Runnable[Any]):
 
     def _ask(self, input: Any, pieces: deque[Any] | None) -> Flow[AIMessage]:
         model = self.model
-        request = replace(model.bound, messages=_messages(input))
+        request = model.bound._replace(messages=_messages(input))
         if ask := ask_through_run.get():
             return (yield from ask(model, request))
         span = current_config.get().span().for_model(model)

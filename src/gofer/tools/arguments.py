@@ -83,10 +83,17 @@ def _validated(tool: Signature, given: dict[str, Any]) -> tuple[dict[str, Any], 
             raise _refusal(tool, [f"{shorten(path, 80)}: {advice} (got {_shown(value)})"])
         return value
 
-    if any(not isinstance(v, str) or _NUMERIC.fullmatch(v) for v in given.values()):
+    if not all(_is_plain(value, tool.args.get(name)) for name, value in given.items()):
         schema = tool.spec.parameters
         given = map_leaves(checked, given, [schema], schema)
     return given, tool.validate(thaw(given))  # a copy, which the tool may change
+
+
+def _is_plain(value: Any, schema: Any) -> bool:
+    """Words, and a whole number where a number is wanted, can be read in only one way."""
+    if type(value) is int and isinstance(schema, dict):
+        return schema.get("type") in ("integer", "number") and "format" not in schema
+    return isinstance(value, str) and not _NUMERIC.fullmatch(value)
 
 
 def _moment_format(value: Any, allowed: list[Schema]) -> str | None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from copy import copy
+from functools import lru_cache
 from typing import Any
 
 from gofer.core.errors import ToolException
@@ -15,10 +16,14 @@ configurable: ContextVar[Mapping[str, Any]] = ContextVar("configurable", default
 
 def is_langchain(value: object, *kinds: str) -> bool:
     """Say whether a value is of any LangChain class, or of a named one, without importing any."""
-    return any(
-        kind.__module__.startswith("langchain") and (not kinds or kind.__name__ in kinds)
-        for kind in type(value).__mro__
-    )
+    kind: type = type(value)
+    names = _langchain_bases(kind)
+    return not names.isdisjoint(kinds) if kinds else bool(names)
+
+
+@lru_cache(1024)
+def _langchain_bases(kind: type) -> frozenset[str]:
+    return frozenset(b.__name__ for b in kind.__mro__ if b.__module__.startswith("langchain"))
 
 
 def as_tool(theirs: Any) -> Tool:

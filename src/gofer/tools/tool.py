@@ -115,6 +115,7 @@ class Tool:
         self._parameters = freeze({"type": "object", "properties": {}, **schema.lean(self._schema)})
         self._contexts = signature.context_parameters(function)
         self._brief: dict[str, str] = {}
+        self._spec: ToolSpec | None = None
         self._dict_leads = self._text_leads = list(self.args)
         if args_schema is not None:
             leads = signature.passed_by_position(function, [*self.args, *self._contexts])
@@ -136,7 +137,10 @@ class Tool:
     def spec(self) -> ToolSpec:
         """The tool as a model sees it."""
         description = self._brief.get(self.description, self.description)
-        return ToolSpec(self.name, description, self._parameters)
+        spec, now = self._spec, (self.name, description, self._parameters)
+        if spec is None or (spec.name, spec.description, spec.parameters) != now:
+            spec = self._spec = ToolSpec(*now)  # programs rename tools, and describe them anew
+        return spec
 
     @property
     def runs_in_parallel(self) -> bool:

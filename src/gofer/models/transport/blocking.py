@@ -79,8 +79,8 @@ def _pool_manager(proxy: str | None, **options: Any) -> urllib3.PoolManager:
 
 
 def _with_deadline(pool: Any) -> type:
-    """A subclass of a class of pools, whose connections read through `_DeadlineReader`."""
-    connection = type("Connection", (pool.ConnectionCls,), {"response_class": _Response})
+    """A subclass of a class of pools, whose connections are also a `_Connection`."""
+    connection = type("Connection", (_Connection, pool.ConnectionCls), {})
     return type("Pool", (pool,), {"ConnectionCls": connection})
 
 
@@ -88,6 +88,27 @@ class _Response(http.client.HTTPResponse):
     def __init__(self, sock: socket.socket, *args: Any, **kwargs: Any) -> None:
         super().__init__(sock, *args, **kwargs)
         self.fp = io.BufferedReader(_DeadlineReader(sock, self.fp.detach()))
+
+
+class _Connection(urllib3.connection.HTTPConnection):
+    """Reads through `_DeadlineReader`. Writes a request's head and body at once, as one packet."""
+
+    response_class = _Response
+    _held: list[bytes] | None = None
+
+    def request(self, *args: Any, **options: Any) -> None:
+        held = self._held = []
+        try:
+            super().request(*args, **options)
+        finally:
+            self._held = None
+        self.send(b"".join(held))
+
+    def send(self, data: Any) -> None:
+        if self._held is None:
+            super().send(data)
+        else:
+            self._held.append(data)
 
 
 class _DeadlineReader(io.RawIOBase):

@@ -58,8 +58,10 @@ class _Call:
             return "" if self.decoded is None else self.decoded
         *earlier, last = self.pieces
         text = join_pieces(self.pieces)
+        if not earlier:
+            return text
         growing = all(after.startswith(before) for before, after in pairwise(self.pieces))
-        if not earlier or not (growing or last == "".join(earlier)):
+        if not (growing or last == "".join(earlier)):
             return text
         return text if _is_whole(text) else last
 

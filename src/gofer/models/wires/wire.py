@@ -68,12 +68,13 @@ class Wire(ABC):
         self, items: Iterable[Item], encode: Callable[[Item], Iterable[Json]]
     ) -> list[bytes]:
         """Each item's objects as JSON, joined by commas. An item is encoded once in its life."""
-        key, encoded = self.cache_key, []
-        for item in items:
-            if (found := item.encoded.get(key)) is None:
-                found = item.encoded[key] = b",".join(map(json_bytes, encode(item)))
-            encoded.append(found)
-        return encoded
+        key = self.cache_key
+
+        def first_time(item: Item) -> bytes:
+            encoded = item.encoded[key] = b",".join(map(json_bytes, encode(item)))
+            return encoded
+
+        return [item.encoded[key] if key in item.encoded else first_time(item) for item in items]
 
     def state_of(self, message: AIMessage) -> Any:
         state = message.state
@@ -120,8 +121,10 @@ def json_object(fields: Mapping[str, Any], **arrays: list[bytes]) -> bytes:
 def count(usage: Any, *path: str) -> int:
     """A token count. Servers leave out or null any of them."""
     for name in path:
-        usage = usage.get(name) if isinstance(usage, dict) else None
-    return max(usage, 0) if isinstance(usage, int) else 0
+        if type(usage) is not dict or name not in usage:
+            return 0
+        usage = usage[name]
+    return usage if type(usage) is int and usage > 0 else 0
 
 
 def stop_strings(options: Mapping[str, Any]) -> list[str]:
