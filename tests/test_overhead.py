@@ -1,4 +1,4 @@
-"""The overhead benchmark still runs gofer, and still notices a run that goes wrong."""
+"""The overhead benchmark runs gofer, bounds its function calls, and notices a bad run."""
 
 import json
 import subprocess
@@ -41,6 +41,20 @@ print(json.dumps(sample.step(*ways, steps=3, size=1000, runs=1) | sample.concurr
     done = python("-c", program)
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout).keys() == {"cpu", "wall", "collecting", "memory"}
+
+
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="the ceilings are for Python 3.11")
+@pytest.mark.parametrize("contender", ["gofer_executor", "gofer_agent", "gofer_sqlite"])
+def test_a_step_makes_no_more_function_calls_than_its_ceiling(python, url, contender):
+    program = f"""
+import sys, contenders, report, sample
+samples = {{{contender!r}: {{"calls": [sample.calls(*contenders.{contender}({url!r}))]}}}}
+print(report.tables(samples))
+sys.exit(report.is_missed(samples))
+"""
+    done = python("-c", program)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "Function calls in a step" in done.stdout
 
 
 def test_a_run_that_loses_part_of_a_result_is_refused(python, url):

@@ -104,7 +104,7 @@ def main():
     print(report.tables(samples))
     if options.chart:
         options.chart.write_text(report.chart(samples), "utf-8")
-    return any(ratio > most for _, ratio, most in report.ratios(samples))
+    return report.is_missed(samples)
 
 
 if __name__ == "__main__":

@@ -15,9 +15,9 @@ class Entry(NamedTuple):
 
 LINEUP = {
     "gofer_executor": Entry(
-        "gofer AgentExecutor", "gofer", (*USUAL, *AT_SCALE, "import", "help", "size")
+        "gofer AgentExecutor", "gofer", (*USUAL, *AT_SCALE, "calls", "import", "help", "size")
     ),
-    "gofer_agent": Entry("gofer Agent", "gofer"),
+    "gofer_agent": Entry("gofer Agent", "gofer", (*USUAL, "calls")),
     "gofer_executor_streamed": Entry("gofer AgentExecutor, streamed", "gofer"),
     "gofer_agent_streamed": Entry("gofer Agent, streamed", "gofer"),
     "agno": Entry("agno", "agno", (*USUAL, "size")),
@@ -28,6 +28,6 @@ LINEUP = {
     "smolagents": Entry("smolagents", "smolagents", (*USUAL, "size")),
     "bare_loop": Entry("Bare loop, urllib3 and aiohttp", "gofer", (*USUAL, *AT_SCALE)),
     "bare_httpx2": Entry("Bare loop, httpx2", "gofer"),
-    "gofer_sqlite": Entry("gofer Agent, SQLite", "gofer", STEPS),
+    "gofer_sqlite": Entry("gofer Agent, SQLite", "gofer", (*STEPS, "calls")),
     "langgraph_sqlite": Entry("LangGraph, SQLite", "langchain", STEPS),
 }

@@ -50,6 +50,20 @@ TARGETS = (  # gofer's figure, the rival's, and the most that their ratio may be
     (Column("`import gofer`", "import", "cpu", "s"), COLD, 0.1),
     (Column("`gofer --help`", "help", "cpu", "s"), COLD, 0.1),
 )
+CALLS = Column("Function calls in a step", "calls", "calls", "")
+MOST_CALLS = {"gofer_executor": 2050, "gofer_agent": 1760, "gofer_sqlite": 2630}
+"""On Python 3.11, with the pinned libraries. The tests hold gofer to these too."""
+
+
+def calls(samples):
+    """Yield each count that was taken, with its label and the most that it may be."""
+    for name, most in MOST_CALLS.items():
+        if count := CALLS.value(samples, name):
+            yield LINEUP[name].label, count, most
+
+
+def is_missed(samples):
+    return any(value > most for _, value, most in (*ratios(samples), *calls(samples)))
 
 
 def ratios(samples):
@@ -63,17 +77,21 @@ def tables(samples):
     stored = [name for name in LINEUP if name.endswith("sqlite")]
     plain = [name for name in LINEUP if name not in stored]
     at_scale = [name for name in LINEUP if "runs2000" in LINEUP[name].measures]
-    targets = [
-        (title, f"{ratio:.2f}", f"{most:.2f}" + ("" if ratio <= most else ", MISSED"))
-        for title, ratio, most in ratios(samples)
-    ]
     found = [
         _figures(samples, plain, (COLD, STEP10, STEP100, RUNS200, MEMORY, SIZE)),
-        _table(("", f"Ratio to {RIVAL}", "Target"), targets),
+        _table(("", f"Ratio to {RIVAL}", "Target"), _judged(ratios(samples), ".2f")),
+        _table(("", CALLS.title, "Ceiling"), _judged(calls(samples), ",.0f")),
         _figures(samples, stored, STORED),
         _figures(samples, at_scale, AT_SCALE),
     ]
     return "\n\n".join(filter(None, found))
+
+
+def _judged(rows, form):
+    return [
+        (title, f"{value:{form}}", f"{most:{form}}" + ("" if value <= most else ", MISSED"))
+        for title, value, most in rows
+    ]
 
 
 def _figures(samples, names, columns):

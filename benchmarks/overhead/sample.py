@@ -46,6 +46,18 @@ def step(run, arun, *, steps, size, runs):
     return {"cpu": cpu / runs / steps, "wall": wall / runs / steps}
 
 
+def calls(run, arun):
+    """Count the function calls in a step, those to C included. Load does not change them."""
+    from cProfile import Profile
+
+    counts = []
+    for _ in range(5):  # the least counts, as a first run fills caches and a reply can be split
+        with Profile() as profile:
+            timed(1, 10, lambda: [run(script(10))])
+        counts.append(sum(entry.callcount for entry in profile.getstats()))
+    return {"calls": min(counts) / 10}
+
+
 def concurrent(run, arun, *, runs):
     """Runs of five steps, all at once: on one event loop, or without an async form on threads."""
     import asyncio
@@ -76,6 +88,7 @@ MEASURES = {
     "step10": partial(step, steps=10, size=20, runs=10),
     "step100": partial(step, steps=100, size=1000, runs=1),
     "step1000": partial(step, steps=1000, size=20, runs=1),
+    "calls": calls,
     "runs1": partial(concurrent, runs=1),
     "runs200": partial(concurrent, runs=200),
     "runs2000": partial(concurrent, runs=2000),
