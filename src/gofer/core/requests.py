@@ -9,6 +9,9 @@ from gofer.core.frozen import Frozen
 from gofer.core.messages import Message
 from gofer.core.text import as_text, estimate_tokens
 
+LISTING_SEPARATOR = "\nContents at the start:\n"
+"""Ends a tool's description, before a listing that changes as it is used, as a folder's does."""
+
 
 @dataclass(frozen=True)
 class ToolSpec(Frozen):

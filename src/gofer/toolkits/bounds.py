@@ -49,6 +49,10 @@ def cut_lines(
 
 def note(what: str, advice: str = "") -> str:
     """The mark that every toolkit leaves where it cuts."""
+    refuse_for_script(what, advice)
+    return f"[Cut: {what}. {advice}]" if advice else f"[Cut: {what}.]"
+
+
+def refuse_for_script(what: str, advice: str) -> None:
     if for_script.get():
         raise ToolException(f"The call was made, but its result would be cut ({what}). {advice}")
-    return f"[Cut: {what}. {advice}]" if advice else f"[Cut: {what}.]"

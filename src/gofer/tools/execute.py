@@ -20,6 +20,8 @@ from gofer.tools.values import label_of, to_plain
 
 for_script = ContextVar("for_script", default=False)
 """Whether the tool that is running was called by a script, which needs all of its result."""
+FOR_THE_MODEL = "for_the_model"
+"""In the artifact of a script's call, the key of lines that go before what the script prints."""
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from gofer.store.in_memory import MemoryStore
 from gofer.toolkits.folder import Folder
 from gofer.toolkits.python import results, stubs
 from gofer.toolkits.python.interpreter import Interpreter, Sandbox
-from gofer.toolkits.python.script import Script, edits
+from gofer.toolkits.python.script import Script, remarks
 from gofer.tools.collect import as_tools, instructions_of
 from gofer.tools.tool import Tool
 
@@ -60,7 +60,7 @@ class PythonTool(Tool):
             description += (
                 " It can call the functions below, which raise RuntimeError on failure. Do as much"
                 " as you can in one go, and print only what you need.\n"
-            ) + "\n".join(stubs.stub(name, tool) for name, tool in self._functions.items())
+            ) + stubs.described(self._functions)
         Tool.__init__(
             self,
             "python",
@@ -90,7 +90,7 @@ class _ScriptTool(PythonTool, SubAgent):
 
     def explain(self, run: Run) -> str:
         why = run.error or f"The code was stopped: {run.reason}."
-        return edits(run) + why + effects(run, self._functions.values())
+        return remarks(run) + why + effects(run, self._functions.values())
 
     def _run(self, code: str) -> Any:
         """Outside any run, as under `invoke`, the code gets a run of its own."""

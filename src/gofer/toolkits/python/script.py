@@ -4,6 +4,7 @@ So each call is made by the ordinary loop, in a scope of its own within the run'
 or a crash the script starts again, and is given the logged results up to where it had come.
 """
 
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -18,6 +19,7 @@ from gofer.drivers.jobs import Flow, Job, wait
 from gofer.runtime.config import ActiveAgent
 from gofer.toolkits.python import results, stubs
 from gofer.toolkits.python.interpreter import FunctionCall, Interpreter, Sandbox
+from gofer.tools.execute import FOR_THE_MODEL
 from gofer.tools.tool import Tool
 
 
@@ -45,7 +47,7 @@ class Script:
             ctx.on_close.append(self.close)
         job = Job(lambda: self._next(interpreter, run), deadline=ctx.deadline())
         move: Call | str = yield from wait(job)
-        return Planned([move]) if isinstance(move, Call) else Finished(edits(run) + move)
+        return Planned([move]) if isinstance(move, Call) else Finished(remarks(run) + move)
 
     def close(self) -> None:
         if self._interpreter:
@@ -97,7 +99,15 @@ class Script:
             return {"exception": RuntimeError(str(error))}
 
 
-def edits(run: Run) -> str:
+def remarks(run: Run) -> str:
+    """Give what the model must know of a script's calls, whatever the script prints."""
+    artifacts = (call.ended.artifact for call in run.calls if call.ended)
+    notes = (str(each.get(FOR_THE_MODEL, "")) for each in artifacts if isinstance(each, Mapping))
+    lines = dict.fromkeys(line for note in notes for line in note.splitlines())
+    return _edits(run) + "".join(f"{line}\n" for line in lines)
+
+
+def _edits(run: Run) -> str:
     """Say which calls a person changed, for the script goes on as if it had made its own."""
     return "".join(
         f"[A person changed the arguments of {call.planned.tool} from "

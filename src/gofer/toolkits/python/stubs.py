@@ -13,6 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 
 from gofer.core.errors import UsageError
+from gofer.core.requests import LISTING_SEPARATOR
 from gofer.core.text import to_jsonable
 from gofer.parsing.coerce import Schema, choices
 from gofer.tools.signature import hint_of, signature_of
@@ -39,10 +40,21 @@ def by_function_name(tools: list[Tool]) -> dict[str, Tool]:
     return functions
 
 
-def stub(name: str, tool: Tool) -> str:
+def described(functions: dict[str, Tool]) -> str:
+    """Give the signatures. The tools' listings come after them all, as in any description."""
+    stubs = "\n".join(_stub(name, tool) for name, tool in functions.items())
+    listings = "\n".join(
+        f"For {name}:\n{listing}"
+        for name, tool in functions.items()
+        if (listing := tool.spec.description.partition(LISTING_SEPARATOR)[2])
+    )
+    return stubs + LISTING_SEPARATOR + listings if listings else stubs
+
+
+def _stub(name: str, tool: Tool) -> str:
     spec = tool.spec
     schema, fields = spec.parameters, spec.parameters["properties"]
-    parameters, notes = [], [spec.description.strip()]
+    parameters, notes = [], [spec.description.partition(LISTING_SEPARATOR)[0].strip()]
     for key in _parameters(tool):
         field = fields[key] if isinstance(fields[key], dict) else {}
         parameter = f"{_identifier(key)}: {_annotation(field, schema)}"

@@ -152,6 +152,10 @@ class SQLDatabase:
 
         return self._execute(statement, MAX_SCRIPT_ROWS, read)
 
+    def doubts(self, command: str) -> str:
+        """Give what `run` would add about the unclear cells that a statement reads."""
+        return self._doubts(self._checked(command)).strip() if self.notes else ""
+
     def save_csv(self, query: str, path: str | PathLike[str]) -> str:
         """Write all of a query's rows to a file, and say so. No other file is replaced."""
         statement, path = self._checked(query), Path(path)

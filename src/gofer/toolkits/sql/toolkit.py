@@ -9,13 +9,14 @@ from typing import Any, Self
 from sqlalchemy import SingletonThreadPool
 
 from gofer.core.errors import ToolException, UsageError
+from gofer.core.requests import LISTING_SEPARATOR
 from gofer.model import Model, as_model
 from gofer.reading.tables import SUFFIXES
 from gofer.toolkits.bounds import cut
 from gofer.toolkits.sql import sessions
 from gofer.toolkits.sql.database import SQLDatabase
 from gofer.tools.decorator import tool
-from gofer.tools.execute import for_script
+from gofer.tools.execute import FOR_THE_MODEL, for_script
 from gofer.tools.langchain import is_langchain
 from gofer.tools.tool import Tool
 
@@ -80,18 +81,22 @@ class SQLDatabaseToolkit:
         kind = "SELECT query" if db.read_only else "statement"
         # On such an engine, as for SQLite in memory, each thread would find a database of its own.
         parallel = not isinstance(db.engine.pool, SingletonThreadPool)
+        about = f"Run one {db.dialect} {kind} on the tables."
 
         # With the columns at hand, a model need not list and describe tables first.
         @tool(
             handle_tool_error=True,
-            description=f"Run one {db.dialect} {kind} on these tables:\n{db.overview()}",
+            description=about + LISTING_SEPARATOR + db.overview(),
+            response_format="content_and_artifact",
             idempotent=db.read_only,
             parallel=parallel and db.read_only,
             timeout=None if db.dialect in sessions.GUARDED else db.timeout,
             result_schema=_ROWS if db.read_only else {"anyOf": [_ROWS, {"type": "string"}]},
         )
         def sql_db_query(query: str) -> Any:
-            return db.rows(query) if for_script.get() else db.run(query)
+            if for_script.get():
+                return db.rows(query), {FOR_THE_MODEL: db.doubts(query)}
+            return db.run(query)
 
         @tool(idempotent=True, handle_tool_error=True, parallel=parallel)
         def sql_db_schema(table_names: str | list[str]) -> str:
