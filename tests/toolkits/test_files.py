@@ -8,6 +8,7 @@ from support import documents
 from support.programs import posix_only
 
 from gofer import Agent, FileToolkit, ScriptedModel, ToolException, UsageError
+from gofer.core.requests import LISTING_SEPARATOR
 from gofer.toolkits import files
 
 needs_links = posix_only("a link needs a privilege")
@@ -321,7 +322,7 @@ def test_the_description_names_the_top_of_the_folder(root):
     for name in "README.md", ".env", "id_rsa", "credentials.json", ".gitignore":
         (root / name).write_text("dist/")
     Agent(ScriptedModel(["Hi."]), store=root / "runs.db").run("Go.")
-    assert described().endswith("had: src/, README.md")
+    assert described().endswith(f"{LISTING_SEPARATOR}src/, README.md")
     assert "README" not in described(needs_approval=True)
     for n in range(1000):
         (root / f"file{n:03}").touch()
@@ -341,3 +342,9 @@ def test_a_search_detects_no_encoding_where_files_are_utf8(root, use, monkeypatc
     monkeypatch.setattr("chardet.detect", None)
     (root / "a").write_text("Größe 大小", "utf-8-sig")
     assert use("search_files", text="^grÖße", regex=True) == "a:1: Größe 大小"
+
+
+def test_a_search_for_two_lines_is_refused_and_not_answered_with_nothing(root, use):
+    (root / "a.txt").write_text("one\ntwo\n")
+    with pytest.raises(ToolException, match="one line at a time"):
+        use("search_files", text="one\ntwo")

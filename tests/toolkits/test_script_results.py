@@ -23,6 +23,7 @@ from gofer import (
     ToolException,
     tool,
 )
+from gofer.core.requests import LISTING_SEPARATOR
 
 PRICE = Decimal("9.90")
 
@@ -150,3 +151,42 @@ def test_other_toolkits_give_all_of_a_result(tmp_path):
 def test_an_endless_result_is_an_error():
     with pytest.raises(ToolException, match="over 1,000,000 items"):
         PythonTool(tools=[tool("get", description="Get.")(lambda: count())]).invoke("len(get())")
+
+
+def test_a_script_views_all_of_a_file_or_gets_an_error(tmp_path):
+    python = PythonTool(tools=[FileToolkit(tmp_path)])
+    (tmp_path / "long").write_text(("x" * 99 + "\n") * 5_000)
+    assert python.invoke("view_file('long').splitlines()[-1]") == "5000\t" + "x" * 99
+    (tmp_path / "long").write_text(("x" * 99_999 + "\n") * 110)
+    with pytest.raises(ToolException, match="Read it in parts"):
+        python.invoke("len(view_file('long'))")
+    assert python.invoke("view_file('long', 1, 3).count('x')") == str(3 * 99_999)
+
+
+def test_a_script_gets_all_that_a_search_finds_as_a_regex_or_an_error(tmp_path, monkeypatch):
+    python = PythonTool(tools=[FileToolkit(tmp_path)])
+    for name in "abc":
+        (tmp_path / name).write_text("order 12\n" * 1_000)
+    assert python.invoke(r"search_files(r'order \d+').count('order 12')") == "3000"
+    monkeypatch.setattr("gofer.toolkits.files.SEARCH_SECONDS", 0)
+    with pytest.raises(ToolException, match="would be cut"):
+        python.invoke("search_files('order')")
+
+
+def test_a_spreadsheet_s_doubts_reach_the_model_whatever_a_script_prints(tmp_path):
+    (tmp_path / "t.csv").write_text("day,n\n01/02/2024,1\n")
+    python = PythonTool(tools=[SQLDatabaseToolkit(SQLDatabase.from_files(tmp_path / "t.csv"))])
+    code = "sum(len(sql_db_query('SELECT day FROM t')) for _ in range(3))"
+    model = ScriptedModel([ScriptedModel.call("python", code=code), "Done."])
+    doubt, printed = Agent(model, [python]).run("Go.").steps[0].observation.splitlines()
+    assert "day_first" in doubt and printed == "3"
+    assert python.invoke("sql_db_query('SELECT n FROM t')") == "[{'n': 1}]"
+
+
+def test_what_the_tools_list_comes_last_in_a_script_s_description(tmp_path):
+    def described():
+        return PythonTool(tools=[FileToolkit(tmp_path)]).description.partition(LISTING_SEPARATOR)
+
+    fixed, _, _ = described()
+    (tmp_path / "new.txt").touch()
+    assert described() == (fixed, LISTING_SEPARATOR, "For list_files:\nnew.txt")

@@ -280,3 +280,21 @@ def test_a_virtual_environment_opens_nothing_but_a_python(shell, folder, home):
         f"echo 'home = {home}' > .venv/pyvenv.cfg; ln -s {folder.parent}/secret .venv/bin/python"
     )
     assert "hunter2" not in tool.invoke("cat ../secret ../alias/fake/lib/secret .venv/bin/python")
+
+
+@only_bubblewrap
+@pytest.mark.parametrize("name", ["skills/a/SKILL.md", "b/AGENTS.md", ".docker/config.json"])
+def test_no_folder_above_a_protected_path_can_be_moved(shell, folder, name):
+    (file := folder / "top" / name).parent.mkdir(parents=True)
+    file.write_text("Kept.")
+    moves = [f"mv {above} {above}.old" for above in file.parents if folder in above.parents]
+    shell().invoke([*moves, "rm -rf top", f"mkdir -p {file.parent}", f"echo x > {file}"])
+    shell().invoke("echo new > top/plain.txt; mv top/plain.txt .")
+    assert file.read_text() == "Kept." and (folder / "plain.txt").read_text() == "new\n"
+
+
+@only_bubblewrap
+def test_a_repository_can_be_made_and_filled_in_one_call_beside_a_secret(shell, folder):
+    (folder / ".env").write_text("KEY=1")
+    (folder / "a.py").touch()
+    assert shell().invoke("git init -q && git add -A && git ls-files") == "a.py\n[Exit status 0.]"

@@ -1,7 +1,8 @@
 """Reading and saving one file for a model."""
 
 import os
-import shutil
+import stat
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,10 +11,10 @@ from uuid import uuid4
 
 from gofer.core.errors import ToolException, UsageError
 from gofer.core.messages import File
-from gofer.reading import DOCUMENT_SUFFIXES, UnreadableFile, decode, read_text
+from gofer.reading import DOCUMENT_SUFFIXES, decode, read_text
 from gofer.toolkits.edits import with_newlines
+from gofer.toolkits.opening import MAX_BYTES, OpenFolder, read_resolved
 
-MAX_BYTES = 100_000_000
 MAX_PICTURE_BYTES = 5_000_000
 """Some providers refuse a request that has a larger one, which would end the run."""
 
@@ -30,14 +31,11 @@ def explained(path: str, advice: str = "Look with list_files.") -> Iterator[None
         raise ToolException(f"Cannot use {path}: {cause}. {advice}") from None
 
 
-def bytes_of(file: Path) -> bytes:
-    if file.stat().st_size > MAX_BYTES:
-        raise UnreadableFile(file.name, f"it is over {MAX_BYTES // 10**6} MB")
+def bytes_of(file: Path, most: int = MAX_BYTES) -> bytes:
+    """Read a path that `Folder.resolve` gave."""
     if file.is_dir():
         raise ToolException(f"{file.name} is a folder. Use list_files.")
-    if not file.is_file():  # reading a pipe would never end
-        raise UnreadableFile(file.name, "it is not a file")
-    return file.read_bytes()
+    return read_resolved(file, most)
 
 
 def text_of(data: bytes, name: str) -> str:
@@ -66,25 +64,29 @@ def picture(data: bytes, name: str) -> File | None:
 
 def save(file: Path, data: bytes) -> None:
     """Replace a file in one step, so that a crash or a full disk cannot leave half of it."""
-    if file.exists() and not (file.is_file() and os.access(file, os.W_OK)):
-        raise ToolException(f"{file.name} is read-only. Use another path.")
-    file.parent.mkdir(parents=True, exist_ok=True)
-    draft = file.with_name(f".{uuid4().hex}.tmp")
-    try:
-        with draft.open("xb") as stream:
+    with OpenFolder(file.parent, make=True) as folder:
+        mode, draft = 0, f".{uuid4().hex}.tmp"
+        with suppress(FileNotFoundError):
+            mode = folder.stat(file.name).st_mode
+        if mode and not (stat.S_ISREG(mode) and os.access(file, os.W_OK)):
+            raise ToolException(f"{file.name} is read-only. Use another path.")
+        try:
+            handle = folder.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL)
+            with os.fdopen(handle, "wb") as stream:
+                if mode and sys.platform != "win32":
+                    os.fchmod(handle, stat.S_IMODE(mode))
+                stream.write(data)
+            _replace(folder, draft, file.name)
+        finally:
             with suppress(FileNotFoundError):
-                shutil.copymode(file, draft)
-            stream.write(data)
-        _replace(draft, file)
-    finally:
-        draft.unlink(missing_ok=True)
+                folder.remove(draft)
 
 
-def _replace(draft: Path, file: Path) -> None:
+def _replace(folder: OpenFolder, draft: str, name: str) -> None:
     # Windows refuses while anything has the file open, as a search or a virus scanner briefly does.
     for _ in range(100 if os.name == "nt" else 0):
         with suppress(PermissionError):
-            draft.replace(file)
+            folder.replace(draft, name)
             return
         time.sleep(0.02)
-    draft.replace(file)
+    folder.replace(draft, name)

@@ -5,17 +5,15 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
-from pathlib import Path
 
 import regex  # unlike `re`, it can give up on a pattern that would take for ever
 
 from gofer.core.errors import ToolException, UsageError
 from gofer.reading import UnreadableFile
-from gofer.toolkits.bounds import MAX_CHARS, cut_lines
-from gofer.toolkits.contents import MAX_BYTES, bytes_of, is_document, lines_of, text_of
+from gofer.toolkits.bounds import MAX_CHARS, cut_lines, most_chars, refuse_for_script
+from gofer.toolkits.contents import is_document, lines_of, text_of
 from gofer.toolkits.edits import with_newlines
 from gofer.toolkits.folder import Found
-from gofer.toolkits.walk import read
 
 _ADVICE = "Search for more exact text, or in fewer files."
 _SPECIAL = re.compile(r"[\\|*+?^$[(]")
@@ -49,6 +47,8 @@ class Search:
     """Looks through files once, and remembers what it could not look at."""
 
     def __init__(self, text: str, is_regex: bool, seconds: float) -> None:
+        if "\n" in text and not is_regex:
+            raise ToolException("A search looks at one line at a time. Give a part of one line.")
         self._pattern = _Pattern(text, is_regex)
         # Models often write a pattern and forget the flag, or set it for plain text.
         self._other: _Pattern | None = None
@@ -69,12 +69,10 @@ class Search:
 
     def _matches(self, files: Iterable[Found]) -> Iterator[str]:
         pattern, deadline = self._pattern, self._deadline
-        for name, path, size, data in files:
+        for name, read in files:
             text = ""
             try:
-                if size > MAX_BYTES:
-                    data = bytes_of(Path(path))  # which refuses it
-                text = _text_of(read(path, size) if data is None else data, name)
+                text = _text_of(read(), name)
             except (OSError, ToolException, UsageError) as error:
                 reason = getattr(error, "strerror", None) or str(error)
                 self._unread[name] = error.reason if isinstance(error, UnreadableFile) else reason
@@ -95,8 +93,8 @@ class Search:
         try:
             if other.is_in(text, 1) or other.is_in(name, 1):
                 matches = other.matches(name, text, time.monotonic() + 1)
-                self._other_matches += islice(matches, MAX_CHARS)
-                if sum(map(len, self._other_matches)) > MAX_CHARS:
+                self._other_matches += islice(matches, most := most_chars(MAX_CHARS))
+                if sum(map(len, self._other_matches)) > most:
                     self._other = None
         except TimeoutError:
             self._other, self._other_matches = None, []
@@ -107,10 +105,10 @@ class Search:
             more = f", and {len(self._unread) - 3} more" * (len(self._unread) > 3)
             yield f"[Not searched: {', '.join(first)}{more}.]"
         if self._stopped_at:
-            yield (
-                f"[Stopped at {self._stopped_at} after {self._seconds} seconds. "
-                "Search fewer files, or for a simpler pattern.]"
-            )
+            where = f"at {self._stopped_at} after {self._seconds} seconds"
+            advice = "Search fewer files, or for a simpler pattern."
+            refuse_for_script(where, advice)
+            yield f"[Stopped {where}. {advice}]"
 
 
 def _text_of(data: bytes, name: str) -> str:

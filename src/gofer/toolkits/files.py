@@ -9,10 +9,11 @@ from typing import Any
 
 from gofer.core.context import Context
 from gofer.core.errors import ToolException
+from gofer.core.requests import LISTING_SEPARATOR
 from gofer.core.text import printable
 from gofer.reading import Decoded, UnreadableFile, decode
 from gofer.store.locks import lock
-from gofer.toolkits.bounds import cut_lines
+from gofer.toolkits.bounds import cut_lines, most_chars, refuse_for_script
 from gofer.toolkits.contents import (
     bytes_of,
     explained,
@@ -25,8 +26,9 @@ from gofer.toolkits.contents import (
 from gofer.toolkits.edits import diff, edited, with_line_ends_of
 from gofer.toolkits.folder import Folder
 from gofer.toolkits.globs import chosen_by
+from gofer.toolkits.opening import OpenFolder
 from gofer.toolkits.versions import Versions, digest_of
-from gofer.toolkits.walk import prefix
+from gofer.toolkits.walk import marked, prefix
 from gofer.tools.decorator import tool
 from gofer.tools.tool import Approval, Tool, ToolOptions, also_asking, approval_rule
 
@@ -92,11 +94,11 @@ class FileToolkit:
                 shown.append(f"and {len(names) - len(shown):,} more")
                 break
             shown.append(" ".join(printable(name).splitlines()))
-        return f" At the start, the top one had: {', '.join(shown)}" if shown else ""
+        return LISTING_SEPARATOR + ", ".join(shown) if shown else ""
 
     def _list(self, path: str = ".") -> str:
-        with self._reading(path) as folder, os.scandir(folder) as entries:
-            names = sorted(e.name + "/" * e.is_dir(follow_symlinks=False) for e in entries)
+        with self._reading(path) as place, OpenFolder(place) as folder:
+            names = sorted(map(marked, folder.entries()))
         return cut_lines(names, "Use search_files.", MAX_VIEW_CHARS) or "The folder is empty."
 
     def _search(self, text: str = "", path: str = ".", glob: str = "", regex: bool = False) -> str:
@@ -109,7 +111,7 @@ class FileToolkit:
             files = self._folder.scan(start, gitignore=True, chosen=chosen)
             if text:
                 return Search(text, regex, SEARCH_SECONDS).run(files)
-            names = (name for name, *_ in files)
+            names = (name for name, _ in files)
             return cut_lines(names, "Use a narrower glob.") or "No file matches."
 
     def _view(
@@ -183,7 +185,7 @@ class FileToolkit:
     def _instructs(self, args: dict[str, Any]) -> bool:
         try:
             return self._folder.instructs(args["path"])
-        except ToolException:  # the call will be refused
+        except (OSError, ValueError):  # the call will be refused
             return False
 
     def _diff(self, args: dict[str, Any]) -> str:
@@ -232,11 +234,13 @@ def _numbered(text: str, line: int, end_line: int | None) -> str:
         return f"The file has only {len(lines)} lines." if lines else "The file is empty."
     if last < first:
         raise ToolException(f"end_line must be {first} or more. It is a line's number.")
-    shown, room = [], MAX_VIEW_CHARS
+    shown, room = [], most_chars(MAX_VIEW_CHARS)
     for number, each in enumerate(lines[first - 1 : last], first):
         shown.append(f"{number}\t{each}")
         if (room := room - len(shown[-1])) < 0:
             break
+    if number < min(last, len(lines)):
+        refuse_for_script(f"after line {number}", "Read it in parts, with line and end_line.")
     if number < len(lines):
         shown.append(f"[The file goes on to line {len(lines)}.]")
     return "\n".join(shown)

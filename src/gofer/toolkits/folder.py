@@ -1,24 +1,27 @@
 """What a model may reach in a folder: nothing outside it, no secret and no store.
 
-Every toolkit that opens files for a model asks this module first.
+Every toolkit that opens files for a model asks this module first, and then opens the path that it
+was given through `opening`.
 """
 
 # Walking a large folder is several times quicker on strings than on paths.
-# ruff: noqa: PTH113, PTH116, PTH119
+# ruff: noqa: PTH113, PTH114, PTH116, PTH118, PTH119
 
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatch
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from gofer.core.errors import ToolException, UsageError
+from gofer.reading import UnreadableFile
 from gofer.store.sqlite import is_store_file, open_store_files
 from gofer.toolkits.globs import Test, any_of
-from gofer.toolkits.walk import GENERATED, read, walk
+from gofer.toolkits.opening import read, read_resolved
+from gofer.toolkits.walk import GENERATED, marked, walk
 
 __all__ = ["AGENTS_FILE", "SKILL_FILE", "Folder", "Found", "is_store_file", "skills_in_use"]
 
@@ -27,8 +30,8 @@ AGENTS_FILE, SKILL_FILE = "AGENTS.md", "SKILL.md"
 skills_in_use: set[Path] = set()
 """The skills that this process has read, and the folders that hold them."""
 
-Found = tuple[str, str, int, bytes | None]
-"""A file's path from the root, its whole path, its size, and its bytes if they had to be read."""
+Found = tuple[str, Callable[[], bytes]]
+"""A file's path from the root, and a way to read it that holds until the next file is found."""
 
 
 def _any_of(globs: str) -> Test:
@@ -97,20 +100,36 @@ class Folder:
             )
         if write and self._is_git(real):
             raise ToolException(f"{path} is Git's own, so it is read-only.")
+        # Approval goes by the path as it is written, for a link can change between the two.
+        written = self._as_written(path)
+        if write and real != written and self._instructs(real) and not self._is_named(written):
+            name = real.relative_to(self.root).as_posix()
+            raise ToolException(f"{path} leads to {name}, which is guarded. Use that path.")
         return real
 
     def instructs(self, path: str | Path) -> bool:
         """Whether a model's path is part of a skill, or is an `AGENTS.md`. A model obeys those, so
         it must not change one unasked."""
-        real = self.resolve(path)
-        return not self._is_allowed(real) and (
-            any(_INSTRUCTIONS(name.strip().rstrip(". ")) for name in (Path(path).name, real.name))
-            or any(map(self._holds_skills, real.parents))
+        written = self._as_written(path)
+        return written.is_relative_to(self.root) and self._instructs(written)
+
+    def _as_written(self, path: str | Path) -> Path:
+        return Path(os.path.normpath(self.root / str(path).strip()))
+
+    def _instructs(self, path: Path) -> bool:
+        return not self._is_allowed(path) and (
+            self._is_named(path)
+            or any(map(self._holds_skills, path.parents))
             or any(
-                os.path.realpath(folder / AGENTS_FILE) == str(real)  # it is often a link
-                for folder in real.parents
+                os.path.realpath(folder / AGENTS_FILE) == str(path)  # it is often a link
+                for folder in path.parents
             )
         )
+
+    def _is_named(self, path: Path) -> bool:
+        """Whether its name alone makes a change to it wait for approval."""
+        is_guarded = path.is_relative_to(self.root) and not self._is_allowed(path)
+        return is_guarded and _INSTRUCTIONS(path.name.strip().rstrip(". "))
 
     def scan(
         self, start: Path | None = None, *, gitignore: bool = False, chosen: Test | None = None
@@ -121,56 +140,56 @@ class Folder:
         """
         start = start or self.root
         if not start.is_dir():
-            if start.is_file():  # opening a pipe would never end
-                yield (
-                    start.relative_to(self.root).as_posix(),
-                    str(start),
-                    start.stat().st_size,
-                    None,
-                )
+            if start.is_file():
+                yield start.relative_to(self.root).as_posix(), partial(read_resolved, start)
             return
         protected = cache(self.protected)
-        for folder, entries, has_store in walk(self.root, start, gitignore):
+        for opened, folder, entries, has_store in walk(self.root, start, gitignore):
             all_suspect = has_store or self._may_be_secret(folder)
             for entry in entries:
-                name, path, data = entry.name, entry.path, None
+                name = entry.name
                 if not entry.is_file(follow_symlinks=False) or (
                     chosen and not chosen(folder + name)
                 ):
                     continue
                 # The full test takes far longer than reading a file, so few are put to it.
-                if (all_suspect or _SECRET_FILE(name)) and self._is_hidden(Path(path)):
+                if (all_suspect or _SECRET_FILE(name)) and self._is_hidden(opened.path / name):
                     continue
-                size = 0
-                try:
-                    status = os.stat(path)
-                    if status.st_nlink > 1 and protected().get(Path(path)) is False:
+                contents = partial(opened.read, name)
+                with suppress(OSError, UnreadableFile):  # whoever reads it will say so
+                    status = opened.stat(name)
+                    if status.st_nlink > 1 and protected().get(opened.path / name) is False:
                         continue
-                    if _may_hold_a_key(name, size := status.st_size):
-                        data = read(path, size)
-                        if _PRIVATE_KEY.search(data) and self._is_hidden(Path(path)):
+                    if _may_hold_a_key(name, status.st_size):
+                        contents = partial(bytes, data := contents())
+                        if _PRIVATE_KEY.search(data) and self._is_hidden(opened.path / name):
                             continue
-                except OSError:
-                    pass  # whoever reads it will say so
-                yield folder + name, path, size, data
+                yield folder + name, contents
 
     def files(self, start: Path | None = None, *, gitignore: bool = False) -> list[Path]:
         """List the paths that `scan` finds."""
-        return [Path(path) for _, path, _, _ in self.scan(start, gitignore=gitignore)]
+        return [self.root / name for name, _ in self.scan(start, gitignore=gitignore)]
 
     def folders(self) -> list[Path]:
         """List the folders that `files` looks in, and those next to them that it passes over."""
-        entries = (entry for _, each, _ in walk(self.root, self.root) for entry in each)
-        return [self.root, *(Path(e) for e in entries if e.is_dir(follow_symlinks=False))]
+        return [self.root] + [
+            opened.path / entry.name
+            for opened, _, entries, _ in walk(self.root, self.root)
+            for entry in entries
+            if entry.is_dir(follow_symlinks=False)
+        ]
 
     def top(self) -> list[str]:
         """Name what is at the top and is not hidden, generated or ignored. A folder has a slash."""
-        for _, entries, has_store in walk(self.root, self.root, gitignore=True):
+        for _, _, entries, has_store in walk(self.root, self.root, gitignore=True):
             return [
-                entry.name + "/" * entry.is_dir()
+                marked(entry)
                 for entry in entries
                 if not (entry.name.startswith(".") or entry.name in GENERATED)
-                and not (_is_suspect(entry, has_store) and self._is_hidden(Path(entry)))
+                and not (
+                    (has_store or _is_suspect(entry, str(self.root / entry.name)))
+                    and self._is_hidden(self.root / entry.name)
+                )
             ]
         return []
 
@@ -178,13 +197,15 @@ class Folder:
         """Find all that a sandbox must guard here: each real path, and whether it may be read."""
         found: dict[Path, bool] = {}
         by_inode: dict[int, list[str]] = {}
-        for folder, entries, has_store in walk(self.root, self.root):
+        for opened, folder, entries, has_store in walk(self.root, self.root):
             all_suspect = has_store or self._may_be_secret(folder)
+            above = os.path.join(opened.path, "")
             for entry in entries:
+                whole = above + entry.name
                 if entry.is_file(follow_symlinks=False) and entry.inode():  # some drives have none
-                    by_inode.setdefault(entry.inode(), []).append(entry.path)
-                if _is_suspect(entry, all_suspect):
-                    found |= self.protected_at(Path(entry))
+                    by_inode.setdefault(entry.inode(), []).append(whole)
+                if all_suspect or _is_suspect(entry, whole):
+                    found |= self.protected_at(Path(whole))
         for skills in tuple(skills_in_use):
             if skills.is_relative_to(self.root) and skills.is_dir():
                 found = self._as_skills(skills) | found
@@ -263,16 +284,15 @@ def _link_count(path: Path) -> int:
     return 0
 
 
-def _is_suspect(entry: os.DirEntry[str], by_its_folder: bool) -> bool:
+def _is_suspect(entry: os.DirEntry[str], path: str) -> bool:
     """A quick test that all guarded files pass, and few others. The full one takes far longer."""
     name = entry.name
     return (
-        by_its_folder
-        or entry.is_symlink()
+        entry.is_symlink()
         or name.startswith(".")
         or _SECRET_FILE(name)
         or _INSTRUCTIONS(name)
-        or _holds_a_key(entry.path)
+        or _holds_a_key(path)
     )
 
 
@@ -285,12 +305,12 @@ def _holds_a_key(path: str) -> bool:
     name = os.path.basename(path)
     if not _may_hold_a_key(name, 1):
         return False
-    with suppress(OSError):
+    with suppress(OSError, UnreadableFile):
         status = os.stat(path)
         # A hard link to a store must not be opened, and `protected` finds one by its inode.
         if status.st_nlink > 1 and is_store_file(Path(path)):
             return False
         if stat.S_ISREG(status.st_mode) and _may_hold_a_key(name, status.st_size):
             sign = _GIT_LOGIN if path.endswith(f".git{os.sep}config") else _PRIVATE_KEY
-            return bool(sign.search(read(path, status.st_size)))
+            return bool(sign.search(read(os.path.realpath(path) if os.path.islink(path) else path)))
     return False

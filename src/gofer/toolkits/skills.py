@@ -75,7 +75,7 @@ class SkillToolkit:
         parts = [skill.body or skill.description]
         if skill.compatibility:
             parts.append(f"[This skill needs: {skill.compatibility}]")
-        if others := [path for path, *_ in skill.folder.scan() if path != SKILL_FILE]:
+        if others := [path for path, _ in skill.folder.scan() if path != SKILL_FILE]:
             parts.append(
                 f"[Its paths start at {skill.folder.root}. Read its files with read_skill_file:]\n"
                 + cut_lines(others, "read_skill_file also lists a folder.", 2_000)
@@ -88,7 +88,7 @@ class SkillToolkit:
         with explained(path, "load_skill lists the files."):
             file = folder.resolve(path)
             if file.is_dir():
-                paths = (path for path, *_ in folder.scan(file))
+                paths = (path for path, _ in folder.scan(file))
                 return cut_lines(paths, "Name a folder in it.") or "It is empty."
             data = bytes_of(file)
             shown = picture(data, file.name) or cut(text_of(data, file.name), limit=MAX_TEXT_CHARS)
@@ -105,9 +105,8 @@ def _read(folder: Folder) -> Skill:
     named = folder.root / SKILL_FILE
     try:
         with explained(str(named), "Mend it, or move its folder away."):
-            if (file := folder.resolve(SKILL_FILE)).stat().st_size > MAX_BYTES:
-                raise UsageError("It is over 1 MB. Move the detail to other files.")
-            found = _FRONT_MATTER.match(text_of(bytes_of(file), SKILL_FILE).lstrip("\ufeff"))
+            data = bytes_of(folder.resolve(SKILL_FILE), MAX_BYTES)
+            found = _FRONT_MATTER.match(text_of(data, SKILL_FILE).lstrip("\ufeff"))
         if not found:
             raise UsageError("Start it with its name and description, between two lines of ---.")
         fields = _fields(found[1].replace("\xa0", " "))  # as copied from a web page

@@ -6,56 +6,57 @@ from contextlib import suppress
 from operator import attrgetter
 from pathlib import Path
 
+from gofer.reading import UnreadableFile
 from gofer.toolkits.globs import Gitignore
+from gofer.toolkits.opening import OpenFolder
 
 GENERATED = {".git", ".venv", "node_modules", "__pycache__"}
-_KERNEL = {"/dev", "/proc", "/sys"}
-_READ = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+_KERNEL = {Path("/dev"), Path("/proc"), Path("/sys")}
 
 
 def walk(
     root: Path, start: Path, gitignore: bool = False
-) -> Iterator[tuple[str, list[os.DirEntry[str]], bool]]:
-    """Yield each folder from `start` down: its `prefix`, its entries, and whether a store may be
-    among them. Enter no link, and nothing that a program generated."""
+) -> Iterator[tuple[OpenFolder, str, list[os.DirEntry[str]], bool]]:
+    """Yield each folder from `start` down, open until the next: itself, its `prefix`, its entries,
+    and whether a store may be among them. Enter no link, and nothing that a program generated."""
     first, ignored = prefix(root, start), None
     for above in reversed(start.parents) if gitignore else ():
         if above.is_relative_to(root):
-            ignored = _with_gitignore(str(above), prefix(root, above), ignored)
+            with suppress(OSError), OpenFolder(above) as opened:
+                ignored = _with_gitignore(opened, prefix(root, above), ignored)
     if ignored and ignored.has(first):  # it was asked for by name
         gitignore, ignored = False, None
-    folders = [(str(start), first, ignored)]
+    folders = [(start, first, ignored)]
     while folders:
         path, folder, ignored = folders.pop()
-        try:
-            with os.scandir(path) as scan:
-                entries = sorted(scan, key=attrgetter("name"))
+        with suppress(OSError), OpenFolder(path) as opened:
             # Windows' junctions are links that pass for folders.
-            if os.name == "nt" and Path(path).resolve() != Path(path):
+            if os.name == "nt" and path.resolve() != path:
                 continue
-        except OSError:
-            continue
-        names = [entry.name for entry in entries]
-        if folder != first and "pyvenv.cfg" in names:
-            continue
-        if gitignore and ".gitignore" in names:
-            ignored = _with_gitignore(path, folder, ignored)
-        if ignored:
-            is_suspect = ignored.suspects_in(folder)
-            entries = [
-                entry
-                for entry in entries
-                if not is_suspect(entry.name)
-                or not ignored.has(folder + entry.name + "/" * entry.is_dir(follow_symlinks=False))
+            entries = sorted(opened.entries(), key=attrgetter("name"))
+            names = [entry.name for entry in entries]
+            if folder != first and ("pyvenv.cfg" in names or path in _KERNEL):
+                continue
+            if gitignore and ".gitignore" in names:
+                ignored = _with_gitignore(opened, folder, ignored)
+            if ignored:
+                is_suspect = ignored.suspects_in(folder)
+                entries = [
+                    entry
+                    for entry in entries
+                    if not (is_suspect(entry.name) and ignored.has(folder + marked(entry)))
+                ]
+            yield opened, folder, entries, "-locks/" in "/".join([*names, ""])
+            folders += [
+                (path / entry.name, f"{folder}{entry.name}/", ignored)
+                for entry in reversed(entries)
+                if entry.is_dir(follow_symlinks=False) and entry.name not in GENERATED
             ]
-        yield folder, entries, "-locks/" in "/".join([*names, ""])
-        folders += [
-            (entry.path, f"{folder}{entry.name}/", ignored)
-            for entry in reversed(entries)
-            if entry.is_dir(follow_symlinks=False)
-            and entry.name not in GENERATED
-            and entry.path not in _KERNEL
-        ]
+
+
+def marked(entry: os.DirEntry[str]) -> str:
+    """Its name, with a slash if it is a folder."""
+    return entry.name + "/" * entry.is_dir(follow_symlinks=False)
 
 
 def prefix(root: Path, folder: Path) -> str:
@@ -63,21 +64,9 @@ def prefix(root: Path, folder: Path) -> str:
     return "".join(f"{part}/" for part in folder.parts[len(root.parts) :])
 
 
-def read(path: str, size: int) -> bytes:
-    """Read a file whose size is known, in half the system calls that `open` makes."""
-    descriptor = os.open(path, _READ)
-    try:
-        data = os.read(descriptor, size)
-        while len(data) < size and (more := os.read(descriptor, size - len(data))):
-            data += more
-        return data
-    finally:
-        os.close(descriptor)
-
-
-def _with_gitignore(path: str, folder: str, outer: Gitignore | None) -> Gitignore | None:
-    file = Path(path, ".gitignore")
-    with suppress(OSError, ValueError):
-        if file.is_file() and file.stat().st_nlink == 1 and not file.is_symlink():
-            return Gitignore(folder, file.read_text("utf-8-sig", "replace"), outer)
+def _with_gitignore(opened: OpenFolder, folder: str, outer: Gitignore | None) -> Gitignore | None:
+    with suppress(OSError, UnreadableFile, ValueError):
+        if opened.stat(".gitignore").st_nlink == 1:
+            text = opened.read(".gitignore").decode("utf-8-sig", "replace")
+            return Gitignore(folder, text, outer)
     return outer

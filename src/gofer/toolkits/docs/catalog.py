@@ -13,8 +13,9 @@ from platformdirs import user_cache_path
 
 from gofer.core.errors import MissingExtra
 from gofer.index import Entry, Index
-from gofer.reading import NotText, Section, UnreadableFile, passages, read_sections
+from gofer.reading import NotText, Section, UnreadableFile, formats, passages, read_sections
 from gofer.toolkits.folder import Folder
+from gofer.toolkits.opening import read_resolved
 
 Progress = Callable[[str, int, int], object]
 Stamp = tuple[int, ...]
@@ -86,7 +87,10 @@ class Catalog:
 
 def sections_of(path: Path, name: str) -> list[Section]:
     """Give a long text with neither pages nor headings its line numbers, as places to cite."""
-    sections = read_sections(path, name)
+    try:
+        sections = read_sections(read_resolved(path, formats.MAX_BYTES), name)
+    except OSError as error:
+        raise UnreadableFile(name, str(error.strerror).lower()) from error
     if len(sections) != 1 or sections[0].place or sections[0].text.count("\n") < _SECTION_LINES:
         return sections
     lines = sections[0].text.split("\n")

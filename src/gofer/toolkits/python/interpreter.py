@@ -15,8 +15,10 @@ from typing import Any, NamedTuple
 
 from gofer.core.errors import ToolException
 from gofer.extras import needs_extra
+from gofer.reading import UnreadableFile
 from gofer.toolkits.bounds import cut, note
 from gofer.toolkits.folder import Folder
+from gofer.toolkits.opening import read_resolved
 
 with needs_extra("python"):
     import pydantic_monty as monty
@@ -147,7 +149,7 @@ class Interpreter:
         return str(self._printed) or "The code ran and printed nothing. Print what you want to see."
 
     def _serve(self, request: str, args: tuple[Any, ...]) -> "monty.ExternalResult | None":
-        """Sleep, tell the time, or refuse a hidden file. Monty serves the other requests."""
+        """Sleep, tell the time, or see to a file. Monty serves the other requests."""
         now = datetime.fromtimestamp(self._clock(), UTC)
         match request, args:
             case "system.sleep" | "system.async_sleep", [seconds]:  # Monty has held it to the limit
@@ -160,12 +162,30 @@ class Interpreter:
             case "datetime.now", [zone]:
                 return {"return_value": now.astimezone(zone) if zone else now.replace(tzinfo=None)}
             case _, [PurePosixPath() as path, *_] if self._sandbox.folder:
-                try:
-                    # The last dot keeps a space that ends the name from being stripped.
-                    self._sandbox.folder.resolve(f"./{path.relative_to(_MOUNT)}/.")
-                except (ToolException, ValueError):
-                    return {"exception": PermissionError(f"{path} is hidden, or is not there.")}
+                return _file_request(self._sandbox.folder, request, path)
         return None
+
+
+def _file_request(
+    folder: Folder, request: str, path: PurePosixPath
+) -> "monty.ExternalResult | None":
+    """Refuse a hidden file. Read the others here, for Monty would follow a link made meanwhile."""
+    try:
+        # The last dot keeps a space that ends the name from being stripped.
+        file = folder.resolve(f"./{path.relative_to(_MOUNT)}/.")
+    except (ToolException, ValueError):
+        return {"exception": PermissionError(f"{path} is hidden, or is not there.")}
+    if request not in ("Path.read_text", "Path.read_bytes"):  # `open` comes to these too
+        return None
+    try:
+        data = read_resolved(file)
+        return {"return_value": data.decode() if request == "Path.read_text" else data}
+    except OSError as error:
+        return {"exception": OSError(error.errno, error.strerror, str(path))}
+    except UnreadableFile as error:
+        return {"exception": OSError(f"Cannot read {path}: {error.reason}.")}
+    except UnicodeDecodeError as error:
+        return {"exception": error}
 
 
 def _are_values(value: object) -> bool:

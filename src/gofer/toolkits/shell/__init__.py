@@ -139,7 +139,7 @@ class ShellTool(Tool):
             return "\n".join(others.news(whole=True)) or "There are no background processes."
         read_only = self._runs_read_only(commands, background, read_only)
         access = await asyncio.to_thread(self._access_now, others, background)
-        launching = self._launching(commands, access, read_only)
+        launching = self._launching(commands, access, read_only, background)
         if background:
             number, process = others.start(launching, timeout or LIFETIME)
             await process.wait(_STARTING_SECONDS)
@@ -163,7 +163,7 @@ class ShellTool(Tool):
         return "\n".join([result, *others.news()])
 
     def _access_now(self, others: Background, background: bool) -> Access:
-        access = replace(self._access, in_background=background)
+        access = self._access
         if self.sandbox != "bubblewrap":
             return access
         loopback = None if access.network else others.loopback(make=background)
@@ -174,11 +174,13 @@ class ShellTool(Tool):
         return git.identity(self._folder.root)
 
     @contextmanager
-    def _launching(self, commands: str, access: Access, read_only: bool) -> Iterator[Launch]:
-        words, shell_env = self._shell.command(commands, access.in_background)
+    def _launching(
+        self, commands: str, access: Access, read_only: bool, background: bool
+    ) -> Iterator[Launch]:
+        words, shell_env = self._shell.command(commands, background)
         venv = environment.find_venv(self._folder.root)
         env = environment.variables(venv) | shell_env
-        if access.in_background:  # or Python would hold its output back until it ends
+        if background:  # or Python would hold its output back until it ends
             env["PYTHONUNBUFFERED"] = "1"
         with ExitStack() as stack:
             if self.sandbox != "none":

@@ -6,13 +6,14 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from gofer.core.errors import UsageError
+from gofer.core.errors import ToolException, UsageError
 from gofer.store.sqlite import is_store_file, open_store_files
 from gofer.toolkits.folder import Folder
+from gofer.toolkits.opening import handle_of
 from gofer.toolkits.shell.loopback import Loopback
 
 _SYSTEM = "/usr /bin /sbin /lib /lib32 /lib64 /opt /nix/store /etc"
@@ -40,7 +41,6 @@ class Access:
     """Files in whose place the command sees another."""
     loopback: Loopback | None = None
     """The network that it shares with its run's background processes."""
-    in_background: bool = False
     outlives_gofer: bool = False
 
     @staticmethod
@@ -146,6 +146,19 @@ class Access:
                     continue
                 elif not self.can_read(path):
                     yield f"The sandbox hides {path}. Only the user can make it readable."
+
+
+@contextmanager
+def held(path: Path) -> Iterator[int]:
+    """Give a descriptor for a path that was resolved, unless it has become something else."""
+    try:
+        handle = handle_of(path)
+    except OSError as error:
+        raise ToolException(f"Nothing was run. Cannot use {path}: {error.strerror}.") from None
+    try:
+        yield handle
+    finally:
+        os.close(handle)
 
 
 def is_refusal(output: str) -> bool:

@@ -8,6 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from gofer.reading import UnreadableFile
+from gofer.toolkits.opening import read
+
 # Found once, so that a command cannot put its own in a folder that comes earlier on PATH.
 BWRAP, GIT = shutil.which("bwrap"), shutil.which("git")
 
@@ -80,8 +83,8 @@ def needed_by(venv: Path) -> Iterator[Path]:
     Python installation are ever given, and never a whole folder.
     """
     pythons = [venv / "bin/python"]
-    with suppress(OSError, ValueError):
-        if home := re.search(r"(?m)^home *= *(.+)", (venv / "pyvenv.cfg").read_text("utf-8")):
+    with suppress(OSError, UnreadableFile, ValueError):
+        if home := re.search(r"(?m)^home *= *(.+)", read(str(venv / "pyvenv.cfg")).decode()):
             pythons += Path(home[1].strip()).glob("python*")
     with suppress(OSError, RuntimeError):
         link, pythons = pythons[0], [*pythons, pythons[0].resolve(strict=True)]

@@ -6,12 +6,12 @@ index only inside the sandbox.
 
 import os
 import re
-import select
 import subprocess
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from selectors import EVENT_READ, DefaultSelector
 from tempfile import TemporaryDirectory
 
 from gofer.toolkits.shell.access import Access
@@ -53,7 +53,10 @@ def furnish(home: Path, settings: str, access: Access) -> None:
     """Put the user's name in a command's home, and keep `git add` away from the hidden files."""
     (folder := home / ".config/git").mkdir(parents=True)
     (folder / "config").write_bytes(os.fsencode(settings))
-    names = (name for names in _hidden_by_repository(access).values() for name in names)
+    names = [name for names in _hidden_by_repository(access).values() for name in names]
+    if not os.path.lexists(access.folder / ".git"):  # the command may start with `git init`
+        inside = (path for path in access.hidden if access.folder in path.parents)
+        names += (path.relative_to(access.folder).as_posix() for path in inside)
     patterns = (re.sub(r"[\\*?[ ]", r"\\\g<0>", name).replace("\n", "?") for name in names)
     (folder / "ignore").write_bytes(os.fsencode("".join(f"/{each}\n" for each in patterns)))
 
@@ -121,7 +124,9 @@ def _held(launch: Launch) -> Iterator[None]:
     child = launch.start(stdin=subprocess.PIPE, stderr=subprocess.DEVNULL)
     try:
         assert child.stdout
-        select.select([child.stdout], [], [], _SECONDS)
+        with DefaultSelector() as selector:
+            selector.register(child.stdout, EVENT_READ)
+            selector.select(_SECONDS)
         yield
     finally:
         _finish(child)

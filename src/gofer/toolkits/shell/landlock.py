@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from gofer.toolkits.shell.access import Access
+from gofer.toolkits.shell.access import Access, held
 from gofer.toolkits.shell.process import Launch
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
@@ -68,12 +68,11 @@ def _ruleset(libc: ctypes.CDLL, access: Access, stack: ExitStack) -> int:
     handled = struct.pack("QQQ", _EVERYTHING, 0, _SCOPE_SIGNAL if version >= 6 else 0)
     ruleset = _check(libc.syscall(_CREATE_RULESET, handled, ctypes.c_size_t(len(handled)), 0))
     stack.callback(os.close, ruleset)
-    readable = [*access.system, *access.readable, Path("/proc")]
-    writable = [*access.writable, *_DEVICES]
+    system = [path.resolve() for path in (*access.system, Path("/proc"))]
+    readable, writable = [*system, *access.readable], [*access.writable, *_DEVICES]
     for rights, paths in (_READ, readable), (_EVERYTHING, writable):
         for path in paths:
-            opened = os.open(path, os.O_PATH)
-            stack.callback(os.close, opened)
+            opened = stack.enter_context(held(path))
             rule = struct.pack("=Qi", rights if path.is_dir() else rights & _ON_FILES, opened)
             _check(libc.syscall(_ADD_RULE, ruleset, _PATH_BENEATH, rule, 0))
     return ruleset

@@ -27,18 +27,24 @@ class Launch(NamedTuple):
     env: dict[str, str]
     confine: Callable[[], None] | None = None
     """Called in the child, before the command replaces it."""
+    handles: tuple[int, ...] = ()
+    """The descriptors that the command inherits."""
+    on_start: Callable[[], None] = lambda: None
 
     def start(self, **streams: Any) -> "subprocess.Popen[bytes]":
-        return subprocess.Popen(
+        child = subprocess.Popen(
             self.command,
             cwd=self.folder,
             env=self.env,
             start_new_session=True,
             preexec_fn=self.confine,
+            pass_fds=self.handles,
             # With a console of its own, PowerShell's change of code page leaves the user's alone.
             creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
             **{"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, **streams},
         )
+        self.on_start()
+        return child
 
 
 class Process:

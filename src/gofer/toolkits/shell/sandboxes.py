@@ -2,14 +2,13 @@
 
 import os
 import subprocess
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
 
 from gofer.core.errors import UsageError
-from gofer.store.sqlite import open_store_files
-from gofer.toolkits.shell.access import Access
+from gofer.toolkits.shell.access import Access, held
 from gofer.toolkits.shell.environment import BWRAP
 from gofer.toolkits.shell.landlock import landlock
 from gofer.toolkits.shell.process import Launch
@@ -25,34 +24,49 @@ def bubblewrap(access: Access, launch: Launch) -> Iterator[Launch]:
         words.append("--die-with-parent")
     if access.network or access.loopback:
         words.append("--share-net")
-    readable = access.system + access.readable
-    for option, paths in ("--ro-bind", readable), ("--bind", access.writable):
-        for path in map(str, paths):
-            words += [option, path, path]
-    words += _covers(access)
-    words += ["--proc", "/proc", "--dev", "/dev", "--chdir", str(access.folder)]
-    if all(path.name for path in access.writable):  # that is, unless / itself is writable
-        words += ["--remount-ro", "/"]
-    join = access.loopback.join if access.loopback else None
-    yield launch._replace(command=[*words, "--", *launch.command], confine=join)
+    for path in access.system:
+        words += ["--ro-bind", str(path), str(path)]
+    with ExitStack() as stack:
+        handles: list[int] = []
+
+        def bind(path: Path, writable: bool) -> list[str]:
+            """Mount by descriptor: a path could be a link to anywhere by the time it is used."""
+            handles.append(stack.enter_context(held(path)))
+            return ["--bind-fd" if writable else "--ro-bind-fd", str(handles[-1]), str(path)]
+
+        for path in access.readable:
+            words += bind(path, False)
+        for path in *access.writable, *_pinned(access):
+            words += bind(path, True)
+        words += _covers(access, bind)
+        words += ["--proc", "/proc", "--dev", "/dev", "--chdir", str(access.folder)]
+        if all(path.name for path in access.writable):  # that is, unless / itself is writable
+            words += ["--remount-ro", "/"]
+        yield launch._replace(
+            command=[*words, "--", *launch.command],
+            confine=access.loopback.join if access.loopback else None,
+            handles=tuple(handles),
+            on_start=stack.close,
+        )
 
 
-def _covers(access: Access) -> Iterator[str]:
+def _pinned(access: Access) -> list[Path]:
+    """The folders above what is protected. Were one renamed, another could take its place."""
+    above = {folder for path in _outermost(access.protected) for folder in path.parents}
+    return sorted(each for each in above if any(root in each.parents for root in access.writable))
+
+
+def _outermost(paths: Collection[Path]) -> list[Path]:
+    return sorted(path for path in paths if not any(above in paths for above in path.parents))
+
+
+def _covers(access: Access, bind: Callable[[Path, bool], list[str]]) -> Iterator[str]:
     """Mount over each protected path. What is mounted on cannot be deleted or renamed either."""
-    # If a store's folder were renamed, the store would be lost to its process.
-    pinned = set(open_store_files())
-    if access.in_background:  # it could move a secret just as a later call's covers are laid
-        pinned.update(access.protected)
-    for folder in sorted({folder for file in pinned for folder in file.parents}):
-        if any(root in folder.parents for root in access.writable):
-            yield from ("--bind", str(folder), str(folder))
-    hidden = {path for path, readable in access.protected.items() if not readable}
-    for path in sorted(access.protected):
-        if not hidden.isdisjoint(path.parents):
-            continue
-        if path not in hidden:
-            yield from ("--ro-bind", str(path), str(path))
-        elif path.is_dir():
+    for path in _outermost(access.protected):
+        if access.protected[path]:
+            yield from bind(path, False)
+    for path in access.hidden:
+        if path.is_dir():
             yield from ("--tmpfs", str(path), "--remount-ro", str(path))
         else:
             # Opening it is refused. Git gives up if its settings are, so those read as empty.
