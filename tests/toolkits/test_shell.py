@@ -298,3 +298,11 @@ def test_a_repository_can_be_made_and_filled_in_one_call_beside_a_secret(shell, 
     (folder / ".env").write_text("KEY=1")
     (folder / "a.py").touch()
     assert shell().invoke("git init -q && git add -A && git ls-files") == "a.py\n[Exit status 0.]"
+
+
+@only_bubblewrap
+def test_a_rename_out_of_a_pinned_folder_is_explained(shell, folder):
+    (folder / "api").mkdir()
+    for name in ".env", "a.py":
+        (folder / "api" / name).touch()
+    assert "with mv" in shell().invoke(python("import os; os.rename('api/a.py', 'a.py')"))

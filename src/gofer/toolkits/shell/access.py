@@ -24,6 +24,7 @@ _REFUSAL = re.compile(
 _OFFLINE = re.compile(
     r"(?i)name resolution|network is unreachable|could not resolve|EAI_AGAIN|dns error"
 )
+_CROSSES_MOUNTS = re.compile(r"cross-device link|EXDEV|跨设备")
 _WORD = re.compile(r"[^\s:：'\"`‘’“”(),;]+")
 
 
@@ -114,6 +115,8 @@ class Access:
         found = [cause for line in errors[-20:] for cause in self._causes_in(line[:1000])]
         if not self.network and any(map(_OFFLINE.search, lines)):
             found.append("The sandbox has no network. Only the user can open it.")
+        if self.protected and any(map(_CROSSES_MOUNTS.search, lines)):
+            found.append("In the sandbox some folders are mounts. Move files between them with mv.")
         if failed and output and not found:  # a program may just not find its settings
             found += self._possible_causes()
         return list(dict.fromkeys(found))[:3]
