@@ -1,7 +1,6 @@
 # The public names. `__init__.py` reads this list, and imports each on first use.
 
 from .agent import Agent as Agent
-from .backends.client import Workers as Workers
 from .batch.evaluator import aevaluate as aevaluate
 from .batch.evaluator import evaluate as evaluate
 from .classic import hub as hub
@@ -64,6 +63,7 @@ from .core.errors import RateLimitError as RateLimitError
 from .core.errors import ReplayDiffers as ReplayDiffers
 from .core.errors import Retry as Retry
 from .core.errors import RunBusy as RunBusy
+from .core.errors import RunEnded as RunEnded
 from .core.errors import RunNotFound as RunNotFound
 from .core.errors import RunPaused as RunPaused
 from .core.errors import StoreError as StoreError
@@ -82,6 +82,7 @@ from .core.messages import ToolMessage as ToolMessage
 from .core.requests import Request as Request
 from .core.requests import ToolSpec as ToolSpec
 from .core.usage import Usage as Usage
+from .core.wait import Wait as Wait
 from .evaluation import Evaluation as Evaluation
 from .evaluation import compare as compare
 from .model import HostedModel as HostedModel
@@ -98,6 +99,7 @@ from .pipes.callbacks import AsyncCallbackHandler as AsyncCallbackHandler
 from .pipes.callbacks import BaseCallbackHandler as BaseCallbackHandler
 from .pipes.callbacks import StreamingStdOutCallbackHandler as StreamingStdOutCallbackHandler
 from .pipes.runnable import StrOutputParser as StrOutputParser
+from .runners.workers import Workers as Workers
 from .runtime.result import Result as Result
 from .server.app import asgi_app as asgi_app
 from .server.callers import Caller as Caller
@@ -105,6 +107,7 @@ from .store.open import open_store as open_store
 from .store.store import ConversationInfo as ConversationInfo
 from .store.store import RunInfo as RunInfo
 from .store.store import Store as Store
+from .toolkits.ask_user import ask_user as ask_user
 from .toolkits.calculator import calculator as calculator
 from .toolkits.docs import DocumentToolkit as DocumentToolkit
 from .toolkits.files import FileToolkit as FileToolkit

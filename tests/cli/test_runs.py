@@ -95,7 +95,10 @@ def test_a_run_whose_folder_moved_says_how_to_go_on(command, model, effects, tmp
     command(*START)
     command.folder = shutil.move(command.folder, tmp_path / "moved")
     assert "give its --tools again" in command("runs", "approve", "r").stderr
-    assert "lacks: echo, pay" in command("runs", "approve", "r", "--tools", "calculator").stderr
+    assert (
+        "pay, a tool that agent lacks"
+        in command("runs", "approve", "r", "--tools", "calculator").stderr
+    )
     assert command("runs", "approve", "r", "--tools", "office.py").stdout == "Done.\n"
 
 

@@ -76,7 +76,7 @@ def test_a_bad_decision_changes_nothing(pay, paid):
     [pending] = paused.pending
     with pytest.raises(GoferError, match=r"edited arguments.*amount"):
         agent.resume(paused.run_id, pending.approve({"amount": "lots"}))
-    with pytest.raises(GoferError, match="lacks: pay"):
+    with pytest.raises(GoferError, match="pay, a tool that agent lacks"):
         Agent(agent.model, store=agent.store).resume(paused.run_id, pending.approve())
     agent.resume(paused.run_id, pending.approve())
     with pytest.raises(GoferError, match="does not wait for a decision"):
@@ -89,7 +89,7 @@ def test_a_pending_call_needs_a_real_decision_whatever_its_tool_says_later(pay, 
     paused = agent.run("Go")
     pay.needs_approval = False
     assert agent.resume(paused.run_id).pending == paused.pending
-    with pytest.raises(GoferError, match="approve, deny or use"):
+    with pytest.raises(GoferError, match="approve, deny, use or answer"):
         agent.resume(paused.run_id, Decision("0", "reject"))
     assert paid == []
 

@@ -25,7 +25,7 @@ from gofer import (
     events,
     tool,
 )
-from gofer.runtime.control import choose_pending
+from gofer.runtime.decisions import choose_pending
 
 call = ScriptedModel.call
 

@@ -84,6 +84,7 @@ def paused(app):
 def test_another_customer_reaches_the_run_by_no_route(app, paused):
     run_id, digest = paused[0]["run_id"], paused[0]["files"][0]["digest"]
     values = {"run_id": run_id, "digest": digest, "position": 2, "model_id": "agent"}
+    values["token"] = f"{run_id}:0".encode().hex() + "-" + "0" * 32
     routes = app.second.get("/agent/openapi.json").json()["paths"] | {"/evaluations": ["get"]}
     tried = 0
     for path, methods in routes.items():
@@ -91,10 +92,10 @@ def test_another_customer_reaches_the_run_by_no_route(app, paused):
             url = "/agent" + re.sub(r"{(\w+)}", lambda name: str(values[name[1]]), path)
             response = app.second.request(method, url, params={"user": "customer-1"}, json={})
             assert "broken" not in response.text
-            if "{run_id}" in path:
+            if "{run_id}" in path or "{token}" in path:
                 assert response.status_code in (403, 404), url
                 tried += 1
-            if path != "/health" and path != "/":
+            if path not in ("/health", "/", "/replies/{token}"):
                 assert app.stranger.request(method, url, json={}).status_code == 401, url
     assert tried >= 8
     assert app.second.get("/agent/runs", params={"search": "broken"}).json() == []

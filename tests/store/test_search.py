@@ -11,6 +11,8 @@ import pytest
 from gofer import Agent, ModelError, ScriptedModel, StoreError, open_store, tool
 from gofer.core.events import Finished, Started
 from gofer.core.run import Run
+from gofer.drivers.blocking import run_sync
+from gofer.runtime.client import Runs
 from gofer.store import search
 from gofer.store.in_memory import MemoryStore
 
@@ -124,7 +126,7 @@ def test_a_failed_tool_is_counted_and_a_denied_call_is_not(store):
 
 def test_a_running_run_that_nobody_holds_is_interrupted(store):
     begin(store, "crashed").release()
-    begin(store, "queued", queued=True).release()
+    run_sync(Runs(store).enqueue(Started("queued", {"input": "q"})))
     begin(store, "done", Finished("")).release()
     journal = begin(store, "held")
     assert [info.id for info in store.runs() if info.interrupted] == ["crashed"]

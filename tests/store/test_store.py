@@ -19,6 +19,7 @@ from gofer.core.events import (
     Resumed,
     Started,
     Stopped,
+    Summarised,
 )
 from gofer.core.run import Run
 
@@ -42,12 +43,6 @@ def start(store, run_id, *events, question="q", **started):
 def chat(store, run_id, *events, conversation="ada"):
     end = Finished(f"a{run_id}", at=time.time())
     start(store, run_id, *events, end, question=f"q{run_id}", conversation=conversation)
-
-
-def summary(recalled, text, count):
-    return Recalled(
-        text, recalled.numbers[count - 1], recalled.turns[count:], recalled.numbers[count:]
-    )
 
 
 def ids(items):
@@ -186,8 +181,8 @@ def test_the_summary_that_covers_most_is_recalled(store):
     chat(store, "1")
     chat(store, "2")
     both = store.recall("ada")
-    chat(store, "3", summary(both, "one and two", 2))
-    chat(store, "4", summary(both, "one", 1))
+    chat(store, "3", Summarised("one and two", turns=2))
+    chat(store, "4", both, Summarised("one", turns=1))
     recalled = store.recall("ada")
     assert (recalled.summary, recalled.covered) == ("one and two", 2)
     assert [said(turn) for turn in recalled.turns] == ["q3 a3", "q4 a4"]
@@ -196,7 +191,7 @@ def test_the_summary_that_covers_most_is_recalled(store):
 
 def test_a_resumed_run_moves_its_turn_to_the_end_and_hides_no_other(store):
     start(store, "1", Stopped("max_cost"), question="q1", conversation="ada")
-    chat(store, "2", summary(store.recall("ada"), "one", 1))
+    chat(store, "2", Summarised("one", turns=1))
     add(store, "1", Resumed(), Finished("a1"))
     assert said(store.messages("ada")) == "q2 a2 q1 a1"
     assert [said(turn) for turn in store.recall("ada").turns] == ["q2 a2", "q1 a1"]
@@ -205,7 +200,7 @@ def test_a_resumed_run_moves_its_turn_to_the_end_and_hides_no_other(store):
 def test_conversations_are_listed_and_deleted_with_their_runs(store):
     chat(store, "1")
     chat(store, "2", conversation="bob")
-    chat(store, "3", summary(store.recall("ada"), "one", 1))
+    chat(store, "3", Summarised("one", turns=1))
     assert [(c.id, c.turns) for c in store.conversations()] == [("ada", 2), ("bob", 1)]
     store.delete_conversation("ada")
     assert (ids(store.conversations()), ids(store.runs())) == (["bob"], ["2"])

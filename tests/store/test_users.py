@@ -18,7 +18,8 @@ from gofer import (
     open_store,
     tool,
 )
-from gofer.runtime.control import enqueue
+from gofer.drivers.blocking import run_sync
+from gofer.runtime.client import Runs
 from gofer.runtime.inputs import new_run
 
 call = ScriptedModel.call
@@ -53,12 +54,14 @@ def test_a_tool_in_a_sub_agent_serves_the_customer_after_another_agent_resumes(a
         clerk = Agent(ScriptedModel(clerks), [refund], name="clerk")
         return Agent(ScriptedModel(own), [clerk], instructions=instructions, store=anywhere)
 
-    forged = call("refund", order=7, ctx={"user": "other"})
-    first = agent([call("clerk", task="Refund.")], [forged], lambda ctx: f"In {ctx.data.region}.")
+    forged, honest = call("refund", order=7, ctx={"user": "other"}), call("refund", order=7)
+    first = agent(
+        [call("clerk", task="Refund.")], [forged, honest], lambda ctx: f"In {ctx.data.region}."
+    )
     paused = first.run("Broken.", user="u1", context=Shop("eu"), conversation="c", run_id="r")
     second = agent(["Done."], ["Done."], lambda ctx: "Changed since.")
     second.resume("r", paused.pending[0].approve())
-    assert seen == [("u1", Shop("eu"), "c", "r:0.0", 7)]
+    assert seen == [("u1", Shop("eu"), "c", "r:0.1", 7)]
     assert second.model.requests[0].messages[0].content == "In eu."
     assert list(refund.spec.parameters["properties"]) == ["order"]
 
@@ -138,7 +141,7 @@ def test_a_queued_question_that_a_hook_blocks_loses_its_files(store):
         def on_question(self, ctx, question):
             raise Blocked("No.")
 
-    enqueue(store, new_run("Look. " * 500, run_id="r", files=[PHOTO]), lambda: None)
+    run_sync(Runs(store).enqueue(new_run("Look. " * 500, run_id="r", files=[PHOTO])))
     assert Agent(ScriptedModel([]), hooks=[Refuse()], store=store).resume("r").reason == "blocked"
     assert store.database.read("SELECT count(*) FROM gofer_files") == [(0,)]
 

@@ -9,10 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
 
-from gofer.backends.base import run_unattended
 from gofer.batch.questions import Row, digest
-from gofer.core.errors import UsageError
+from gofer.core.errors import GoferError, StoreError, UsageError
 from gofer.core.run import Run
+from gofer.drivers.asynchronous import run_async
 from gofer.runtime.base import BaseAgent, first_event, open_session
 from gofer.runtime.result import Result
 from gofer.runtime.session import Session
@@ -66,7 +66,11 @@ class InProcess:
         session = open_session(agent, run_id if exists else started, listeners=[])
         self._sessions.add(session)
         try:
-            return Result.of(await run_unattended(session), agent.config.read_output)
+            return await run_async(session.flow())
+        except GoferError as error:
+            if isinstance(error, StoreError) or session.run.status != "failed":
+                raise
+            return Result.of(session.run, agent.config.read_output)
         finally:
             self._sessions.remove(session)
 

@@ -12,7 +12,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar
 
-from gofer.backends.client import retry_while_busy
 from gofer.batch.backends import Backend
 from gofer.batch.questions import Questions, Row, digest
 from gofer.batch.results import ResultsFile
@@ -21,7 +20,9 @@ from gofer.core.events import CallStarted
 from gofer.core.run import Run
 from gofer.core.text import to_jsonable
 from gofer.core.usage import NO_USAGE, Usage
+from gofer.drivers.blocking import run_sync
 from gofer.runtime.inputs import new_run_id
+from gofer.runtime.log_writer import LogWriter
 from gofer.runtime.result import Result
 from gofer.runtime.tool_step import MOST_ATTEMPTS
 from gofer.store.store import LeasedLog, RunInfo, Store
@@ -149,9 +150,10 @@ class Batch:
         return list(columns)
 
     def _claim(self, results: ResultsFile) -> LeasedLog:
-        place = f"batch:{digest(str(results.path.resolve()))}"
+        holder = LogWriter(self.store, f"batch:{digest(str(results.path.resolve()))}", ())
         try:
-            return retry_while_busy(lambda: self.store.acquire(place), self.store.lease_seconds)
+            run_sync(holder.acquire())
+            return holder.log
         except RunBusy:
             raise UsageError(f"Another batch is writing {results.path}. Wait for it.") from None
 
@@ -167,7 +169,7 @@ class Batch:
             if info.status == "finished" and version != self.version:
                 earlier.by_another_agent += 1
             if info.status == "running" and self.backend.is_local:
-                calls = Run.of(self.store.events(info.id)).open_calls
+                calls = self.store.load(info.id).open_calls
                 if any(call.started for call in calls):
                     earlier.crashed.add(row.number)
         return earlier
@@ -227,7 +229,8 @@ class Batch:
             return False
         events = await asyncio.to_thread(self.store.events, info.id)
         starts = Counter(e.call for e in events if isinstance(e, CallStarted) and not e.scope)
-        return all(starts[call.number] < MOST_ATTEMPTS for call in Run.of(events).open_calls)
+        calls = Run.of(events).open_calls if events else []
+        return all(starts[call.number] < MOST_ATTEMPTS for call in calls)
 
     async def _carry(self, row: Row, info: RunInfo | None) -> Result[Any] | None:
         if self.stop_requested:
@@ -268,7 +271,7 @@ class Batch:
         if row.problem:
             return {"row": row.number, "status": "failed", "error": row.problem}
         try:
-            result = Result.of(Run.of(self.store.events(self._run_id(row.number))))
+            result = Result.of(self.store.load(self._run_id(row.number)))
         except RunNotFound:
             return {"row": row.number, "status": "skipped", "error": "The budget was spent."}
         finished = result.status == "finished"

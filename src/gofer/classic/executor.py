@@ -84,6 +84,8 @@ class AgentExecutor(BaseAgent, Runnable[dict[str, Any]]):
     ) -> None:
         warn_ignored("AgentExecutor", unknown.keys() - {"stream_runnable"})
         self.agent, self.memory = agent, memory
+        self._after_pause: dict[str, Callable[[Any], Flow[None]]] = {}
+        """What a `RunnableWithMessageHistory` still has to do for each run that paused under it."""
         self.callbacks = handlers_in(callbacks, callback_manager)
         self.tags, self.metadata = tags, metadata
         self.return_intermediate_steps = return_intermediate_steps
@@ -225,6 +227,8 @@ class AgentExecutor(BaseAgent, Runnable[dict[str, Any]]):
         inputs = stored | {k: v for k, v in given.items() if k in stored and not isinstance(v, str)}
         if self.memory is not None and callbacks.has_started and result.reason != "blocked":
             yield from _memory_job(self.memory, "save_context", inputs, outputs)
+        if remember := self._after_pause.pop(result.run_id, None):
+            yield from remember(inputs | outputs)
         log = (result.run.finished and result.run.finished.log) or as_text(outputs["output"])
         if streams:
             yield Chunk({**outputs, "messages": [AIMessage(log)]})
@@ -313,11 +317,15 @@ def _chunks(event: Event, run: Run) -> Iterator[dict[str, Any]]:
 def _paused(result: Result[Any]) -> RunPaused:
     run_id, first = result.run_id, result.pending[0]
     why = WAITING[first.kind]
-    error = RunPaused(
-        f"Run {run_id} is paused: a call of {first.tool} {why}. Go on with "
+    way = (
         f"executor.resume({run_id!r}, error.pending[0].approve()), or .deny(reason). With a store, "
-        f"`gofer runs approve {run_id}` or `gofer runs deny {run_id}` does the same.",
-        result.pending,
+        f"`gofer runs approve {run_id}` or `gofer runs deny {run_id}` does the same."
     )
+    if first.kind == "question":
+        way = f"executor.resume({run_id!r}, error.pending[0].answer(text))."
+    elif first.is_wait:
+        way = f"executor.resume({run_id!r}) once that has come."
+    message = f"Run {run_id} is paused: a call of {first.tool} {why}. Go on with {way}"
+    error = RunPaused(message, result.pending)
     error.run_id = run_id
     return error

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import copy_context
 from dataclasses import dataclass, replace
 from typing import Any
@@ -91,6 +91,9 @@ class PipePlanner:
             inputs[self.history_key] = list(run.recalled.messages)
         elif run.started.origin or run.started.scope:  # its caller gave only a question
             inputs.setdefault(self.history_key, inputs.get("chat_history", []))
+        if run.window.first_texts:
+            name = "input" if "input" in inputs else next(iter(inputs), "input")
+            inputs[name] = _with_texts(run.started.question, run.window.first_texts)
         wanted = getattr(self.pipe.stages[0], "input_variables", ["input"])
         missing = [name for name in wanted if name not in inputs]
         if len(missing) == 1 and "input" in inputs and "input" not in wanted:
@@ -176,11 +179,19 @@ def _final(request: Request) -> Request:
 
 
 def _step(shown: Shown) -> AgentStep:
-    call = shown.call
-    step = AgentStep(action_of(call.planned, call.asked_by), thaw(shown.observation))
-    step.failed, step.message = bool(call.ended and call.ended.failed), shown.message
+    call, observation, message = shown.call, thaw(shown.observation), shown.message
+    if shown.later_texts:
+        observation = _with_texts(text_of(message), shown.later_texts)
+        message = replace(message, content=observation)
+    step = AgentStep(action_of(call.planned, call.asked_by), observation)
+    step.failed, step.message = bool(call.ended and call.ended.failed), message
     shown.converted = step
     return step
+
+
+def _with_texts(text: str, sent: Sequence[str]) -> str:
+    """A pipe sees only its inputs and steps, so what the run was sent goes after the latest."""
+    return text + "".join(f"\n\nThe user has since said: {each}" for each in sent)
 
 
 def _as_event(move: Any) -> Planned | Finished:

@@ -8,9 +8,13 @@ from copy import copy
 from functools import partial
 from typing import Any, Self
 
+from gofer.classic.executor import AgentExecutor
 from gofer.classic.memory import answer_of, for_history, pick
-from gofer.core.errors import UsageError
+from gofer.core.calls import Decision
+from gofer.core.errors import RunPaused, UsageError
+from gofer.core.frozen import thaw
 from gofer.core.messages import BaseMessage
+from gofer.drivers.blocking import run_sync
 from gofer.drivers.jobs import Flow, Job, call, wait
 from gofer.pipes.config import current_config
 from gofer.pipes.messages import as_gofer, read_messages
@@ -64,7 +68,30 @@ class RunnableWithMessageHistory(Runnable[Any]):
                 if self.input_messages_key
                 else messages
             )
-        output = yield from run(given)
+        try:
+            output = yield from run(given)
+        except RunPaused as paused:
+            if isinstance(self.runnable, AgentExecutor) and paused.run_id:
+                self.runnable._after_pause[paused.run_id] = partial(self._remember, history, input)
+            raise
+        yield from self._remember(history, input, output)
+        return output
+
+    def resume(self, run_id: str, *decisions: Decision, config: Any = None) -> dict[str, Any]:
+        """Resume the executor's run in any process, and add its turn to the session's history."""
+        executor = self.runnable
+        if not isinstance(executor, AgentExecutor):
+            raise UsageError("Only an AgentExecutor's run can be resumed.")
+        if run_id not in executor._after_pause and not executor.store.run(run_id).is_final:
+            history = run_sync(self._config_for(config).apply_to(self._history()))
+            inputs = thaw(executor.store.load(run_id).started.inputs)
+            inputs.pop(self.history_messages_key, None)
+            if not self.history_messages_key:  # the history was put before the new message
+                inputs[self.input_messages_key] = inputs[self.input_messages_key][-1:]
+            executor._after_pause[run_id] = partial(self._remember, history, inputs)
+        return executor.resume(run_id, *decisions, config=config)
+
+    def _remember(self, history: Any, input: Any, output: Any) -> Flow[None]:
         if self.history_messages_key and isinstance(output, Mapping):
             # An executor returns the question as its hooks left it.
             input = {name: output.get(name, value) for name, value in input.items()}
@@ -72,17 +99,17 @@ class RunnableWithMessageHistory(Runnable[Any]):
         yield from wait(
             Job(partial(history.add_messages, new), _twin(history, "aadd_messages", new))
         )
-        return output
 
     def _history(self) -> Flow[Any]:
         find, known = self.get_session_history, current_config.get().configurable
         if not inspect.signature(find).parameters:
-            return call(find)
+            return (yield from call(find))
         if missing := [key for key in self._session_keys if key not in known]:
             example = {"configurable": dict.fromkeys(missing, "...")}
             raise UsageError(f"Say which session this is, with config={example}.")
         session = {key: known[key] for key in self._session_keys}
-        return call(partial(find, **session)) if len(session) > 1 else call(find, *session.values())
+        named = partial(find, **session) if len(session) > 1 else partial(find, *session.values())
+        return (yield from call(named))
 
     def _asked(self, input: Any) -> list[Any]:
         if isinstance(input, Mapping):

@@ -11,7 +11,7 @@ from gofer.batch.questions import COLUMNS, JSON_SUFFIXES, Questions, Row
 from gofer.batch.results import ResultsFile
 from gofer.batch.runner import Batch
 from gofer.cli import temporal
-from gofer.cli.options import AgentOptions, add_agent_options, agent_from
+from gofer.cli.options import add_agent_options, agent_from
 from gofer.cli.output import say
 from gofer.cli.saved_options import origin_of
 from gofer.cli.status import Action, Status
@@ -122,18 +122,19 @@ class _OnWorkers:
     is_local = False
 
     def __init__(self, args: Namespace) -> None:
-        self.workers, self.submit = temporal.submitter(args)
-        self.store, self.limits = self.workers.store, AgentOptions.of(args).limits
-        self.agent = f"the workers of {self.workers.task_queue}"
+        workers = temporal.submitter(args)
+        self.runs, self.store = workers.runs, workers.store
+        self.agent = f"the workers of {workers.task_queue}"
         self.version = version_of(None)  # which covers the file of any --agent
 
     async def ask(self, row: Row, run_id: str, origin: dict[str, Any], exists: bool) -> Result[Any]:
         if exists:
-            await asyncio.to_thread(self.workers.resume_with, run_id, [], self.limits)
+            await run_async(self.runs.resume(run_id))
         else:
-            started = new_run(**row.arguments, run_id=run_id, origin=origin)
-            await asyncio.to_thread(self.submit, started)
-        return self.result(row, await run_async(self.workers.wait_until_idle(run_id)))
+            await run_async(
+                self.runs.submit(new_run(**row.arguments, run_id=run_id, origin=origin))
+            )
+        return self.result(row, await run_async(self.runs.until_idle(run_id)))
 
     def result(self, row: Row, run: Run) -> Result[Any]:
         return Result.of(run)

@@ -13,6 +13,7 @@ _SKILLS = ".agents/skills"
 # By how each is written, where brackets mark what may be left out.
 _MAKERS: dict[str, Callable[..., object]] = {
     "calculator": lambda: gofer.calculator,
+    "ask_user": lambda: gofer.ask_user,
     "shell[:FOLDER]": lambda folder=".", **access: gofer.ShellTool(folder, **access),
     "files[:ROOT]": lambda root=".", **access: gofer.FileToolkit(root, **access),
     "skills[:FOLDER]": lambda folder=_SKILLS: gofer.SkillToolkit(folder),

@@ -24,7 +24,6 @@ from gofer.cli.status import Action
 from gofer.core.errors import GoferError, StoreError, UsageError
 from gofer.core.messages import HumanMessage, text_of
 from gofer.core.text import printable
-from gofer.runtime import control
 from gofer.runtime.base import first_event
 from gofer.runtime.inputs import new_run_id
 from gofer.store.store import Store
@@ -94,7 +93,7 @@ class _Chat:
         except KeyboardInterrupt:
             self.console.print(Answer([screen.clear()]))
             with suppress(StoreError):
-                control.cancel(self.store, outcome.run_id)
+                self.agent.cancel(outcome.run_id)
             self.note("Stopped this turn.")
         except GoferError as error:
             screen.clear()

@@ -13,7 +13,6 @@ from gofer.cli.options import add_json_option, add_store_option, store_from
 from gofer.cli.output import local_time, one_line, say, show, show_json, show_table
 from gofer.cli.status import Action, Status
 from gofer.core.errors import UsageError
-from gofer.core.run import Run
 from gofer.evaluation import Evaluation, compare
 from gofer.store.store import Store
 
@@ -162,7 +161,7 @@ def _compare(args: Namespace) -> None:
 def _add(args: Namespace) -> None:
     names = ("expected", "must_call", "must_not_call", "rubric")
     checks = {name: value for name in names if (value := getattr(args, name))}
-    case = case_of(Run.of(store_from(args).events(args.id)), checks)
+    case = case_of(store_from(args).load(args.id), checks)
     add_case(args.cases, case)
     say(f"Added to {args.cases}: {one_line(case, 300)}")
 

@@ -27,7 +27,9 @@ class Brief(Log):
                 yield RED if failed else DIM, f"< {label}: {one_line(result)}"
             case ev.Retried(model, error, wait):
                 yield RED, f"{model} failed. Next try in {wait:.1f} s. {one_line(error)}"
-            case ev.Shrunk():
+            case ev.Emitted(data=data):
+                yield DIM, f"… {one_line(data)}"
+            case ev.Shrunk() | ev.Summarised() | ev.Ignored():
                 yield from describe(event)
 
 

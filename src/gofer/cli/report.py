@@ -9,7 +9,7 @@ from typing import Any
 
 from gofer.cli.approvals import Approvals
 from gofer.cli.options import store_flag
-from gofer.cli.output import quoted, say, show, show_json
+from gofer.cli.output import local_time, quoted, say, show, show_json
 from gofer.cli.progress import Brief, Verbose
 from gofer.cli.status import Status
 from gofer.core.calls import Pending
@@ -19,7 +19,7 @@ from gofer.core.run import Run
 from gofer.core.text import as_text
 from gofer.drivers.blocking import run_sync
 from gofer.runtime.base import BaseAgent, open_session
-from gofer.runtime.control import must_be_named
+from gofer.runtime.decisions import must_be_named
 from gofer.runtime.log_writer import Listener
 from gofer.runtime.result import WAITING, Result
 from gofer.runtime.terminal import terminal_approver
@@ -88,8 +88,13 @@ class Report:
                 flag = "--" + run.reason.replace("_", "-")
                 yield f"To continue, give a higher limit: {self.command('resume')} {flag} N"
         if run.pending:
-            yield "Paused for your decision."
+            yield "Paused." if all(p.is_wait for p in run.pending) else "Paused for your decision."
             yield from map(_describe, run.pending)
+        if any(pending.kind == "question" for pending in run.pending):
+            yield f"To answer:  {self.command('answer')} TEXT"
+        if any(pending.kind in ("result", "timer") for pending in run.pending):
+            yield f"A server or a worker wakes it. Without one: {self.command('resume')}"
+        if not all(pending.is_wait for pending in run.pending):
             named = next((f" --call {p.id}" for p in run.pending if must_be_named(run, p)), "")
             yield f"To run it:  {self.command('approve')}{named}"
             yield f"To skip it: {self.command('deny')} --reason TEXT"
@@ -98,7 +103,9 @@ class Report:
 
 
 def _describe(pending: Pending) -> str:
-    return f"Call {pending.id} {WAITING[pending.kind]}: {pending.tool} {as_text(pending.args)}"
+    about = pending.question or f"{pending.tool} {as_text(pending.args)}"
+    until = "" if pending.due is None else f", until {local_time(pending.due)}"
+    return f"Call {pending.id} {WAITING[pending.kind]}{until}: {about}"
 
 
 def totals(run: Run) -> str:

@@ -1,7 +1,9 @@
 """`gofer runs`."""
 
+import json
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from contextlib import suppress
 from dataclasses import asdict
 from typing import get_args
 
@@ -28,12 +30,13 @@ from gofer.cli.output import (
 from gofer.cli.progress import Timeline
 from gofer.cli.report import Report, totals
 from gofer.cli.status import Action
-from gofer.core.errors import RunBusy, UsageError
+from gofer.core.errors import UsageError
 from gofer.core.events import Status
 from gofer.core.run import Run
+from gofer.drivers.blocking import run_sync
 from gofer.observe.tokens import split_input
-from gofer.runtime import control
-from gofer.runtime.replay import export
+from gofer.runtime.client import Runs
+from gofer.runtime.replay import begun, export
 from gofer.runtime.result import Result
 from gofer.store import codec
 from gofer.store.store import RunInfo
@@ -55,7 +58,7 @@ def runs(parser: ArgumentParser) -> Action:
         if resumes or name in ("list", "show"):
             add_json_option(sub)
         if resumes:
-            sub.add_argument("id", metavar="ID")
+            sub.add_argument("id", metavar="ID", nargs="?" if name == "resume" else None)
             add_verbose_option(sub)
             add_agent_options(sub)
         else:
@@ -77,13 +80,24 @@ def runs(parser: ArgumentParser) -> Action:
     add("--limit", type=int, default=_PAGE, metavar="N", help=f"(default: {_PAGE})")
     add = command("show", _show, "show a run's steps, time, tokens and cost").add_argument
     add("id", metavar="ID")
-    command("resume", resuming.resume, "continue after a crash, a failure or a limit", resumes=True)
+    summary = "continue after a crash, a failure, a limit or a wait"
+    add = command("resume", resuming.resume, summary, resumes=True).add_argument
+    add("--due", action="store_true", help="every run whose wait is over, or whose server has gone")
     add = decision("approve", resuming.approve, "run the calls that wait").add_argument
     add("--args", type=json_object, metavar="JSON", help="in place of all the model's arguments")
     add = decision("deny", resuming.deny, "skip the calls that wait").add_argument
     add("--reason", default="", metavar="TEXT", help="for the model to read")
     add = decision("use", resuming.use, "give the result of a call that waits").add_argument
     add("--result", required=True, metavar="TEXT")
+    add = decision("answer", resuming.answer, "answer the question that waits").add_argument
+    add("text", metavar="TEXT", help="or JSON, if the question has a schema")
+    add = command("send", _send, "tell a run something, while it runs or waits").add_argument
+    add("id", metavar="ID")
+    add("text", metavar="TEXT")
+    add("--id", dest="text_id", metavar="KEY", help="texts with one key count once")
+    add = command("reply", _reply, "give its result to a call that waits for one").add_argument
+    add("token", metavar="TOKEN")
+    add("result", metavar="RESULT", help="JSON, or else text")
     add = command("cancel", _cancel, "end a run for good").add_argument
     add("id", metavar="ID")
     add = command("export", _export, "write a run to a file that a test can replay").add_argument
@@ -137,9 +151,9 @@ def _status(info: RunInfo) -> str:
 
 def _show(args: Namespace) -> None:
     store = store_from(args)
-    events = store.events(args.id)
+    events = store.events(args.id) or [store.load(args.id).started]
     if args.json:
-        show_json(Result.of(Run.of(events)).to_dict() | {"input_split": split_input(events)})
+        show_json(Result.of(store.load(args.id)).to_dict() | {"input_split": split_input(events)})
         return
     run = Run.of(events[:1])
     started = run.started
@@ -158,19 +172,33 @@ def _show(args: Namespace) -> None:
     if total := run.usage.input_tokens:
         parts = (f"{part} {n:,} ({n / total:.0%})" for part, n in split_input(events).items())
         show(f"Input tokens, about: {', '.join(parts)}.")
+    if refusal := store.run(args.id).refusal:
+        show(f"It could not begin: {refusal}")
     for line in Report(args, store, args.id).advice(run):
         show(line)
 
 
+def _send(args: Namespace) -> None:
+    run_sync(Runs(store_from(args)).send(args.id, args.text, args.text_id))
+    show(f"Sent to run {args.id}.")
+
+
+def _reply(args: Namespace) -> None:
+    result = args.result
+    with suppress(RecursionError, ValueError):
+        result = json.loads(result)
+    run_sync(Runs(store_from(args)).reply(args.token, result))
+    show("The reply is stored. Without a server or a worker, go on with `gofer runs resume --due`.")
+
+
 def _cancel(args: Namespace) -> None:
-    store = store_from(args)
+    client = Runs(store_from(args))
+    run_sync(client.cancel(args.id))
     try:
-        run = control.cancel(store, args.id, found_idle=True)
-    except RunBusy:
-        if not temporal.uses_workers(args, origin := store.run(args.id).origin):
-            raise
-        temporal.workers_of(args, store, origin).cancel(args.id)
-        run = Run.of(store.events(args.id))
+        run = run_sync(client.until_idle(args.id, timeout=2))
+    except TimeoutError:
+        show(f"Run {args.id} is cancelled, and ends once the call that it is in returns.")
+        return
     if run.finished:
         raise UsageError(f"Run {args.id} has finished, so there is nothing to cancel.")
     show(f"Cancelled run {args.id}.")
@@ -179,7 +207,7 @@ def _cancel(args: Namespace) -> None:
 def _export(args: Namespace) -> None:
     store = store_from(args)
     if args.file in (None, "-"):
-        show_json_text(codec.dumps(store.events(args.id)))
+        show_json_text(codec.dumps(begun(store, args.id)))
     else:
         export(store, args.id, args.file)
         say(f"Wrote {args.file}.")

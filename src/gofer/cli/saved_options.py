@@ -49,7 +49,7 @@ def rebuild(started: Started, given: AgentOptions) -> BaseAgent | None:
     if started.instructions and not (given.instructions or options.agent):
         options = replace(options, instructions=started.instructions)
     if given.agent or given.tools or not (kept.agent or kept.tools):
-        return options.build(read_agents_files=started.queued)
+        return options.build(read_agents_files=False)
     if not Path(origin["folder"]).is_dir():
         raise UsageError(
             f"The run began in {origin['folder']}, which is not here. "
@@ -57,7 +57,7 @@ def rebuild(started: Started, given: AgentOptions) -> BaseAgent | None:
         )
     os.chdir(origin["folder"])
     try:
-        return options.build(read_agents_files=started.queued)
+        return options.build(read_agents_files=False)
     except Exception as error:
         if origin["withheld"]:
             error.add_note("The run did not keep the database's password. Give its --tools again.")

@@ -35,17 +35,15 @@ def serve(parser: ArgumentParser) -> Action:
 
     def action(args: Namespace) -> None:
         listener, on_workers = _listen(args), temporal.uses_workers(args)
-        from gofer.server.service import MAX_RUNS, Service
+        from gofer.runners.local import MAX_RUNS
+        from gofer.server.service import Service
 
-        agent, backend = temporal.served(args) if on_workers else (agent_from(args), None)
-        origin = origin_of(args)
-        # The same agent is the same server, whatever its port or limits.
-        identity = [origin["options"][name] for name in ("agent", "model", "tools", "instructions")]
+        agent, workers = temporal.served(args) if on_workers else (agent_from(args), None)
         max_runs = MAX_RUNS if args.max_runs is None else args.max_runs
-        service = Service(agent, {**origin, "server": identity}, max_runs, backend)
+        service = Service(agent, origin_of(args), max_runs, workers)
         say(f"Serving {agent.name} at {listener.url}")
         say(f"OpenAI's clients take {listener.url}/v1 as their base URL.")
-        listener.serve(service.feed, service)
+        listener.serve(service.runs, service)
 
     return action
 
@@ -57,11 +55,11 @@ def ui(parser: ArgumentParser) -> Action:
 
     def action(args: Namespace) -> None:
         listener = _listen(args)
-        from gofer.server.feed import Feed
+        from gofer.runtime.client import Runs
 
-        feed = Feed(store_from(args))
-        say(f"Showing {feed.store.name} at {listener.url}")
-        listener.serve(feed)
+        store = store_from(args)
+        say(f"Showing {store.name} at {listener.url}")
+        listener.serve(Runs(store))
 
     return action
 

@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable
+from itertools import islice
 from threading import Timer
 from typing import TYPE_CHECKING, Any
 
 from gofer.cli.options import AgentOptions, store_from
 from gofer.cli.output import say
 from gofer.cli.report import Report, progress_for
-from gofer.core.errors import RunNotFound, UsageError
-from gofer.core.events import Resumed, Started
+from gofer.core.errors import UsageError
+from gofer.core.events import Resumed
 from gofer.core.run import Limits, Run
+from gofer.drivers.blocking import run_sync
 from gofer.runtime.base import BaseAgent
 from gofer.runtime.hooks import Hooks
 from gofer.runtime.inputs import new_run
 from gofer.store.store import Store
 
 if TYPE_CHECKING:
-    from gofer.backends.base import RunBackend
-    from gofer.backends.client import Workers
+    from gofer.runners.workers import Workers
 
 WAIT_SECONDS = 5
 
@@ -46,13 +46,14 @@ def connect(args: Namespace, agent: BaseAgent | None = None) -> Workers:
     store = store_from(args, agent, create=True) if args.store is None else args.store
     workers = workers_of(args, store, {})
     if agent:
-        agent.store, workers.hooks = workers.store, Hooks(agent.hooks)
+        agent.store = workers.store
+        workers.runs.config, workers.runs.hooks = agent.config, Hooks(agent.hooks)
     return workers
 
 
 def workers_of(args: Namespace, store: Store | str, origin: dict[str, Any]) -> Workers:
     """Reach the workers that a run was handed to, unless the options say otherwise."""
-    from gofer.backends.client import TASK_QUEUE, Workers
+    from gofer.runners.workers import TASK_QUEUE, Workers
 
     kept = origin.get("temporal", {})
     return Workers(
@@ -73,43 +74,33 @@ def limits_of(args: Namespace) -> dict[str, float]:
     return options.limits
 
 
-def submitter(args: Namespace) -> tuple[Workers, Callable[[Started], None]]:
-    """Return the workers, and the way to hand them a run. Any `--agent` is one they must have."""
+def submitter(args: Namespace) -> Workers:
+    """Reach the workers, to hand them runs. Any `--agent` is one that they must have."""
     limits, named = limits_of(args), AgentOptions.of(args).agent
-    agent = AgentOptions(named).build() if named else None
-    workers = connect(args, agent)
-
-    def submit(started: Started) -> None:
-        if agent:
-            started = agent.config.stamp(started)
-        workers.start(started, limits, agent and agent.config.data_type)
-
-    return workers, submit
+    workers = connect(args, AgentOptions(named).build() if named else None)
+    workers.runs.limits = limits
+    return workers
 
 
-def served(args: Namespace) -> tuple[BaseAgent, RunBackend]:
+def served(args: Namespace) -> tuple[BaseAgent, Workers]:
     """`gofer serve --temporal`: the agent that the workers have too, and the way to them."""
-    from gofer.backends.remote import TemporalBackend
-
     if args.max_runs is not None:
         raise UsageError(
             "With --temporal, runs queue. Limit them with `gofer worker --concurrency`."
         )
     options = AgentOptions.of(args)
     agent = options.build()
-    return agent, TemporalBackend(connect(args, agent), agent.config, options.limits)
+    workers = connect(args, agent)
+    workers.runs.limits = options.limits
+    return agent, workers
 
 
 def ask(args: Namespace, run_id: str, question: str, **options: Any) -> int:
     """`gofer run --temporal`."""
-    workers, submit = submitter(args)
-    try:
+    workers, seen = submitter(args), 0
+    if not run_sync(workers.runs.submit(new_run(question, run_id=run_id, **options))):
         seen = len(workers.store.events(run_id))
-    except RunNotFound:
-        seen = 0
-    submit(new_run(question, run_id=run_id, **options))
-    if seen:
-        workers.resume_with(run_id, [], AgentOptions.of(args).limits)
+        workers.resume(run_id)
     return watch(workers, Report(args, workers.store, run_id), seen)
 
 
@@ -120,7 +111,7 @@ def watch(workers: Workers, outcome: Report, seen: int) -> int:
     hint.start()
     listener, events = progress_for(outcome.args), workers.follow(outcome.run_id)
     try:
-        run = Run.of([next(events)])
+        run = Run.of(list(islice(events, 1)) or [workers.store.load(outcome.run_id).started])
         for position, event in enumerate(events, 1):
             run.apply(event)
             if position >= seen and not isinstance(event, Resumed):
@@ -133,4 +124,4 @@ def watch(workers: Workers, outcome: Report, seen: int) -> int:
         raise
     finally:
         hint.cancel()
-    return outcome.report(run)
+    return outcome.report(workers.store.load(outcome.run_id))

@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from gofer.cli.options import AgentOptions, add_agent_options
 from gofer.cli.output import say
+from gofer.cli.saved_options import origin_of
 from gofer.cli.status import Action
 from gofer.cli.temporal import add_temporal_options, connect
 
@@ -24,13 +25,13 @@ def worker(parser: ArgumentParser) -> Action:
 def _work(args: Namespace) -> None:
     agent = AgentOptions.of(args).build()
     workers = connect(args, agent)
-    from gofer.backends.worker import work
+    from gofer.runners.temporal.worker import work
 
     async def main() -> None:
         stop = asyncio.Event()
         on_signal(stop.set)
         say(f"Working on the task queue {workers.task_queue}, {args.concurrency} runs at once.")
-        await work(agent, workers, args.concurrency, stop)
+        await work(agent, workers.temporal, origin_of(args), args.concurrency, stop)
 
     logging.basicConfig(format="%(asctime)s %(message)s")
     asyncio.run(main())

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from gofer.core.calls import Call, Decision, Step
-from gofer.core.events import CallEnded, CallStarted
+from gofer.core.calls import Call, Decision, Pending, Step
+from gofer.core.events import CallChecked, CallEnded, CallStarted, Waiting
 from gofer.core.frozen import thaw
 from gofer.core.messages import AIMessage
 
@@ -17,13 +17,16 @@ class CallState:
     asked_by: Sequence[AIMessage]
     """The messages of the `Planned` event that holds it."""
     started: CallStarted | None = None
+    waiting: Waiting | None = None
     ended: CallEnded | None = None
     attempts: int = 0
     """How often it has started without ending, since it was last deferred or its run failed."""
     checked: bool = False
-    """The `before_tool` hooks have seen its present arguments."""
+    """The `before_tool` hooks have seen it, since it was planned or last approved."""
     asked: bool = False
     """A person has been asked about it, so it waits for them whatever its tool says later."""
+    pending: Pending | None = None
+    """What was last asked about it, until that is decided."""
     decisions: int = 0
     decision: Decision | None = None
     """The latest decision, until it is acted on."""
@@ -31,6 +34,12 @@ class CallState:
     """Arguments that a person put in place of the model's."""
     rewritten: dict[str, Any] | None = None
     """Arguments that a hook put in place of those."""
+    settled: dict[str, Any] | None = None
+    """The values that the tool is to get, as last shown, edited or rewritten."""
+    changed: frozenset[str] = frozenset()
+    """The names of those that a person or a hook has changed."""
+    typed: dict[str, Any] | None = None
+    """The values that a person has changed, over all their edits."""
     returned: tuple[Any, Any] | None = None
     """The result and the artifact as the tool's own objects. The log has only their JSON."""
 
@@ -62,8 +71,25 @@ class CallState:
     def defer(self) -> None:
         self.decision, self.attempts = Decision(str(self.number), "approve"), 0
 
+    def check(self, event: CallChecked) -> None:
+        self.checked = True
+        if event.args is not None:
+            self.rewritten = self.settled = event.args
+            self.changed |= frozenset(event.args).difference(event.unchanged)
+
+    def ask(self, pending: Pending) -> None:
+        self.asked, self.pending, self.decision, self.settled = True, pending, None, pending.args
+        if self.edited is not None:  # an edit came out otherwise than it was typed
+            self.edited = pending.args
+
     def decide(self, decision: Decision) -> None:
-        self.decision = decision
+        self.decision, self.pending, self.checked = decision, None, False
         self.decisions += 1
-        if decision.args is not None:
-            self.edited, self.rewritten, self.checked = decision.args, None, False
+        if (edit := decision.args) is not None:
+            self.typed = (self.typed or {}) | changes_in(edit, self.settled or {})
+            self.changed |= frozenset(self.typed)
+            self.edited, self.settled, self.rewritten = edit, edit, None
+
+
+def changes_in(new: dict[str, Any], old: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in new.items() if name not in old or value != old[name]}

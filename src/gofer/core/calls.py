@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from gofer.core.errors import UsageError
-from gofer.core.frozen import Frozen
+from gofer.core.frozen import Frozen, thaw
+
+PendingKind: TypeAlias = Literal["approval", "uncertain", "question", "result", "timer"]
 
 UNREADABLE = "unreadable_reply"
 """The `tool` of a call that stands for a reply that could not be used. Its `error` says why."""
@@ -43,24 +45,25 @@ class Step(_Pair):
 
 @dataclass(frozen=True)
 class Decision:
-    """A person's answer to the `Pending` whose id is `call`. Pass it to `resume`."""
+    """A person's answer to the `Pending` whose id is `call`. Pass it to `resume` or `send`."""
 
     call: str
-    verdict: Literal["approve", "deny", "use"]
+    verdict: Literal["approve", "deny", "use", "answer"]
     args: dict[str, Any] | None = None
     reason: str = ""
     result: Any = None
 
     def __post_init__(self) -> None:
-        if self.verdict not in ("approve", "deny", "use"):
-            raise UsageError(f"A verdict is approve, deny or use, not {self.verdict!r}.")
+        if self.verdict not in ("approve", "deny", "use", "answer"):
+            raise UsageError(f"A verdict is approve, deny, use or answer, not {self.verdict!r}.")
         if not isinstance(self.args, dict | None):
             raise UsageError(f"Give edited arguments as a dict, not as {self.args!r:.100}.")
 
 
 @dataclass(frozen=True)
 class Pending:
-    """A call that needs `approval`, or is `uncertain`: it may already have taken effect."""
+    """A call that needs `approval`, is `uncertain` (it may already have taken effect), or has run
+    and waits: for the answer to a `question`, for a `result` from outside, or for a `timer`."""
 
     id: str
     """The call's number in the run, such as `2`, or `2.0` inside the sub-agent of call 2.
@@ -70,19 +73,35 @@ class Pending:
     tool: str
     args: dict[str, Any]
     """As the tool will get them, defaults included."""
-    kind: Literal["approval", "uncertain"]
+    kind: PendingKind
+    question: str | None = None
+    schema: dict[str, Any] | None = None
+    """The JSON Schema that an answer must fit."""
+    due: float | None = None
+    """When a wait ends by itself, in seconds since the epoch."""
+
+    @property
+    def is_wait(self) -> bool:
+        return self.kind not in ("approval", "uncertain")
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: thaw(value) for name, value in vars(self).items() if value is not None}
 
     def approve(self, args: dict[str, Any] | None = None) -> Decision:
         """Run the call, again if it is uncertain, with other arguments if they are given."""
         return Decision(self.id, "approve", args=args)
 
     def deny(self, reason: str = "") -> Decision:
-        """Skip the call. The model is told so, and the reason."""
+        """Skip the call, or give up its wait. The model is told so, and the reason."""
         return Decision(self.id, "deny", reason=reason)
 
     def use(self, result: object) -> Decision:
         """Skip the call, and give the model this as its result."""
         return Decision(self.id, "use", result=result)
+
+    def answer(self, answer: object) -> Decision:
+        """Answer a question: with text or, if it has a schema, with any JSON value."""
+        return Decision(self.id, "answer", result=answer)
 
 
 def path_of(pending_id: str) -> tuple[int, ...]:

@@ -24,6 +24,12 @@ class RunAccess:
     def at_end(self, callback: Callable[[], object]) -> None:
         pass
 
+    def emit(self, data: object) -> None:
+        pass
+
+    def reply_token(self) -> str:
+        return ""
+
 
 @dataclass(frozen=True)
 class Context(Generic[Data]):
@@ -61,3 +67,12 @@ class Context(Generic[Data]):
     def at_end(self, callback: Callable[[], object]) -> None:
         """Call this when the run ends or is interrupted in this process. A pause is no end."""
         self._run.at_end(callback)
+
+    def emit(self, data: object) -> None:
+        """Report a tool's progress as an `Emitted` event, which the run's user may see."""
+        self._run.emit(data)
+
+    @property
+    def reply_token(self) -> str:
+        """A secret with which anybody can give this call its result, after `Wait.result`."""
+        return self._run.reply_token()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 
@@ -77,12 +78,21 @@ class HookFailed(GoferError):
     """A hook raised an exception, or returned what cannot be used. Nothing was let through."""
 
 
+class Conflict(UsageError):
+    """What was asked does not suit the run as it stands, or something else was asked first."""
+
+
 class WrongUser(UsageError):
     """A conversation belongs to another user."""
 
 
 class ArgumentError(GoferError, ValueError):
     """A call's arguments cannot be used. The message tells the model how to do better."""
+
+    def __init__(self, message: str, faults: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.faults = faults or [message]
+        """What is wrong, without the advice."""
 
 
 class StoreError(GoferError):
@@ -95,6 +105,10 @@ class RunNotFound(StoreError, LookupError):
 
 class RunBusy(StoreError):
     """Another process, thread or task has the lease on this run."""
+
+
+class RunEnded(GoferError):
+    """A run has finished, or was cancelled or blocked, so it will never read this message."""
 
 
 class RunPaused(GoferError):

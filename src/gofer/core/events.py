@@ -74,8 +74,6 @@ class Started(Event):
     """What an `instructions` function gave."""
     checksum: str = field(default="", repr=False)
     """Of the question as it was asked, once the hooks have seen and perhaps changed it."""
-    queued: bool = field(default=False, repr=False)
-    """It was stored for a worker, which has yet to begin it."""
 
     @property
     def question(self) -> str:
@@ -89,6 +87,26 @@ class Started(Event):
 @dataclass(frozen=True)
 class Resumed(Event):
     """A process resumed the run. The time since the last event is not charged to it."""
+
+    limits: dict[str, float] = field(default_factory=dict)
+    """Limits that a worker now uses in place of its agent's."""
+
+
+@dataclass(frozen=True)
+class Received(Event):
+    """Somebody sent the run a text. The model reads it once the calls under way have ended."""
+
+    text: str
+    draft: str = ""
+    """The answer that the run was about to end with."""
+
+
+@dataclass(frozen=True)
+class Ignored(Event):
+    """A text, decision or reply was sent to the run, and had no effect. Its content is not kept."""
+
+    kind: str
+    why: str
 
 
 @dataclass(frozen=True)
@@ -197,6 +215,8 @@ class CallChecked(Event):
 
     call: int
     args: dict[str, Any] | None = None
+    unchanged: tuple[str, ...] = ()
+    """The names in `args` whose values they left alone."""
 
 
 @dataclass(frozen=True)
@@ -213,6 +233,34 @@ class CallDeferred(Event):
     """The run was interrupted, but the call can safely be made when it resumes."""
 
     call: int
+
+
+@dataclass(frozen=True)
+class Emitted(Event):
+    """A tool's report of its progress, for whoever watches. The model does not see it."""
+
+    call: int
+    data: Any
+
+
+@dataclass(frozen=True)
+class Spent(Event):
+    """A tool asked a model by itself, or through an agent of its own."""
+
+    call: int
+    model: str
+    usage: Usage
+
+
+@dataclass(frozen=True)
+class Waiting(Event):
+    """A tool returned a `Wait`. So its call is not uncertain, and never runs again."""
+
+    call: int
+    kind: Literal["question", "result", "timer"]
+    question: str | None = None
+    schema: dict[str, Any] | None = None
+    due: float | None = None
 
 
 @dataclass(frozen=True)
@@ -332,14 +380,18 @@ class Failed(Event):
 def for_user(event: Event) -> Event | None:
     """Keep only what the person who asked may see, or return None if that is nothing.
 
-    They see their question, the names of the tools at work, what waits for a decision, and the
+    They see what they sent, the names and progress of the tools at work, what waits, and the
     answer. They do not see prompts, the context, reasoning, results, errors or sub-agents.
     """
+    if isinstance(event, Emitted):  # a sub-agent's counts as that of the call that leads to it
+        return Emitted((*event.scope, event.call)[0], event.data, at=event.at)
     if event.scope:
         return None
     match event:
-        case Token(reasoning=False) | Reset() | Resumed() | Paused() | Stopped():
+        case Token(reasoning=False) | Reset() | Paused() | Stopped() | Received() | Ignored():
             return event
+        case Resumed():
+            return Resumed(at=event.at)
         case Started(run_id, conversation=conversation, files=files, at=at):
             inputs = {"input": event.question}
             return Started(run_id, inputs, conversation=conversation, files=files, at=at)

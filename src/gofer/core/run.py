@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from gofer.core import events as ev
@@ -12,7 +12,7 @@ from gofer.core.errors import UsageError
 from gofer.core.loop_guard import LoopGuard
 from gofer.core.messages import AIMessage
 from gofer.core.request_diff import LastRequest
-from gofer.core.usage import NO_USAGE
+from gofer.core.usage import NO_USAGE, Usage
 from gofer.core.window import ContextWindow
 
 
@@ -67,6 +67,12 @@ class Run:
         self.error = ""
         self.pending: tuple[Pending, ...] = ()
         self.has_decisions = False
+        self.given_limits = dict[str, float](started.origin.get("temporal", {}).get("limits", {}))
+        """What was handed to the workers with the run, to use in place of their agent's limits."""
+        self.texts: list[ev.Received] = []
+        """Those that wait for the open calls to end."""
+        self.has_news = False
+        """It has received a text since the model's last move."""
 
         self.recalled: ev.Recalled | None = None
         self.partial_summary: ev.Summarised | None = None
@@ -114,30 +120,25 @@ class Run:
             case ev.Replied(message=message):
                 if event.purpose == "move":
                     self.replies.append(message)
-                    self.last_usage = event.usage
-                for run in self.lineage:
-                    run.usage += event.usage
+                    self.last_usage, self.has_news = event.usage, False
+                self._count(event.usage)
             case ev.Planned(calls, messages):
                 self.iterations += 1
                 self.current_calls = [
                     CallState(*c, messages) for c in enumerate(calls, len(self.calls))
                 ]
                 self.calls += self.current_calls
-                self.replies = []
+                self.replies, self.has_news = [], False
             case ev.CallStarted(number):
                 self.calls[number].start(event)
-            case ev.CallEnded(number):
-                self.calls[number].ended = event
-                denied = self.calls[number].is_denied
-                if event.failed and event.tool != UNREADABLE and not denied:
-                    for run in self.lineage:
-                        run.failed_calls += 1
-                if event.timed_out:
-                    self.lineage[-1].timed_out.append(self.calls[number])
-                if not self.open_calls:
-                    self.window.add(self.current_calls, self.guard.observe(self.current_calls))
-            case ev.CallChecked(number, args):
-                self.calls[number].checked, self.calls[number].rewritten = True, args
+            case ev.CallEnded():
+                self._end_call(event)
+            case ev.CallChecked(number):
+                self.calls[number].check(event)
+            case ev.Waiting(number):
+                self.calls[number].waiting = event
+            case ev.Spent(usage=usage):
+                self._count(usage)
             case ev.CallDeferred(number):
                 self.calls[number].defer()
             case ev.Finished():
@@ -145,18 +146,24 @@ class Run:
             case ev.Stopped():
                 self.status, self.stopped, self.pending, self.replies = "stopped", event, (), []
             case ev.Failed(error):
-                self.status, self.error = "failed", error
+                self.status, self.error, self.pending = "failed", error, ()
                 self._forget_attempts()
             case ev.Paused(pending):
                 self.status, self.pending = "paused", pending
                 for each in pending:
-                    self._call(each.id).asked = True
+                    self.call_at(each.id).ask(each)
             case ev.Decided(decision):
-                self._call(decision.call).decide(decision)
-                self.has_decisions = True
-                self.pending = tuple(p for p in self.pending if p.id != decision.call)
-            case ev.Resumed():
+                (call := self.call_at(decision.call)).decide(decision)
+                self.has_decisions |= call.waiting is None
+                path = path_of(decision.call)
+                self.pending = tuple(p for p in self.pending if path_of(p.id) != path)
+            case ev.Received():
+                self.texts.append(event)
+                self.replies, self.has_news, self.guard = [], True, LoopGuard()
+                self._show_texts()
+            case ev.Resumed(limits):
                 self.status, self.stopped, self.pending = "running", None, ()
+                self.given_limits |= limits
                 for child in self._open_children():
                     if child.status in ("running", "stopped"):
                         child._fold(event)
@@ -170,6 +177,34 @@ class Run:
             case ev.Warned():
                 self.warned = event
                 self.window.add_note(event.text)
+
+    def _count(self, usage: Usage) -> None:
+        for run in self.lineage:
+            run.usage += usage
+
+    def _end_call(self, event: ev.CallEnded) -> None:
+        call = self.calls[event.call]
+        call.ended, call.pending = event, None
+        if event.failed and event.tool != UNREADABLE and not call.is_denied:
+            for run in self.lineage:
+                run.failed_calls += 1
+        if event.timed_out:
+            self.lineage[-1].timed_out.append(call)
+        if not self.open_calls:
+            self.window.add(self.current_calls, self.guard.observe(self.current_calls))
+            self._show_texts()
+
+    def _show_texts(self) -> None:
+        """Providers refuse a message between a call and its result."""
+        while self.texts and not self.open_calls:
+            self.window.add_text(self.texts.pop(0))
+
+    def reopen(self) -> ev.Finished:
+        """Take back an answer that the store refused, because a message came just before it."""
+        answer = self.live_output or self.finished
+        assert answer
+        self.status, self.finished, self.live_output = "running", None, None
+        return answer
 
     def _summarise(self, event: ev.Summarised) -> None:
         self.partial_summary = event if event.read else None
@@ -186,7 +221,8 @@ class Run:
         self, limits: Sequence[Limits], now: float
     ) -> AskModel | list[CallState] | ev.Finished | ev.Stopped:
         """Say what to do: ask the model, make calls, or end. `limits` are those of the lineage."""
-        if len(self.current_calls) == 1 and (ended := self.current_calls[0].ended) and ended.direct:
+        ended = self.current_calls[0].ended if len(self.current_calls) == 1 else None
+        if ended and ended.direct and not (self.has_news or self.replies):
             return ev.Finished(self.current_calls[0].step().observation)
         calls = self.open_calls
         spent = self.spent(limits, now)
@@ -204,15 +240,18 @@ class Run:
             return ev.Stopped("max_iterations")
         return AskModel()
 
-    def spent(self, limits: Sequence[Limits], now: float) -> ev.Reason | None:
-        """Name a budget that is used up, of this run or of one above it."""
+    def spent(
+        self, limits: Sequence[Limits], now: float, more: Usage = NO_USAGE
+    ) -> ev.Reason | None:
+        """Name a budget that is used up, of this run or of one above it, counting `more` too."""
         if (left := self.time_left(limits, now)) is not None and left <= 0:
             return "max_execution_time"
         for run, limit in zip(self.lineage, limits, strict=True):
             most = limit.max_total_tokens
-            if most is not None and run.usage.total_tokens >= most:
+            if most is not None and run.usage.total_tokens + more.total_tokens >= most:
                 return "max_total_tokens"
-            if limit.max_cost is not None and (run.usage.cost or 0) >= limit.max_cost:
+            most_cost = limit.max_cost
+            if most_cost is not None and (run.usage.cost or 0) + (more.cost or 0) >= most_cost:
                 return "max_cost"
         return None
 
@@ -232,7 +271,17 @@ class Run:
         calls = (call for call in self.calls if call.ended and call.planned.tool != UNREADABLE)
         return [call.step(own_objects) for call in calls]
 
-    def _call(self, pending_id: str) -> CallState:
+    def all_open_calls(self) -> Iterator[tuple[Run, CallState]]:
+        """The calls that have not ended, sub-agents' included, each with the run that made it."""
+        for call in self.open_calls:
+            yield self, call
+            if child := self.children.get(call.number):
+                yield from child.all_open_calls()
+
+    def path(self, call: int) -> str:
+        return ".".join(map(str, (*self.started.scope, call)))
+
+    def call_at(self, pending_id: str) -> CallState:
         *scope, number = path_of(pending_id)
         return self.at(scope).calls[number]
 

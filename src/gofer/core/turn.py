@@ -5,7 +5,7 @@ do again in the next turn what has been done.
 """
 
 from gofer.core.call_state import CallState
-from gofer.core.messages import AIMessage, Message
+from gofer.core.messages import AIMessage, HumanMessage, Message
 from gofer.core.run import Run
 from gofer.core.text import as_text, shorten
 from gofer.core.window import exchange, naming_its_run, result_message
@@ -19,9 +19,12 @@ _UNFINISHED = {
 
 
 def turn_of(run: Run) -> list[Message] | None:
-    """The question, its calls with their results, and the answer. None outside a conversation."""
+    """The question, its calls with their results, and the answer. None outside a conversation.
+
+    A run that ended before it read its conversation has none either, as that may be another user's.
+    """
     started = run.started
-    if started.conversation is None or (started.queued and run.recalled is None):
+    if started.conversation is None or (run.recalled is None and run.reason != "blocked"):
         return None
     messages = list(run.window.messages)
     if run.open_calls:
@@ -30,6 +33,7 @@ def turn_of(run: Run) -> list[Message] | None:
             for call in run.current_calls
         ]
         messages += exchange(run.current_calls, results)
+    messages += [HumanMessage(received.text) for received in run.texts]
     if run.finished:
         answer = as_text(run.finished.output)
     else:
@@ -47,6 +51,9 @@ def _state(run: Run, call: CallState) -> str:
             for each in child.calls
         )
         return "\n".join(["[This call has not ended. Its own calls so far:]", *lines])
+    if waiting := call.waiting:
+        what = {"question": "the user's answer", "result": "its result", "timer": "its time"}
+        return f"[This call was made, and was left waiting for {what[waiting.kind]}.]"
     if call.started:
         return "[This call began, and may have taken effect. Its result is not known.]"
     if call.asked and not call.decision and not run.lineage[-1].is_final:

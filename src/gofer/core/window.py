@@ -8,7 +8,7 @@ from typing import Any
 
 from gofer.core.call_state import CallState
 from gofer.core.calls import READ_RESULT, UNREADABLE, Call
-from gofer.core.events import CallEnded, Shrunk, Summarised, summary_text
+from gofer.core.events import CallEnded, Received, Shrunk, Summarised, summary_text
 from gofer.core.messages import AIMessage, HumanMessage, Message, ToolMessage, text_of
 from gofer.core.requests import estimate_size
 from gofer.core.text import as_text
@@ -43,17 +43,21 @@ class Shown:
     observation: Any
     """The result as JSON or, if it was cut or has a note, as text."""
     message: Message
+    later_texts: tuple[str, ...] = ()
+    """What the run was sent after it, for a planner that sees nothing but steps."""
     converted: Any = None
     """A planner that needs results in a form of its own keeps it here, to make it only once."""
 
 
 @dataclass(slots=True)
 class Entry:
-    """An iteration. A summary is one too, made up, so that every kind of planner can show it."""
+    """An iteration, or a text that was received. A summary is a made-up iteration, so that every
+    kind of planner can show it."""
 
-    calls: Sequence[CallState]
+    calls: Sequence[CallState] = ()
     notes: tuple[str, ...] = ()
     """Advice that goes after its last result."""
+    received: Received | None = None
     messages: Sequence[Message] = ()
 
     @property
@@ -63,11 +67,12 @@ class Entry:
 
     @property
     def first(self) -> int:
-        return self.calls[0].number
+        """The number of its first call, or -1 if it is no real iteration."""
+        return self.calls[0].number if self.calls else -1
 
     @property
     def is_kept(self) -> bool:
-        return any(map(_is_kept, self.calls))
+        return self.received is not None or any(map(_is_kept, self.calls))
 
 
 class ContextWindow:
@@ -76,6 +81,8 @@ class ContextWindow:
     def __init__(self, page: int) -> None:
         self.results: list[Shown] = []
         self.messages: list[Message] = []
+        self.first_texts: list[str] = []
+        """What the run was sent before any result."""
         self.bounds = Shrunk(first=0, recent=0, page=page)
         self.summary: Summarised | None = None
         self.has_cuts = False
@@ -87,9 +94,13 @@ class ContextWindow:
         self._entries.append(entry := Entry(calls, (note,) if note else ()))
         self._append(entry)
 
+    def add_text(self, received: Received) -> None:
+        self._entries.append(entry := Entry(received=received))
+        self._append(entry)
+
     def add_note(self, note: str) -> None:
-        if self._entries and note:
-            self._entries[-1].notes += (note,)
+        if note and (last := self._last_iteration()):
+            last.notes += (note,)
             self._rebuild()
 
     def shrink(self, bounds: Shrunk) -> None:
@@ -120,10 +131,9 @@ class ContextWindow:
 
     def smaller(self) -> Shrunk | None:
         """Choose a cut that saves a lot, or any that saves something if no summary would."""
-        if not self._entries:
+        if not (last := self._last_iteration()):
             return None
         first, recent, page = self.bounds.first, self.bounds.recent, self.bounds.page
-        last = self._entries[-1]
         older, newest = self.results[: -len(last.calls)], self.results[-len(last.calls) :]
         a_lot = sum(entry.size for entry in self._entries) / 4
         stubbed = [shown for shown in older if not _is_kept(shown.call)]
@@ -153,15 +163,27 @@ class ContextWindow:
             message = result_message(call, f"{text}\n[{FILES_LEFT_OUT}]", with_files=False)
         return Shown(call, observation, message)
 
+    def _last_iteration(self) -> Entry | None:
+        return next((entry for entry in reversed(self._entries) if entry.calls), None)
+
     def _append(self, entry: Entry) -> None:
-        calls = entry.calls
-        results = [self.show(call, entry.notes if call is calls[-1] else ()) for call in calls]
-        self.results += results
-        entry.messages = exchange(calls, [result.message for result in results])
+        if sent := entry.received:
+            said = HumanMessage(sent.text)
+            entry.messages = [AIMessage(sent.draft), said] if sent.draft else [said]
+            if self.results:
+                texts = (*self.results[-1].later_texts, sent.text)
+                self.results[-1] = replace(self.results[-1], later_texts=texts, converted=None)
+            else:
+                self.first_texts.append(sent.text)
+        else:
+            calls = entry.calls
+            results = [self.show(call, entry.notes if call is calls[-1] else ()) for call in calls]
+            self.results += results
+            entry.messages = exchange(calls, [result.message for result in results])
         self.messages += entry.messages
 
     def _rebuild(self) -> None:
-        self.results, self.messages = [], []
+        self.results, self.messages, self.first_texts = [], [], []
         for entry in self._entries:
             self._append(entry)
 

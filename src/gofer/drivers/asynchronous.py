@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from gofer.drivers.background import in_thread
-from gofer.drivers.jobs import DeadlineExceeded, Flow, Job, startable
+from gofer.drivers.jobs import DeadlineExceeded, Flow, Interruptible, Job, startable
 
 T = TypeVar("T")
 Item = TypeVar("Item")
@@ -25,7 +25,9 @@ async def adrive(flow: Generator[list[Job] | Item, Any, object]) -> AsyncGenerat
                 wanted = flow.send(done)
             except StopIteration:
                 return
-            if isinstance(wanted, list):
+            if isinstance(wanted, Interruptible):
+                done = await jobs.unless_interrupted(wanted)
+            elif isinstance(wanted, list):
                 done = await jobs.first_of(wanted)
             else:
                 done = None
@@ -48,6 +50,28 @@ class _Jobs:
     def __init__(self) -> None:
         self.tasks: dict[Job, asyncio.Future[None]] = {}
 
+    async def unless_interrupted(self, wanted: Interruptible) -> Job | None:
+        """Cancel the wait as `asyncio.timeout` does, which costs nothing until it happens."""
+        task, is_waiting, is_ours = asyncio.current_task(), True, False
+        assert task
+
+        def cancel() -> None:
+            nonlocal is_ours
+            if is_waiting and not is_ours:
+                is_ours = task.cancel()
+
+        wanted.on_interrupt = partial(task.get_loop().call_soon_threadsafe, cancel)
+        try:
+            return None if wanted.interrupted else await self.first_of(wanted)
+        except asyncio.CancelledError:
+            if not is_ours or task.cancelling() > 1:
+                raise
+            return None
+        finally:
+            is_waiting, wanted.on_interrupt = False, None
+            if is_ours:
+                task.uncancel()
+
     async def first_of(self, wanted: list[Job]) -> Job:
         job = wanted[0]
         if len(wanted) == 1 and job.arun and not (job.needs_task or job.started):
@@ -58,7 +82,7 @@ class _Jobs:
             job.begin()
             self.tasks[job] = _start(job)
         wanted = [job for job in wanted if job.started]
-        if len(wanted) == 1:
+        if len(wanted) == 1 and not wanted[0].reports:  # or cancelling the wait would cancel it
             done = wanted[0]
         else:
             await asyncio.wait(map(self.tasks.__getitem__, wanted), return_when="FIRST_COMPLETED")

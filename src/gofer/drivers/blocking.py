@@ -8,10 +8,11 @@ from collections.abc import Callable, Generator
 from contextlib import closing
 from functools import partial
 from queue import Empty, SimpleQueue
+from threading import get_ident
 from typing import Any, TypeVar
 
 from gofer.drivers.background import in_background, in_thread
-from gofer.drivers.jobs import DeadlineExceeded, Flow, Job, startable
+from gofer.drivers.jobs import DeadlineExceeded, Flow, Interruptible, Job, startable
 
 T = TypeVar("T")
 Item = TypeVar("Item")
@@ -52,7 +53,7 @@ class _Jobs:
         self.running: dict[Job, Callable[[], object]] = {}  # each with the way to cancel it
         self.outcomes: SimpleQueue[tuple[Job, Any, BaseException | None]] = SimpleQueue()
 
-    def first_of(self, wanted: list[Job]) -> Job:
+    def first_of(self, wanted: list[Job]) -> Job | None:
         here = None
         for job in startable(wanted):
             if job.run and job.timeout is None and (job.serial or len(wanted) == 1):
@@ -61,6 +62,8 @@ class _Jobs:
                 self.start(job)
         if here and here.run:
             here.begin()
+            if isinstance(wanted, Interruptible):
+                wanted.blocked_thread = get_ident()
             try:
                 here.value = here.context.run(here.run)
             except Exception as error:
@@ -68,6 +71,8 @@ class _Jobs:
             return here
         started = [job for job in wanted if job.started]
         while all(job in self.running for job in started):
+            if isinstance(wanted, Interruptible) and wanted.interrupted:
+                return None
             self.collect()
         return next(job for job in started if job not in self.running)
 

@@ -36,6 +36,8 @@ class Job:
     """If not, its async form needs no task or context of its own, and the caller may await it."""
     serial: bool = False
     """It never runs beside another serial job of the same run."""
+    reports: bool = False
+    """It may have news before it is done, and then must not be dropped by an interruption."""
     context: Context = field(default_factory=copy_context)
     started: bool = False
     value: Any = None
@@ -50,6 +52,23 @@ class Job:
         if self.error is not None:
             raise self.error
         return self.value
+
+
+class Interruptible(list[Job]):
+    """Jobs whose wait another thread can end early. The driver then sends None in place of one.
+
+    Those that report run on, and can be waited for again. The others must be given up.
+    """
+
+    interrupted = False
+    on_interrupt: Callable[[], object] | None = None
+    blocked_thread: int | None = None
+    """The driver's thread, while that runs one of the jobs itself and so cannot be interrupted."""
+
+    def interrupt(self) -> None:
+        self.interrupted = True
+        if self.on_interrupt:
+            self.on_interrupt()
 
 
 Flow: TypeAlias = Generator[list[Job], Job, T]
@@ -71,7 +90,8 @@ def await_result(job: Job) -> Flow[Any]:
     """Wait for a user's function, and then for its result if that turns out to be a coroutine."""
     value = yield from wait(job)
     if iscoroutine(value):
-        return (yield from wait(Job(arun=lambda: value, deadline=job.deadline)))
+        rest = Job(None, lambda: value, job.deadline, reports=job.reports, context=job.context)
+        return (yield from wait(rest))
     return value
 
 

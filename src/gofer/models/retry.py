@@ -5,9 +5,10 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from inspect import isasyncgenfunction, iscoroutinefunction
-from typing import Any
+from typing import Any, Protocol
 
 from gofer.core.errors import (
     ContextOverflow,
@@ -29,6 +30,17 @@ from gofer.models.parse_reply import read_reply
 from gofer.models.token_filter import TokenFilter
 
 log = logging.getLogger("gofer.models")
+
+
+class Meter(Protocol):
+    def check(self, model: Model) -> None:
+        """Raise if this model may not be asked."""
+
+    def count(self, model: str, usage: Usage) -> None: ...
+
+
+current_meter: ContextVar[Meter | None] = ContextVar("current_meter", default=None)
+"""Is set while a tool runs, so that whatever it asks of a model counts in that tool's run."""
 
 
 @dataclass(eq=False)
@@ -151,11 +163,15 @@ class Attempts:
             request = replace(request, stream=self.stream, deadline=self.deadline)
         if any(not model.takes_file(file.media_type) for file in files_in(request.messages)):
             request = yield from call(fit_files, request, model.takes_file, model.name)
+        if meter := current_meter.get():
+            meter.check(model)
         generation = _Generation(model, request)
         while isinstance(piece := (yield from wait(generation.next_piece())), Token):
             self.tokens.add(piece)
         message = read_reply(piece, request)
         usage = model.priced(piece.usage or _estimated_usage(request, message))
+        if meter:
+            meter.count(model.name, usage)
         return message if usage is message.usage else replace(message, usage=usage)
 
     def _check_deadline(self, moment: float) -> None:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from gofer.core.events import Event, Replied
+from gofer.core.events import Event, Replied, Spent
 from gofer.core.messages import SystemMessage, ToolMessage
 from gofer.core.request_diff import LastRequest
 from gofer.core.requests import Request
@@ -24,6 +24,8 @@ def split_input(events: Sequence[Event]) -> dict[str, int]:
             sizes = _sizes(run.at(event.scope).last_request)
             for part, size in sizes.items():
                 shares[part] += event.usage.input_tokens * size / (sizes.total() or 1)
+        elif isinstance(event, Spent):  # a tool's own request is not logged
+            shares["results"] += event.usage.input_tokens
     split = {part: round(share) for part, share in shares.items()}
     split[max(PARTS, key=shares.__getitem__)] += run.usage.input_tokens - sum(split.values())
     return split

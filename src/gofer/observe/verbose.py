@@ -53,8 +53,19 @@ def describe(event: ev.Event) -> Iterator[tuple[str, str]]:
             yield RED, f"{model} failed: {_brief(error)} Trying again in {wait:.1f} s."
         case ev.Shrunk():
             yield DIM, "The context is full, so earlier results were cut."
+        case ev.Summarised(turns=turns, first_call=first_call, read=0) if turns or first_call:
+            yield DIM, f"Earlier {'turns' if turns else 'steps'} were summarised."
+        case ev.Warned(limit, text) if limit and text:
+            yield DIM, f"The model was told that it nears its {limit}."
+        case ev.Received(text):
+            yield BOLD, f"Received: {_brief(text)}"
+        case ev.Ignored(kind, why):
+            yield RED, f"A {kind} was not taken. {why}"
+        case ev.Emitted(data=data):
+            yield DIM, f"Progress: {_brief(data)}"
         case ev.Paused(pending):
-            yield BOLD, f"Paused for a decision on: {', '.join(call.tool for call in pending)}"
+            why = "to wait for" if all(call.is_wait for call in pending) else "for a decision on"
+            yield BOLD, f"Paused {why}: {', '.join(call.tool for call in pending)}"
         case ev.Finished(output, log):
             said = log.strip()  # ReAct text has a last thought, and its own label for the answer
             framed = isinstance(output, str) and said not in ("", output.strip())

@@ -1,11 +1,12 @@
-"""Applies `on_question` hooks and an `instructions` function, before a question is stored."""
+"""Applies `on_question` hooks and an `instructions` function, before a text is stored."""
 
 from dataclasses import replace
 from typing import Any
 
 from gofer.core.context import Context
 from gofer.core.errors import Blocked, HookFailed
-from gofer.core.events import Started
+from gofer.core.events import Decided, Event, Ignored, Received, Started
+from gofer.core.frozen import thaw
 from gofer.core.messages import HumanMessage, Message, as_messages, text_of
 from gofer.drivers.jobs import Flow, call
 from gofer.runtime.config import ActiveAgent
@@ -30,17 +31,11 @@ def prepare_start(ctx: ActiveAgent) -> Flow[Started]:
 def apply_question_hooks(started: Started, hooks: Hooks, context: Context[Any]) -> Flow[Started]:
     """Pass a question by the `on_question` hooks, unless it has passed them already."""
 
-    def screened(text: str) -> Flow[str]:
-        changed = yield from hooks.apply("on_question", context, value=text)
-        if not isinstance(changed, str):
-            raise HookFailed("on_question must return a text, or None.")
-        return changed
-
     def screened_again(message: Message) -> Flow[Message]:
         if not isinstance(message, HumanMessage):
             return message
         try:
-            text = yield from screened(text_of(message))
+            text = yield from _screened(text_of(message), hooks, context)
         except Blocked:
             return HumanMessage(WITHHELD)
         return message if text == text_of(message) else replace(message, content=text)
@@ -49,7 +44,7 @@ def apply_question_hooks(started: Started, hooks: Hooks, context: Context[Any]) 
         return started
     inputs = dict(started.inputs)
     name = "input" if "input" in inputs else next(iter(inputs), "input")
-    if (question := (yield from screened(started.question))) != started.question:
+    if (question := (yield from _screened(started.question, hooks, context))) != started.question:
         inputs[name] = question
     # A history that the caller keeps has the questions as typed, and a memory's as screened.
     for name in () if "memory" in started.origin else HISTORY_INPUTS:
@@ -65,3 +60,33 @@ def apply_question_hooks(started: Started, hooks: Hooks, context: Context[Any]) 
 def redacted_start(started: Started) -> Started:
     """What is stored of a question that a hook blocked."""
     return replace(started, inputs={"input": WITHHELD}, files=(), checksum=checksum(started))
+
+
+def screened(event: Event, hooks: Hooks, context: Context[Any]) -> Flow[Event]:
+    """Pass a text or an answer by the `on_question` hooks. A blocked one does not end the run."""
+    try:
+        match event:
+            case Received(text):
+                return Received((yield from _screened(text, hooks, context)))
+            case Decided(decision) if decision.verdict == "answer":
+                answer = yield from _screened(decision.result, hooks, context)
+                return Decided(replace(decision, result=answer))
+    except Blocked as blocked:
+        kind = "text" if isinstance(event, Received) else "decision"
+        return Ignored(kind, f"A hook blocked it. {blocked}".strip())
+    return event
+
+
+def _screened(value: Any, hooks: Hooks, context: Context[Any]) -> Flow[Any]:
+    """An answer with a schema may hold several texts."""
+    if isinstance(value, dict | list):
+        copy = thaw(value)
+        for key in copy if isinstance(copy, dict) else range(len(copy)):
+            copy[key] = yield from _screened(copy[key], hooks, context)
+        return copy
+    if not isinstance(value, str):
+        return value
+    changed = yield from hooks.apply("on_question", context, value=value)
+    if not isinstance(changed, str):
+        raise HookFailed("on_question must return a text, or None.")
+    return changed

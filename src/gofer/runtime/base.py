@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields
-from typing import Any, TypeAlias, Unpack
+from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
 from gofer.core.errors import UsageError
 from gofer.core.events import Started
@@ -16,11 +16,15 @@ from gofer.runtime.config import AgentConfig, SubAgent
 from gofer.runtime.hooks import Hooks
 from gofer.runtime.inputs import check_id, new_run
 from gofer.runtime.log_writer import Listener, LogWriter
+from gofer.runtime.messaging import Messaging
 from gofer.runtime.session import Session
 from gofer.store.in_memory import MemoryStore
 from gofer.store.store import Store
 from gofer.tools.collect import as_tools
 from gofer.tools.tool import Tool, ToolOptions
+
+if TYPE_CHECKING:
+    from gofer.runtime.client import Runs
 
 StoreLike: TypeAlias = Store | str | os.PathLike[str]
 
@@ -28,7 +32,7 @@ instruments: list[Callable[[Session], Listener]] = []
 """Each makes a listener for every session in this process, as tracing does."""
 
 
-class BaseAgent(ABC):
+class BaseAgent(Messaging):
     """Every public attribute can be assigned, and takes effect from the next run on."""
 
     def __init__(
@@ -84,6 +88,8 @@ class BaseAgent(ABC):
 
     def __setattr__(self, name: str, value: object) -> None:
         before = dict(vars(self))
+        if "_store" in before and not (name.startswith("_") or hasattr(self, name)):
+            _refuse_misspelling(self, name)
         super().__setattr__(name, value)
         if "_config" in before and name in before and not name.startswith("_"):
             try:
@@ -91,6 +97,11 @@ class BaseAgent(ABC):
             except Exception:
                 vars(self).update(before)
                 raise
+
+    def _runs(self) -> Runs:
+        from gofer.runtime.client import Runs
+
+        return Runs(self.store, self.config, hooks=Hooks(self.hooks))
 
     def _make_config(self) -> AgentConfig:
         Hooks(self.hooks)  # refuses a bad one now, and not in the first run
@@ -125,6 +136,17 @@ class BaseAgent(ABC):
         from gofer.runtime.replay import export
 
         export(self.store, run_id, path)
+
+
+def _refuse_misspelling(agent: BaseAgent, name: str) -> None:
+    """Programs and subclasses add attributes of their own, but `max_costs` would cap nothing."""
+    from difflib import get_close_matches
+
+    known = ["hooks", *(limit.name for limit in fields(Limits))]
+    if meant := get_close_matches(name, known, n=1, cutoff=0.75):
+        raise UsageError(
+            f"{type(agent).__name__} has no attribute {name}. Did you mean {meant[0]}?"
+        )
 
 
 def first_event(agent: BaseAgent, question: str | dict[str, Any], **options: Any) -> Started:

@@ -9,6 +9,8 @@ from functools import cached_property
 from typing import Any, Protocol, Unpack
 
 from gofer.core import events as ev
+from gofer.core.call_state import CallState
+from gofer.core.calls import path_of
 from gofer.core.context import Context
 from gofer.core.errors import UsageError
 from gofer.core.messages import AIMessage
@@ -18,6 +20,7 @@ from gofer.core.text import as_text, shorten
 from gofer.core.usage import Usage
 from gofer.drivers.jobs import Flow
 from gofer.models.model import Model
+from gofer.parsing.coerce import find_tool
 from gofer.runtime.hooks import Hooks
 from gofer.runtime.inputs import load_context
 from gofer.runtime.log_writer import LogWriter, StopRequested
@@ -101,6 +104,12 @@ class AgentConfig:
         agents = [tool.config() for tool in self.tools.values() if isinstance(tool, SubAgent)]
         return [*([self.model] if self.model else []), *(m for a in agents for m in a.models())]
 
+    def tool_of(self, call: CallState) -> Tool | None:
+        return self.tools.get(find_tool(call.planned.tool, self.tools) or "")
+
+    def sub_agent(self, call: CallState) -> AgentConfig | None:
+        return tool.config() if isinstance(tool := self.tool_of(call), SubAgent) else None
+
     def with_limits(self, **limits: Any) -> AgentConfig:
         return replace(self, limits=replace(self.limits, **limits))
 
@@ -176,6 +185,15 @@ class ActiveAgent:
     def record(self, event: ev.Event) -> None:
         self.writer.record(event, self.run.started.scope)
 
+    def owner_of(self, pending_id: str) -> ActiveAgent:
+        """The agent that made a call: this one, or a sub-agent of it."""
+        ctx = self
+        for number in path_of(pending_id)[:-1]:
+            config = ctx.config.sub_agent(ctx.run.calls[number])
+            assert config, "a run is resumed only if the tools of its open calls are there"
+            ctx = ActiveAgent(self.writer, config, ctx.run.children[number], ctx)
+        return ctx
+
     def user_context(self, call: int | None = None) -> Context[Any]:
         """What a hook, or the tool of this call, is told about the run."""
         root = self.run.lineage[-1].started
@@ -184,12 +202,9 @@ class ActiveAgent:
             root.user,
             root.run_id,
             root.conversation,
-            "" if call is None else f"{root.run_id}:{self.path(call)}",
-            LiveRun(self.writer, self.run),
+            "" if call is None else f"{root.run_id}:{self.run.path(call)}",
+            LiveRun(self.writer, self.run, call),
         )
-
-    def path(self, call: int) -> str:
-        return ".".join(map(str, (*self.run.started.scope, call)))
 
     def deadline(self) -> float | None:
         """When the run's time is up, by `time.monotonic`."""
@@ -197,7 +212,7 @@ class ActiveAgent:
         return None if left is None else time.monotonic() + left
 
     def check_stop(self) -> None:
-        if self.writer.stop_requested:
+        if self.writer.stop_requested or self.writer.log.is_cancelled:
             raise StopRequested
 
 

@@ -13,7 +13,7 @@ from typing import Any, TypedDict, get_args
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
-from gofer.core.errors import UsageError
+from gofer.core.errors import Conflict, UsageError
 from gofer.core.events import Started
 from gofer.core.messages import MAX_FILE_BYTES, File
 from gofer.core.text import json_bytes
@@ -87,7 +87,7 @@ def check_same_question(new: Started, old: Started) -> None:
         else _asked(new) == _asked(old)
     )
     if not (same_owner and same_context and same):
-        raise UsageError(
+        raise Conflict(
             f"Run {old.run_id} exists, with another question, conversation, user or context. "
             "Choose a new run id, or resume that run."
         )

@@ -8,12 +8,16 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
+from threading import get_ident
 from typing import Any, TypeAlias
 
 from gofer.core import events as ev
 from gofer.core.errors import Blocked, GoferError, RunBusy, StoreError
 from gofer.core.run import Run
-from gofer.drivers.jobs import Flow, Job, call, sleep
+from gofer.core.usage import NO_USAGE, Usage
+from gofer.drivers.blocking import drive
+from gofer.drivers.jobs import Flow, Interruptible, Job, call, sleep
+from gofer.store.inbox import Unread
 from gofer.store.store import LeasedLog, Store
 from gofer.tools.masking import mask
 
@@ -25,7 +29,11 @@ FRESH_SECONDS = 1.0
 
 
 class StopRequested(Exception):
-    """The process is shutting down, and leaves the rest of the run to another."""
+    """The run is cancelled, or the process is shutting down and leaves the rest to another."""
+
+
+class _Reading(list[Job]):
+    """A job that has no effect, so that nothing need be stored before it."""
 
 
 class LogWriter:
@@ -39,26 +47,33 @@ class LogWriter:
     ) -> None:
         self.store, self.run_id, self.listeners = store, run_id, listeners
         self.stream_tokens = stream_tokens
-        self.stop_requested = False
+        self.unattended = False
+        """No caller waits for the run, so a sweep is to take it over if this process goes."""
+        self.stop_requested = self.is_closed = False
+        self.refused_answer: ev.Finished | None = None
+        """The run did not end with this after all, because it had just been sent something."""
         self._unsaved: deque[ev.Event] = deque()
+        self._posted: deque[ev.Event] = deque()
+        self._unshown: deque[ev.Event] = deque()
+        self._awaited = Interruptible()
         self._last_write_succeeded = False
         self._last_write_began = 0.0
         self._stored_count = 0
-        self._closed = False
 
-    def acquire(self) -> Flow[list[ev.Event]]:
+    def acquire(self, patient: bool = True) -> Flow[list[ev.Event]]:
         """Take the lease, and return the events that the run already has."""
 
         def acquire() -> None:
             self.log = self.store.acquire(self.run_id)
-            if self._closed:  # the caller was cancelled while this thread was claiming
+            if self.is_closed:  # the caller was cancelled while this thread was at it
                 self.log.release()
 
-        give_up = time.monotonic() + self.store.lease_seconds
+        give_up = time.monotonic() + self.store.lease_seconds * patient
         while True:
             try:
                 yield from self.use_store(acquire)
                 self._stored_count = len(self.log.events)
+                self.log.on_cancel = lambda: self._awaited.interrupt()
                 return self.log.events
             except RunBusy:  # the holder may be dead, and then its lease will expire
                 if time.monotonic() >= give_up:
@@ -68,12 +83,47 @@ class LogWriter:
     def begin(self, started: ev.Started) -> None:
         self.run = Run(replace(started, at=time.time()))
         self._unsaved.append(self.run.started)
+        for item in [item for item in self.log.inbox if item.kind == "start"]:
+            self.log.take(item)
 
     def record(self, event: ev.Event, scope: ev.Scope = ()) -> None:
+        if self._posted:
+            self._record_posted()
         event = event.stamped(time.time(), scope)
         if not isinstance(event, ev.Token | ev.Reset):
             self.run.apply(event)
         self._unsaved.append(event)
+
+    def post(self, event: ev.Event, scope: ev.Scope) -> None:
+        """Have an event recorded from inside a job, on any thread, as soon as that can be done."""
+        if self.is_closed:
+            return
+        self._posted.append(event.stamped(time.time(), scope))
+        awaited = self._awaited
+        if awaited.blocked_thread == get_ident():  # a stream gets it only once the job is done
+            self._unshown.extend(drive(self._flush()))
+        elif any(job.reports for job in awaited):
+            awaited.interrupt()
+
+    def posted_usage(self) -> Usage:
+        return sum((e.usage for e in list(self._posted) if isinstance(e, ev.Spent)), NO_USAGE)
+
+    def read_inbox(self) -> Flow[None]:
+        """A failure is passed over, since the next write reads it too, and waits for the store."""
+        if self.store.is_blocking:
+            yield _Reading([Job(self.log.read_inbox)])
+        else:
+            self.log.read_inbox()
+
+    @property
+    def is_saved(self) -> bool:
+        """A run that was woken must be written even if it is unchanged, or it would stay due."""
+        is_written = self._last_write_succeeded or not self.unattended
+        return is_written and not (self._unsaved or self.log.taken)
+
+    def commit(self) -> Flow[None]:
+        """Store what has been recorded, and where the run stands."""
+        yield []
 
     def recorded_reply(self, run: Run) -> ev.Replied | None:
         """A replay answers here in place of the model."""
@@ -83,7 +133,7 @@ class LogWriter:
         """A replay says here what happened to the model's context before its next request."""
         return None
 
-    def recorded_result(self, run: Run, call: int, idempotent: bool) -> ev.CallEnded | None:
+    def recorded_result(self, run: Run, call: int, idempotent: bool) -> ev.Event | None:
         """A replay answers here in place of a tool."""
         return None
 
@@ -99,7 +149,7 @@ class LogWriter:
                     raise RunBusy(f"Run {self.run_id} has been taken over.")
 
     def with_commits(self, work: Flow[None]) -> Generator[list[Job] | ev.Event, Any, None]:
-        """Run a flow, storing and yielding its events before each of its waits."""
+        """Run a flow, storing and yielding its events before each of its waits, until a cancel."""
         with closing(work):
             done: Any = None
             while True:
@@ -115,22 +165,64 @@ class LogWriter:
                     message = str(error) if ours else mask(f"{type(error).__name__}: {error}")
                     self.record(ev.Failed(message))
                     yield from self._flush()
+                    if self.log.is_cancelled:
+                        break
                     if ours:
                         raise
                     raise GoferError(f"The run failed. {message}") from error
-                if self._unsaved:
-                    yield from self._flush()
-                done = yield jobs
-        yield from self._flush()
+                if type(jobs) is _Reading:
+                    done = yield jobs
+                elif not jobs:
+                    yield from self._flush(always=True)
+                elif (done := (yield from self._wait(jobs))) is None:
+                    break
+        yield from self.finish()
 
-    def _flush(self) -> Generator[list[Job] | ev.Event, Any, None]:
+    def finish(self) -> Generator[list[Job] | ev.Event, Any, None]:
+        """Store the last events, and end the run if it has been cancelled."""
+        yield from self._flush()
+        if self.log.is_cancelled and not self.run.is_final:
+            self.record(ev.Stopped("cancelled"))
+            yield from self._flush()
+
+    def _wait(self, jobs: list[Job]) -> Generator[list[Job] | ev.Event, Any, Job | None]:
+        """Give the first job to be done, or None if the run is cancelled before that."""
+        while True:
+            if self._unsaved or self._posted or self._unshown:
+                yield from self._flush()
+            self._awaited = awaited = Interruptible(jobs)
+            if self.log.is_cancelled:
+                return None
+            if self._posted and any(job.reports for job in jobs):  # it came during the write
+                continue
+            done: Job | None = yield awaited
+            awaited.blocked_thread = None
+            if done:
+                return done
+
+    def _record_posted(self) -> None:
+        while self._posted:
+            self.run.apply(event := self._posted[0])
+            self._unsaved.append(event)
+            self._posted.popleft()
+
+    def _flush(self, always: bool = False) -> Generator[list[Job] | ev.Event, Any, None]:
+        if self._posted:
+            self._record_posted()
         # Taken one by one, since a model inside a user's function records from another thread.
         events = [self._unsaved.popleft() for _ in range(len(self._unsaved))]
-        if stored := _to_store(events):
+        while (stored := _to_store(events)) or always:
             self._last_write_succeeded, began = False, time.monotonic()
-            yield from self.use_store(self.log.append, stored, self.run)
+            try:
+                yield from self.use_store(self.log.append, stored, self.run, self._wake_at())
+            except Unread:
+                self._make_way(events)
+                continue
             self._last_write_succeeded, self._last_write_began = True, began
             self._stored_count += len(stored)
+            break
+        while self._unshown and self._awaited.blocked_thread is None:
+            yield self._unshown.popleft()
         for event in events:
             for listener in self.listeners:
                 listener(event, self.run)
@@ -138,20 +230,39 @@ class LogWriter:
                 event = replace(self.run.live_output, at=event.at)
             yield event
 
+    def _make_way(self, events: list[ev.Event]) -> None:
+        """The run was to end with these, but has been sent something. Only an answer can wait."""
+        if self.run.finished:
+            events[:] = [event for event in events if event is not self.run.finished]
+            self.refused_answer = self.run.reopen()
+            return
+        for item in list(self.log.inbox):
+            self.log.take(item)
+            if item.kind in ("text", "decision", "reply"):
+                why = f"The run was {self.run.reason} first."
+                events.insert(-1, ev.Ignored(item.kind, why, at=events[-1].at))
+
+    def _wake_at(self) -> float | None:
+        run = self.run
+        if run.status == "running":
+            return run.updated_at if self.unattended else None
+        return min((each.due for each in run.pending if each.due is not None), default=None)
+
     def use_store(self, method: Callable[..., Any], *args: object) -> Flow[Any]:
         return (yield from call(method, *args)) if self.store.is_blocking else method(*args)
 
     def close(self) -> None:
         """Store what the flow recorded as it was interrupted, and release the lease."""
-        self._closed = True
+        self.is_closed = True
         if not hasattr(self, "log"):
             return
         try:
             # After a write that failed or is still under way, this would leave a gap in the log.
             if self._last_write_succeeded and (stored := _to_store(self._unsaved)):
                 with suppress(StoreError):
-                    self.log.append(stored, self.run)
+                    self.log.append(stored, self.run, self._wake_at())
         finally:
+            self.log.on_cancel = None
             self.log.release()
 
 

@@ -11,14 +11,18 @@ from gofer.core.text import as_text
 from gofer.drivers.jobs import Flow, gather
 from gofer.runtime.admission import prepare_start
 from gofer.runtime.config import ActiveAgent, SubAgent
+from gofer.runtime.inbox import take_inbox
 from gofer.runtime.model_step import finish, model_step
 from gofer.runtime.tool_step import PreparedCall, next_calls, questions_after
 from gofer.tools.execute import ToolOutput
 
 
 def advance(ctx: ActiveAgent) -> Flow[list[Pending]]:
-    """Work on a run until it ends or needs a person. Return what that person must decide."""
+    """Work on a run until it ends or has to wait. Return what it waits for."""
+    has_inbox = not ctx.run.started.scope
     while ctx.run.status == "running":
+        if has_inbox and ctx.writer.log.inbox:
+            yield from take_inbox(ctx)
         match ctx.run.next(ctx.limits, time.time()):
             case AskModel():
                 yield from model_step(ctx)
@@ -31,6 +35,8 @@ def advance(ctx: ActiveAgent) -> Flow[list[Pending]]:
                 outcomes = yield from gather([_make(prepared) for prepared in batch])
                 if pending := [question for outcome in outcomes for question in outcome]:
                     return pending + (yield from questions_after(batch[-1]))
+                if has_inbox and not ctx.run.open_calls:  # for what was sent while they ran
+                    yield from ctx.writer.read_inbox()
     return []
 
 
@@ -40,6 +46,8 @@ def _make(prepared: PreparedCall) -> Flow[list[Pending]]:
     if isinstance(prepared.tool, SubAgent):
         return (yield from _delegate(prepared, prepared.tool))
     yield from prepared.run()
+    if prepared.state.waiting and (question := (yield from prepared.pending_decision())):
+        return [question]
     return []
 
 

@@ -62,7 +62,7 @@ def _find_run(ctx: ActiveAgent, run_id: str) -> Run:
     with suppress(RunNotFound):
         info = store.run(run_id)
         if own.conversation and (info.conversation, info.user) == (own.conversation, own.user):
-            return Run.of(store.events(run_id))
+            return store.load(run_id)
     raise ToolException("This conversation no longer has that run. Call its tool again.")
 
 

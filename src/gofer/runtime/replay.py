@@ -32,11 +32,17 @@ from gofer.tools.schema import lean
 
 CONTEXT = 80
 """How many characters are quoted on each side of a difference."""
-_CHANGES = (ev.Recalled, ev.Shrunk, ev.Summarised, ev.Warned)
+_CHANGES = (ev.Recalled, ev.Shrunk, ev.Summarised, ev.Warned, ev.Received)
 
 
 def export(store: Store, run_id: str, path: str | os.PathLike[str]) -> None:
-    Path(path).write_text(codec.dumps(store.events(run_id)), encoding="utf-8")
+    Path(path).write_text(codec.dumps(begun(store, run_id)), encoding="utf-8")
+
+
+def begun(store: Store, run_id: str) -> list[ev.Event]:
+    if events := store.events(run_id):
+        return events
+    raise UsageError(f"Run {run_id} has not begun, so it has no events yet.")
 
 
 def replay(
@@ -44,16 +50,15 @@ def replay(
 ) -> Result[Any]:
     """Replay the store's run of that id or, if it has none, the file of that name."""
     try:
-        events = store.events(os.fspath(run))
+        events = begun(store, os.fspath(run))
     except RunNotFound:
         try:
             events = codec.loads(Path(run).read_text(encoding="utf-8-sig"))
         except (OSError, UnicodeError) as error:
             raise UsageError(f"{run} is no stored run, nor an exported one: {error}") from error
     writer = _Replay(events, run_tools)
-    return run_sync(
-        Session(config, writer, writer.recording.started, approver=writer.decide).flow()
-    )
+    started = config.stamp(writer.recording.started)
+    return run_sync(Session(config, writer, started, approver=writer.decide, is_replay=True).flow())
 
 
 @dataclass
@@ -87,15 +92,18 @@ class _Replay(LogWriter):
         self.expected: dict[ev.Scope, list[Message]] = defaultdict(list)
         self.asked: dict[ev.Scope, ev.Requested] = {}
         self.difference: str | None = None
-        self.decisions: dict[ev.Scope, Decision] = {}
+        self.decisions: dict[ev.Scope, deque[Decision]] = defaultdict(deque)
         for event in events:
             if isinstance(event, ev.Decided):
-                self.decisions.setdefault(path_of(event.decision.call), event.decision)
+                self.decisions[path_of(event.decision.call)].append(event.decision)
         super().__init__(_RecordedHistory(events), self.recording.started.run_id, [self.check])
 
     def decide(self, pending: Pending) -> Decision | None:
-        decision = self.decisions.get(path_of(pending.id))
-        return decision and replace(decision, call=pending.id)
+        """A wait's end is its call's last decision. Others may be left over from a crash."""
+        decisions = self.decisions[path_of(pending.id)]
+        if not decisions or (pending.is_wait and decisions[-1].verdict == "approve"):
+            return None
+        return replace(decisions.pop() if pending.is_wait else decisions.popleft(), call=pending.id)
 
     def recorded_changes(self, run: Run) -> list[ev.Event]:
         """Cuts, summaries and warnings depend on the provider and the clock, so they are copied."""
@@ -122,11 +130,13 @@ class _Replay(LogWriter):
             raise ModelError(exchange.outcome.error)
         return exchange.outcome
 
-    def recorded_result(self, run: Run, call: int, idempotent: bool) -> ev.CallEnded | None:
+    def recorded_result(self, run: Run, call: int, idempotent: bool) -> ev.Event | None:
         if idempotent or self.run_tools:
             return None
         tool = run.calls[call].planned.tool
-        return self._ended(run, call) or ev.CallEnded(call, tool, "not run", failed=True)
+        calls = self.recording.at(run.started.scope).calls
+        recorded = (calls[call].ended or calls[call].waiting) if call < len(calls) else None
+        return recorded or ev.CallEnded(call, tool, "not run", failed=True)
 
     def is_recorded_answer(self, run: Run) -> bool:
         return not any(each.outcome for each in islice(self.exchanges[run.started.scope], 1))
@@ -134,7 +144,13 @@ class _Replay(LogWriter):
     def record(self, event: ev.Event, scope: ev.Scope = ()) -> None:
         if isinstance(event, ev.CallEnded) and (was := self._ended(self.run.at(scope), event.call)):
             event = replace(event, compact=was.compact)
-        if isinstance(event, ev.Requested):
+        if isinstance(event, ev.Finished) and not scope and self.exchanges[()]:
+            if any(isinstance(each, ev.Received) for each in self.exchanges[()][0].changes):
+                self.run.live_output = None  # it was sent a text just before it could end
+                for change in self.recorded_changes(self.run):
+                    super().record(change)
+                return
+        elif isinstance(event, ev.Requested):
             self.asked[scope] = event
         super().record(event, scope)
         if self.difference or not isinstance(event, ev.CallEnded | ev.Finished | ev.Stopped):
@@ -158,7 +174,11 @@ class _Replay(LogWriter):
 
     def check(self, event: ev.Event, run: Run) -> None:
         """Raise from a listener, where no tool can begin first and no sub-agent can catch it."""
-        if isinstance(event, ev.Paused) and not all(map(self.decide, event.pending)):
+        if isinstance(event, ev.Ignored):
+            self.differ("a decision", "taken", event.why)
+        elif isinstance(event, ev.Paused) and not any(
+            self.decisions[path_of(each.id)] for each in event.pending
+        ):
             self.differ("a pause", self.recording.status, "paused")
         if self.difference:
             raise ReplayDiffers(self.difference)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Generic, TypeVar, cast
 
@@ -26,8 +26,14 @@ STOPPED: dict[Reason, str] = {
     "cancelled": "Agent stopped because the run was cancelled.",
     "blocked": "Agent stopped because the run was blocked.",
 }
-WAITING = {"approval": "needs approval", "uncertain": "may already have run"}
-"""Why a call waits for a person, by its `kind`."""
+WAITING = {
+    "approval": "needs approval",
+    "uncertain": "may already have run",
+    "question": "waits for an answer",
+    "result": "waits for its result",
+    "timer": "waits for its time",
+}
+"""Why a call is pending, by its `kind`."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +62,7 @@ class Result(Generic[Output]):
             output = thaw(run.finished.output)
         else:
             output = None if read_output else _why_stopped(run)
-        pending = tuple(replace(each, args=thaw(each.args)) for each in run.pending)
+        pending = tuple(replace(p, args=thaw(p.args), schema=thaw(p.schema)) for p in run.pending)
         return Result(output, run.status, run.reason, pending, run.started.run_id, run.usage, run)
 
     @property
@@ -80,7 +86,12 @@ class Result(Generic[Output]):
             return as_text(self.run.finished.output)
         if self.status != "paused":
             return self.run.error if self.status == "failed" else _why_stopped(self.run)
-        calls = " ".join(f"A call of {call.tool} {WAITING[call.kind]}." for call in self.pending)
+        calls = " ".join(
+            f"A call of {call.tool} {WAITING[call.kind]}. {call.question or ''}".strip()
+            for call in self.pending
+        )
+        if all(call.is_wait for call in self.pending):
+            return f"Run {self.run_id} is paused. {calls}"
         return (
             f"Run {self.run_id} is paused. {calls} A person can decide with `resume`, in gofer's "
             f"web page, or with `gofer runs approve {self.run_id}` or "
@@ -108,7 +119,7 @@ class Result(Generic[Output]):
             "reason": self.reason,
             "question": run.started.question,
             "conversation": run.started.conversation,
-            "pending": [asdict(pending) for pending in self.pending],
+            "pending": [pending.to_dict() for pending in self.pending],
             "steps": steps,
             "usage": self.usage.to_dict(),
             "seconds": round(run.seconds, 3),

@@ -1,27 +1,42 @@
 """One process's work on a run: take its lease, rebuild its state, run the loop, and release it.
 
-Starting, resuming, approving and running on a worker are all this one act.
+Starting, resuming and approving are all this one act, on a worker too. Nothing else writes a log.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gofer.core import events as ev
 from gofer.core.calls import Decision, Pending
-from gofer.core.errors import Blocked, GoferError, RunNotFound, UsageError
+from gofer.core.errors import (
+    Blocked,
+    Conflict,
+    GoferError,
+    RunBusy,
+    RunNotFound,
+    StoreError,
+    UsageError,
+)
 from gofer.core.run import Run
+from gofer.core.text import as_text
 from gofer.drivers.jobs import Flow, Job, call
 from gofer.runtime.admission import prepare_start, redacted_start
 from gofer.runtime.config import ActiveAgent, AgentConfig
-from gofer.runtime.control import check_decisions, check_tools
+from gofer.runtime.decisions import check_agent, check_decisions
+from gofer.runtime.inbox import end_due_waits, take_inbox
 from gofer.runtime.inputs import accepts_none, check_same_question
 from gofer.runtime.log_writer import LogWriter
 from gofer.runtime.loop import advance
 from gofer.runtime.result import Result
 from gofer.runtime.run_access import run_end_callbacks
+from gofer.store.inbox import Item
+from gofer.store.store import Store
+
+NOT_KEPT = "[This run was cancelled before any hook had seen its question, so that was not kept.]"
 
 
 @dataclass(eq=False)
@@ -33,11 +48,13 @@ class Session:
     decisions: Sequence[Decision] = ()
     approver: Callable[[Pending], Decision | None] | None = None
     """Is asked about each pending call. Without an approver, or an answer, the run pauses."""
-    should_run: Callable[[Run], bool] | None = None
-    """Is shown the run once it is claimed, and says whether to work on it."""
+    unattended: bool = False
+    """It is a server's or a worker's. So it goes on only if the log or the inbox says to, and an
+    error that no caller would see fails the run."""
+    is_replay: bool = False
+    """Then its decisions have passed the hooks once already."""
     on_close: list[Callable[[], object]] = field(default_factory=list)
     """Cleanup callbacks. They run even if the session is interrupted, with no final event."""
-    initial_event_count: int = 0
 
     @property
     def run(self) -> Run:
@@ -45,16 +62,23 @@ class Session:
 
     def flow(self) -> Generator[list[Job] | ev.Event, Any, Result[Any]]:
         """Yield jobs for a driver, and the new events for whoever streams them."""
+        writer = self.writer
+        writer.unattended = self.unattended
         try:
-            if (yield from self._open()):
-                yield from self.writer.with_commits(self._work())
+            yield from _load(writer, self.start, patient=not self.unattended)
+            try:
+                has_work = yield from self._open()
+            except GoferError as error:
+                if self.unattended and not (self.start or isinstance(error, StoreError)):
+                    yield from self._refuse(str(error))
+                raise
+            if has_work:
+                yield from writer.with_commits(self._work())
         except GoferError as error:
-            error.run_id = self.writer.run_id
+            error.run_id = writer.run_id
             raise
         finally:
-            self.writer.close()
-            if hasattr(self.writer, "run") and self.run.status != "paused":
-                run_end_callbacks(self.writer.store, self.writer.run_id)
+            _close(writer)
             for callback in self.on_close:
                 callback()
         return Result.of(self.run, self.config.read_output)
@@ -64,64 +88,168 @@ class Session:
         self.writer.stop_requested = True
 
     def _open(self) -> Flow[bool]:
-        """Claim the run, and say whether there is work to do. An error leaves the run as it was."""
-        writer, store = self.writer, self.writer.store
-        events = yield from writer.acquire()
-        self.initial_event_count = len(events)
-        if events:
-            writer.run = Run.of(events)
-            if self.start:
-                check_same_question(self.start, self.run.started)
-        elif self.start:
-            writer.run = Run(self.config.stamp(self.start))
-        else:
-            yield from writer.use_store(store.events, writer.run_id)  # raises, naming the store
-            raise RunNotFound(f"There is no run {writer.run_id!r}.")
+        """Check the run, and say whether there is work to do. An error leaves it as it was."""
+        writer, log = self.writer, self.writer.log
         check_decisions(self.run, self.decisions, self.config)
-        if self.run.is_final or (self.should_run and not self.should_run(self.run)):
+        if self.run.is_final:
             return False
-        check_tools(self.run, self.config)
+        if log.is_cancelled:
+            _prepare_cancel(writer)
+            return True
+        sent = [item.event.decision for item in log.inbox if isinstance(item.event, ev.Decided)]
+        check_agent(self.run, self.config, [*self.decisions, *sent])
+        for decision in self.decisions:
+            if any(each.call == decision.call and each != decision for each in sent):
+                raise Conflict(f"Call {decision.call} has been decided otherwise. Just resume.")
         started, recalled, blocked = self.run.started, None, None
         if started.conversation is not None and self.run.recalled is None:
-            recalled = yield from writer.use_store(store.recall, started.conversation, started.user)
-        if not events or started.queued:
-            started, blocked = yield from self._admit()
-        if events:
-            if started != self.run.started:
-                yield from writer.use_store(writer.log.replace_start, started)
-                writer.run = Run.of([started, *events[1:]])
-            self._resume(self.decisions)
-        else:
+            recall = writer.store.recall
+            recalled = yield from writer.use_store(recall, started.conversation, started.user)
+        if not log.events:
+            started, blocked = yield from self._prepare_start()
             writer.begin(started)
+        elif self.run.status == "running":
+            writer.record(ev.Resumed())
         if first := blocked or recalled:
             writer.record(first)
         return True
 
-    def _admit(self) -> Flow[tuple[ev.Started, ev.Stopped | None]]:
-        """Check a new run's context and question, before anything of the question is stored."""
-        ctx, started = ActiveAgent(self.writer, self.config, self.run), self.run.started
+    def _prepare_start(self) -> Flow[tuple[ev.Started, ev.Stopped | None]]:
+        """Check a new run's context and question, before anything of the question is logged."""
+        started = self.config.stamp(self.run.started)
+        ctx = ActiveAgent(self.writer, self.config, Run(started))
         if started.context is not None:
             ctx.user_context()
         elif self.config.context_type and not accepts_none(self.config.context_type):
             raise UsageError(f"The agent {self.config.name} has a context_type. Pass context=.")
         try:
-            return replace((yield from prepare_start(ctx)), queued=False), None
+            return (yield from prepare_start(ctx)), None
         except Blocked as blocked:
             return redacted_start(started), ev.Stopped("blocked", str(blocked))
 
-    def _resume(self, decisions: Iterable[Decision]) -> None:
-        for decision in decisions:
-            self.writer.record(ev.Decided(decision))
-        self.writer.record(ev.Resumed())
+    def _refuse(self, why: str) -> Generator[list[Job] | ev.Event, Any, None]:
+        if not self.writer.log.events:
+            yield from self.writer.use_store(self.writer.log.refuse, why)
+            self.run.apply(ev.Failed(why))
+            return
+        if self.run.status == "running":  # it crashed, and the time since then is downtime
+            self.writer.record(ev.Resumed())
+        self.writer.record(ev.Failed(why))
+        yield from self.writer.finish()
 
     def _work(self) -> Flow[None]:
-        ctx = ActiveAgent(self.writer, self.config, self.run)
-        while pending := (yield from advance(ctx)):
-            self.writer.record(ev.Paused(tuple(pending)))
-            decisions = []
-            for question in pending:
-                decision = self.approver and (yield from call(self.approver, question))
-                if not decision:
+        writer, run = self.writer, self.run
+        is_asked = not self.unattended
+        self._add(*self.decisions)
+        while not run.is_final:
+            ctx = ActiveAgent(writer, self._limited() if self.unattended else self.config, run)
+            ctx.check_stop()
+            if run.status == "running":
+                yield from _advance(ctx)
+            elif not (yield from self._restart(ctx, is_asked)):
+                if writer.is_saved:
                     return
-                decisions.append(decision)
-            self._resume(decisions)
+                yield from writer.commit()  # which may bring more to read
+            is_asked = False
+
+    def _limited(self) -> AgentConfig:
+        limits = dict(self.run.given_limits)
+        for event in self._resumes():
+            limits |= event.limits
+        return self.config.with_limits(**limits) if limits else self.config
+
+    def _resumes(self) -> list[ev.Resumed]:
+        return [i.event for i in self.writer.log.inbox if isinstance(i.event, ev.Resumed)]
+
+    def _add(self, *decisions: Decision) -> None:
+        """Put decisions that were made here behind any that were sent from elsewhere."""
+        items = (Item("decision", d.call, ev.Decided(d), "", self.is_replay) for d in decisions)
+        self.writer.log.deliver(items)
+
+    def _restart(self, ctx: ActiveAgent, is_asked: bool) -> Flow[bool]:
+        """Resume a run that is paused, stopped or failed, if anything says to."""
+        run = self.run
+        if run.status == "paused":
+            is_asked |= (yield from take_inbox(ctx)) | end_due_waits(ctx)
+            if run.status == "paused" and (is_asked or (yield from self._ask_approver(ctx))):
+                ctx.record(ev.Resumed())
+        elif (resumes := self._resumes()) or is_asked:
+            ctx.record(resumes[-1] if resumes else ev.Resumed())
+        return run.status == "running"
+
+    def _ask_approver(self, ctx: ActiveAgent) -> Flow[bool]:
+        """Say whether something was decided, and nothing left for later."""
+        before = self.run.pending
+        for pending in before:
+            while self.approver and pending in self.run.pending:  # again, after a bad edit
+                if not (decision := (yield from call(self.approver, pending))):
+                    break
+                yield from self.writer.read_inbox()  # somebody else may have been quicker
+                self._add(decision)
+                yield from take_inbox(ctx)
+            if pending in self.run.pending and pending.kind not in ("result", "timer"):
+                self.approver = None
+                return False
+        return self.run.status == "paused" and self.run.pending != before
+
+
+def _advance(ctx: ActiveAgent) -> Flow[None]:
+    """Work until the run pauses or ends, or until it is kept from that by what it is sent."""
+    writer, run = ctx.writer, ctx.run
+    yield from take_inbox(ctx)
+    end_due_waits(ctx)
+    if pending := (yield from advance(ctx)):
+        yield from writer.read_inbox()
+        if (yield from take_inbox(ctx)) | end_due_waits(ctx):
+            return
+        ctx.record(ev.Paused(tuple(pending)))
+    yield from writer.commit()
+    while answer := writer.refused_answer:
+        writer.refused_answer = None
+        yield from take_inbox(ctx, answer.log or as_text(answer.as_stored().output) or " ")
+        if not run.has_news:
+            run.live_output = answer
+            ctx.record(answer.as_stored())
+            yield from writer.commit()
+
+
+def end_cancelled(store: Store, run_id: str) -> Generator[list[Job] | ev.Event, Any, None]:
+    """Take in a cancel, unless another session has the run. This needs no agent."""
+    writer = LogWriter(store, run_id, ())
+    try:
+        with suppress(RunBusy):
+            yield from _load(writer, None, patient=False)
+            if not writer.run.is_final:
+                _prepare_cancel(writer)
+                yield from writer.finish()
+    finally:
+        _close(writer)
+
+
+def _load(writer: LogWriter, start: ev.Started | None, patient: bool) -> Flow[None]:
+    """Take the lease, and fold the log. A run that has not begun is only its first event."""
+    events = yield from writer.acquire(patient)
+    queued = [item.event for item in writer.log.inbox if item.kind == "start"]
+    if not (known := events or queued or ([start] if start else [])):
+        yield from writer.use_store(writer.store.events, writer.run_id)  # raises, naming the store
+        raise RunNotFound(f"There is no run {writer.run_id!r}.")
+    writer.run = Run.of(known)
+    if start and known[0] is not start:
+        check_same_question(start, writer.run.started)
+
+
+def _prepare_cancel(writer: LogWriter) -> None:
+    started = writer.run.started
+    if writer.log.events:
+        if writer.run.status == "running":  # it crashed, and the time since then is downtime
+            writer.record(ev.Resumed())
+    elif any(item.kind == "start" and item.screened for item in writer.log.inbox):
+        writer.begin(started)
+    else:
+        writer.begin(replace(redacted_start(started), inputs={"input": NOT_KEPT}))
+
+
+def _close(writer: LogWriter) -> None:
+    writer.close()
+    if hasattr(writer, "run") and writer.run.status != "paused":
+        run_end_callbacks(writer.store, writer.run_id)

@@ -10,7 +10,7 @@ from typing import Any
 from gofer.core.calls import Decision, Pending, path_of
 from gofer.core.run import Run
 from gofer.core.text import as_text, printable
-from gofer.runtime.config import AgentConfig, SubAgent
+from gofer.runtime.config import AgentConfig
 from gofer.tools.arguments import read_arguments
 from gofer.tools.tool import Tool
 
@@ -29,10 +29,9 @@ def tool_of(config: AgentConfig, run: Run, pending: Pending) -> Tool | None:
 def tool_at(config: AgentConfig, run: Run, scope: Sequence[int], name: str) -> Tool | None:
     """Find a tool of the agent, or of the sub-agent that works in this scope."""
     for number in scope:
-        started = run.calls[number].started
-        if not (started and isinstance(agent := config.tools.get(started.tool), SubAgent)):
+        if not (agent := config.sub_agent(run.calls[number])):
             return None
-        config, run = agent.config(), run.children[number]
+        config, run = agent, run.children[number]
     return config.tools.get(name)
 
 
@@ -52,6 +51,8 @@ def ask(
 
     With `always` there is one more answer, which calls it and approves.
     """
+    if pending.is_wait:
+        return _answer(pending) if pending.kind == "question" else None
     diff = diff_of(tool, pending.args)
     _say(f"\n{pending.tool}\n" if diff else f"\n{pending.tool} {as_text(pending.args)}\n")
     for line in diff:
@@ -81,6 +82,25 @@ def ask(
                     return None
     except EOFError:
         return None
+
+
+def _answer(pending: Pending) -> Decision | None:
+    _say(f"\n{pending.question}\n")
+    if pending.schema is not None:
+        _say(f"The answer must fit this schema: {as_text(pending.schema)}\n")
+    try:
+        text = _read("Your answer, or nothing to leave it for later: ")
+    except EOFError:
+        return None
+    return typed_answer(pending, text) if text else None
+
+
+def typed_answer(pending: Pending, text: str) -> Decision:
+    """Where a schema may want more than text, what was typed is read as JSON if it can be."""
+    if pending.schema is not None and pending.schema.get("type") != "string":
+        with suppress(ValueError, RecursionError):
+            return pending.answer(json.loads(text))
+    return pending.answer(text)
 
 
 def _read_arguments() -> dict[str, object] | None:

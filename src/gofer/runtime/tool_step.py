@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import logging
+import time
 from dataclasses import dataclass, replace
 from traceback import format_exception
-from typing import Any, Literal
+from typing import Any
 
-from gofer.core.call_state import CallState
-from gofer.core.calls import READ_RESULT, Pending
+from gofer.core.call_state import CallState, changes_in
+from gofer.core.calls import READ_RESULT, Pending, PendingKind
 from gofer.core.errors import ArgumentError, GoferError, HookFailed, ToolException, ToolExited
-from gofer.core.events import CallChecked, CallDeferred, CallEnded, CallStarted
+from gofer.core.events import CallChecked, CallDeferred, CallEnded, CallStarted, Waiting
 from gofer.core.text import as_text, printable, to_jsonable
+from gofer.core.wait import Wait
 from gofer.drivers.jobs import DeadlineExceeded, Flow, await_result, call
-from gofer.parsing.coerce import closest, find_tool
+from gofer.models.retry import current_meter
+from gofer.parsing.coerce import closest
 from gofer.runtime.config import ActiveAgent, SubAgent
+from gofer.runtime.metering import CallMeter
 from gofer.runtime.old_results import can_read_results, read_result_tool
 from gofer.tools.arguments import read_arguments
+from gofer.tools.edits import Arguments, as_shown, differs, with_values
 from gofer.tools.execute import ToolOutput
 from gofer.tools.masking import mask
 from gofer.tools.tool import Tool, apply_handler
@@ -63,13 +68,11 @@ def questions_after(last: PreparedCall) -> Flow[list[Pending]]:
 
 
 def _tool_for(ctx: ActiveAgent, state: CallState) -> Tool | None:
-    tools = ctx.config.tools
     if state.planned.tool == READ_RESULT and can_read_results(ctx):
         return read_result_tool(ctx)
-    name = find_tool(state.planned.tool, tools)
     if (search := ctx.config.search) and state.planned.tool == search.tool.name:
         return search.tool
-    return None if name is None else tools[name]
+    return ctx.config.tool_of(state)
 
 
 def _no_such_tool(ctx: ActiveAgent, name: str) -> str:
@@ -82,12 +85,14 @@ def _no_such_tool(ctx: ActiveAgent, name: str) -> str:
 def _prepare(ctx: ActiveAgent, state: CallState, tool: Tool | None) -> Flow[PreparedCall | None]:
     """Read a call's arguments and pass them by the hooks, or else end the call without running."""
     name = state.planned.tool
-    if state.decision and state.decision.verdict == "use":
-        ctx.record(CallEnded(state.number, name, state.decision.result))
+    if state.decision and state.decision.verdict in ("use", "answer"):  # it has passed the hooks
+        direct = bool(state.waiting and tool and tool.return_direct)
+        polling = bool(tool and tool.polling)
+        ctx.record(CallEnded(state.number, name, state.decision.result, False, direct, polling))
         return None
     try:
         prepared = _read(ctx, state, tool)
-        if ctx.hooks.before_tool and prepared.passes_hooks and not state.checked:
+        if ctx.hooks.before_tool and prepared.passes_hooks and not (state.checked or state.waiting):
             yield from prepared.before_tool()
     except ToolException as refusal:
         ctx.record(CallEnded(state.number, name, str(refusal), failed=True))
@@ -103,17 +108,24 @@ def _read(ctx: ActiveAgent, state: CallState, tool: Tool | None) -> PreparedCall
         why = "A person denied this call, so it did not run."
         if state.started:
             why = "The call was interrupted, and may have taken effect."
+        if state.waiting:
+            why = "The call was made, but its wait has ended with no result."
         raise ToolException(f"{why} {state.decision.reason}".strip())
     if tool is None:
         raise ToolException(_no_such_tool(ctx, state.planned.tool))
     try:
-        return PreparedCall(ctx, state, tool, *read_arguments(tool, state.input))
+        return PreparedCall(ctx, state, tool, *settled_arguments(tool, state))
     except ArgumentError as error:
         cause = error.__cause__ if isinstance(error.__cause__, Exception) else error
         why = apply_handler(tool.handle_validation_error, cause, str(error))
     except Exception as error:  # from a user's own validator
         why = _describe(tool, error)
     raise ToolException(why)
+
+
+def settled_arguments(tool: Tool, state: CallState) -> Arguments:
+    """A call's arguments as any hook or person left them."""
+    return with_values(tool, state.planned.tool_input, state.settled, state.changed)
 
 
 @dataclass
@@ -134,26 +146,41 @@ class PreparedCall:
         return self.tool.name in self.ctx.config.tools
 
     def before_tool(self) -> Flow[None]:
-        ctx, number = self.ctx, self.state.number
-        given = self._copy_of_args()
-        context = ctx.user_context(number)
-        args = yield from ctx.hooks.apply("before_tool", context, self.tool.name, value=given)
-        if args == self.validated:
-            ctx.record(CallChecked(number))
+        """The hooks start from the model's arguments each time, so nothing is rewritten twice."""
+        ctx, state, tool = self.ctx, self.state, self.tool
+        given, typed = state.planned.tool_input, state.typed or {}
+        values = None
+        if state.edited is not None:
+            values = as_shown(*read_arguments(tool, given)) | typed
+            values = {name: values[name] for name in state.edited if name in values}
+        copy = with_values(tool, given, values, typed)[1]
+        before, context = to_jsonable(copy), ctx.user_context(state.number)
+        after = to_jsonable(
+            (yield from ctx.hooks.apply("before_tool", context, tool.name, value=copy))
+        )
+        edit = state.decision.args if state.decision else None
+        if after == before or (state.decision and edit is None):  # what was approved stands
+            ctx.record(CallChecked(state.number))
             return
         try:
-            if not isinstance(args, dict):
+            if not isinstance(after, dict):
                 raise ArgumentError("They are not a dict.")
-            self.args, self.validated = read_arguments(self.tool, to_jsonable(args))
+            changed = changes_in(after, before)
+            values = {name: (edit or after).get(name, after[name]) for name in after} | changed
+            self.args, self.validated = with_values(tool, given, values, {*state.changed, *changed})
         except ArgumentError as error:
             raise HookFailed(f"before_tool gave arguments that do not fit. {error}") from error
-        ctx.record(CallChecked(number, self.args))
+        ctx.record(CallChecked(state.number, values, (*(n for n in values if n not in changed),)))
 
     def pending_decision(self) -> Flow[Pending | None]:
-        """Say what a person must decide before the call can run, if anything."""
+        """Say what the call waits for before it can run or end, if anything."""
         state, tool = self.state, self.tool
-        if state.decision:
-            return None
+        if decision := state.decision:
+            # Nobody has approved what a hook or a validator made of an edit.
+            is_other = decision.args and differs(decision.args, as_shown(self.args, self.validated))
+            return self._pending("approval") if is_other else None
+        if state.waiting:
+            return self._pending(state.waiting.kind)
         if state.started:  # before a crash. A sub-agent's own events tell how far it got.
             is_safe = tool.idempotent or isinstance(tool, SubAgent)
             return None if is_safe else self._pending("uncertain")
@@ -187,6 +214,8 @@ class PreparedCall:
         job.deadline = ctx.deadline()
         timeouts = (tool.timeout, *(limit.tool_timeout for limit in ctx.limits))
         job.timeout = next(filter(None, timeouts), None)
+        job.reports = tool.takes_context
+        job.context.run(current_meter.set, CallMeter(ctx, number, current_meter.get()))
         ctx.record(CallStarted(number, tool.name, self.args))
         try:
             output = yield from await_result(job)
@@ -203,7 +232,11 @@ class PreparedCall:
         except Exception as error:
             yield from self.end(ToolOutput.of(_describe(tool, error)), failed=True)
         else:
-            yield from self.end(output)
+            if isinstance(wait := output.value, Wait):
+                due = wait.at if wait.timeout is None else time.time() + wait.timeout
+                ctx.record(Waiting(number, wait.kind, wait.text, to_jsonable(wait.schema), due))
+            else:
+                yield from self.end(output)
 
     def end(self, output: ToolOutput, failed: bool = False, timed_out: bool = False) -> Flow[None]:
         """Record the call's result, as the hooks leave it."""
@@ -244,7 +277,7 @@ class PreparedCall:
         return output if is_same else changed
 
     def _copy_of_args(self) -> dict[str, Any]:
-        return read_arguments(self.tool, self.args)[1]
+        return settled_arguments(self.tool, self.state)[1]
 
     def _repeats(self, earlier: CallState) -> bool:
         started = earlier.started
@@ -255,11 +288,14 @@ class PreparedCall:
         except ArgumentError:  # it was another agent's tool of the same name
             return False
 
-    def _pending(self, kind: Literal["approval", "uncertain"]) -> Pending:
-        id, asked = self.ctx.path(self.state.number), self.state.decisions
-        whole = to_jsonable(self.validated)
-        args = whole if whole.keys() >= self.args.keys() else self.args
-        return Pending(f"{id}-{asked + 1}" if asked else id, self.tool.name, args, kind)
+    def _pending(self, kind: PendingKind) -> Pending:
+        state, args = self.state, as_shown(self.args, self.validated)
+        id = self.ctx.run.path(state.number) + (
+            f"-{state.decisions + 1}" if state.decisions else ""
+        )
+        if wait := state.waiting:
+            return Pending(id, self.tool.name, args, kind, wait.question, wait.schema, wait.due)
+        return Pending(id, self.tool.name, args, kind)
 
 
 def _describe(tool: Tool, error: Exception) -> str:

@@ -9,7 +9,9 @@ from typing import Any
 
 from gofer.core.errors import GoferError, UsageError
 from gofer.extras import needs_extra
+from gofer.runners.local import MAX_RUNS
 from gofer.runtime.base import BaseAgent
+from gofer.runtime.client import Runs
 
 with needs_extra("server"):
     from fastapi import Depends, FastAPI, Response
@@ -21,15 +23,15 @@ with needs_extra("server"):
     from starlette.exceptions import HTTPException
 
     from gofer.server import markdown
+    from gofer.server.actions import reply_routes, write_routes
     from gofer.server.callers import Identify, authorise
     from gofer.server.chat import chat_routes
     from gofer.server.errors import answer_error
     from gofer.server.evaluations import evaluation_routes
-    from gofer.server.feed import Feed
     from gofer.server.guard import Access, Guard, token_from_environment
-    from gofer.server.runs import read_routes, write_routes
+    from gofer.server.runs import read_routes
     from gofer.server.schemas import Error, Served
-    from gofer.server.service import MAX_RUNS, Service
+    from gofer.server.service import Service
 
 _PAGE_TYPES = {
     ".html": "text/html",
@@ -66,11 +68,11 @@ def asgi_app(
     token = token or ("" if identify else token_from_environment())
     access = Access(token, hosts, origins, identify)
     service = Service(agent, {"server": "asgi_app"}, max_runs)
-    return build_app(service.feed, access, service)
+    return build_app(service.runs, access, service)
 
 
-def build_app(feed: Feed, access: Access, service: Service | None = None) -> FastAPI:
-    """Without a service, the app only shows the feed's store."""
+def build_app(runs: Runs, access: Access, service: Service | None = None) -> FastAPI:
+    """Without a service, the app only shows the store."""
 
     @asynccontextmanager
     async def lifespan(app: object) -> AsyncIterator[None]:
@@ -92,11 +94,14 @@ def build_app(feed: Feed, access: Access, service: Service | None = None) -> Fas
         docs_url=None,  # both pages load their scripts from other sites
         redoc_url=None,
     )
-    checks = [_BEARER, Depends(authorise(feed.store))]
+    checks = [_BEARER, Depends(authorise(runs.store))]
     routers = [write_routes(service), chat_routes(service)] if service else []
-    reading = read_routes(feed, service.agent if service else None)
-    for router in [reading, evaluation_routes(feed.store), markdown.router, *routers]:
+    reading = read_routes(runs, service.agent if service else None)
+    for router in [reading, evaluation_routes(runs.store), markdown.router, *routers]:
         app.include_router(router, dependencies=checks, responses=_ERRORS)
+
+    if service:
+        app.include_router(reply_routes(service), responses=_ERRORS)
 
     @app.head("/health", include_in_schema=False)
     @app.get("/health")

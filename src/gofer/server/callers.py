@@ -39,7 +39,7 @@ OPERATOR = Caller(None, staff=True)
 # Any route that is not named here, such as one added later, is for staff alone.
 _FOR_USERS = {
     "start_run", "list_runs", "read_run", "follow_run", "read_file", "approve", "deny", "resume",
-    "cancel", "complete_chat", "list_models", "read_model",
+    "cancel", "send", "answer", "complete_chat", "list_models", "read_model",
 }  # fmt: skip
 
 

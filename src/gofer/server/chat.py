@@ -1,5 +1,6 @@
 """The agent as a model, for OpenAI's clients and for chat front ends."""
 
+import asyncio
 import time
 from collections.abc import AsyncIterator
 from typing import Any
@@ -10,11 +11,13 @@ from gofer.agent import Agent
 from gofer.core.errors import GoferError
 from gofer.core.events import UNEXPLAINED, Event, Started
 from gofer.core.run import Run
+from gofer.drivers.asynchronous import adrive, run_async
+from gofer.runners.local import Stopping
 from gofer.runtime.result import Result
 from gofer.server.callers import Caller, CallerOf
 from gofer.server.chat_request import ChatRequest
 from gofer.server.deltas import Deltas
-from gofer.server.errors import HTTPError, as_http_error, stopping
+from gofer.server.errors import HTTPError, as_http_error
 from gofer.server.responses import EventStream, Json, sse
 from gofer.server.service import Service
 
@@ -47,7 +50,7 @@ def chat_routes(service: Service) -> APIRouter:
         chosen = services.get(request.model, service)
         inputs, files = request.read(with_system=caller.staff)
         started = chosen.first_event(caller, inputs, files=files)
-        await chosen.backend.start(started)
+        await run_async(chosen.runs.submit(started, is_new=True))
         completion = Completion(chosen, started.run_id, caller)
         if not request.stream:
             return Json(await completion.whole())
@@ -108,7 +111,7 @@ class Completion:
 
     async def _follow(self) -> AsyncIterator[list[Event]]:
         """Pass the run's events on, folding them. Raise if it comes to nothing."""
-        async for batch in self.service.feed.follow(self.run_id):
+        async for batch in adrive(self.service.runs.follow(self.run_id)):
             for event in (entry.event for entry in batch if entry.stored):
                 if isinstance(event, Started) and not event.scope:
                     self.run = Run(event)
@@ -118,7 +121,9 @@ class Completion:
             if batch and self.run.status != "running":
                 break
         else:
-            raise stopping()
+            if self.service.runs.closed:
+                raise Stopping
+            self.run = await asyncio.to_thread(self.service.agent.store.load, self.run_id)
         if self.run.status == "failed":
             why = self.run.error if self.caller.staff else UNEXPLAINED
             raise HTTPError(502, f"Run {self.run_id} failed. {why}")
@@ -133,7 +138,7 @@ class Completion:
         return "stop" if self.run.reason in (None, "cancelled") else "length"
 
     def _state(self) -> dict[str, Any]:
-        run, pending = self.run, [vars(call) for call in self.run.pending]
+        run, pending = self.run, [call.to_dict() for call in self.run.pending]
         return {
             "run_id": self.run_id,
             "status": run.status,

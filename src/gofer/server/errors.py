@@ -6,13 +6,26 @@ from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from gofer.core.errors import GoferError, RunBusy, RunNotFound, StoreError, UsageError, WrongUser
+from gofer.core.errors import (
+    Conflict,
+    GoferError,
+    RunBusy,
+    RunEnded,
+    RunNotFound,
+    StoreError,
+    UsageError,
+    WrongUser,
+)
 from gofer.core.text import shorten
+from gofer.runners.local import Full
 from gofer.server.responses import Json
 
 _STATUSES = {
     RunNotFound: 404,
     RunBusy: 409,
+    RunEnded: 409,
+    Conflict: 409,
+    Full: 429,
     WrongUser: 403,
     UsageError: 400,
     StoreError: 503,
@@ -49,10 +62,6 @@ class HTTPError(GoferError):
         # OpenAI's clients would send the question again, and a new run would repeat its calls.
         retry = {} if self.status == 429 else {"X-Should-Retry": "false"}
         return Json(self.body(), self.status, retry | _HEADERS.get(self.status, {}))
-
-
-def stopping() -> HTTPError:
-    return HTTPError(503, "The server is stopping. It will resume its runs when it starts again.")
 
 
 def as_http_error(error: Exception) -> HTTPError:

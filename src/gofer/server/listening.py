@@ -6,12 +6,12 @@ import socket
 
 from gofer.core.errors import GoferError, UsageError
 from gofer.extras import needs_extra
+from gofer.runtime.client import Runs
 
 with needs_extra("server"):
     import uvicorn
 
     from gofer.server.app import build_app
-    from gofer.server.feed import Feed
     from gofer.server.guard import Access, is_loopback, token_from_environment
     from gofer.server.service import Service
 
@@ -40,7 +40,7 @@ class Listener:
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self.socket.getsockname()[1]}"
 
-    def serve(self, feed: Feed, service: Service | None = None) -> None:
+    def serve(self, runs: Runs, service: Service | None = None) -> None:
         class Server(uvicorn.Server):
             async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
                 """Uvicorn waits for every stream before it tells the app, so end them first."""
@@ -49,10 +49,10 @@ class Listener:
                 closing = service and asyncio.create_task(service.close())
                 while closing and not (closing.done() or self.force_exit):  # a second Ctrl-C
                     await asyncio.sleep(0.05)
-                feed.closed = True
+                runs.closed = True
                 await super().shutdown(sockets)
 
-        app = build_app(feed, self.access, service)
+        app = build_app(runs, self.access, service)
         config = uvicorn.Config(app, ws="none", log_level="warning", timeout_graceful_shutdown=1)
         server = Server(config)
         # Uvicorn raises the signal again once it has stopped, which would look like a crash.

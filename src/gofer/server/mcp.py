@@ -104,7 +104,9 @@ def tools_server(config: AgentConfig) -> Server[Any]:
             result = await run_async(session.flow())
         if result.pending:
             raise ToolException(
-                f"This call of {tool.name} needs a person's approval, so it did not run."
+                f"This call of {tool.name} has begun a wait, which only an agent's run can end."
+                if result.pending[0].is_wait
+                else f"This call of {tool.name} needs a person's approval, so it did not run."
             )
         ended = result.run.calls[0].ended if result.run.calls else None
         if ended is None or ended.failed:

@@ -9,7 +9,7 @@ from fastapi.responses import JSONResponse, StreamingResponse
 
 from gofer.core.packing import to_json
 from gofer.core.text import to_jsonable
-from gofer.server.feed import QUIET_SECONDS
+from gofer.runners.local import QUIET_SECONDS
 
 
 class Json(JSONResponse):

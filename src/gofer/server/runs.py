@@ -1,4 +1,4 @@
-"""The runs API. No route waits for a run to end, and FastAPI runs each plain one on a thread."""
+"""The routes that read runs. FastAPI runs each plain one on a thread."""
 
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
@@ -7,49 +7,39 @@ from typing import Annotated, Literal
 from anyio.to_thread import run_sync
 from fastapi import APIRouter, Header, Query, Response
 
-from gofer.core.calls import Decision, Pending
-from gofer.core.errors import RunNotFound, StoreError, UsageError
+from gofer.core.errors import StoreError
 from gofer.core.events import (
     UNEXPLAINED,
     Event,
     Reason,
     Requested,
-    Started,
     Status,
     Stopped,
     for_user,
 )
-from gofer.core.messages import File
 from gofer.core.packing import pack
 from gofer.core.run import Run
+from gofer.drivers.asynchronous import adrive
 from gofer.runtime.base import BaseAgent
-from gofer.runtime.control import choose_pending
-from gofer.runtime.inputs import check_same_question
+from gofer.runtime.client import Entry, Runs
 from gofer.runtime.result import Result
 from gofer.server.callers import Caller, CallerOf
 from gofer.server.errors import HTTPError
-from gofer.server.feed import Entry, Feed
-from gofer.server.in_process import LocalBackend
 from gofer.server.responses import EventStream, Json, sse
 from gofer.server.schemas import (
-    Approval,
-    Denial,
     ModelRequest,
-    NewRun,
-    Resumption,
     RunDetail,
     RunSummary,
 )
-from gofer.server.service import Service
 from gofer.store.store import Store
 
 SLICE = 200
 """How many events are encoded before other requests get a turn."""
 
 
-def read_routes(feed: Feed, agent: BaseAgent | None) -> APIRouter:
+def read_routes(client: Runs, agent: BaseAgent | None) -> APIRouter:
     """These need only a store."""
-    router, store = APIRouter(prefix="/runs", tags=["runs"]), feed.store
+    router, store = APIRouter(prefix="/runs", tags=["runs"]), client.store
 
     @router.get("", response_model=list[RunSummary])
     def list_runs(
@@ -82,7 +72,7 @@ def read_routes(feed: Feed, agent: BaseAgent | None) -> APIRouter:
         An event's id is its position in the log. `Token` and `Reset` are not stored, and have
         no id.
         """
-        running, missed = await run_sync(feed.read, run_id, last_event_id + 1)
+        running, missed = await run_sync(client.read, run_id, last_event_id + 1)
         if not (running or missed):
             return Response(status_code=204)
 
@@ -90,7 +80,7 @@ def read_routes(feed: Feed, agent: BaseAgent | None) -> APIRouter:
             for start in range(0, len(missed), SLICE):
                 yield await run_sync(_written, caller, missed[start : start + SLICE])
             try:
-                async for batch in feed.follow(run_id, last_event_id + 1 + len(missed)):
+                async for batch in adrive(client.follow(run_id, last_event_id + 1 + len(missed))):
                     yield _written(caller, batch)
             except StoreError:  # the client comes back, and is then told with a status
                 return
@@ -125,107 +115,12 @@ def read_routes(feed: Feed, agent: BaseAgent | None) -> APIRouter:
         """
         if brief:
             return Json(RunSummary.of(store.run(run_id)))
-        return _detail(store, run_id, caller, agent=agent)
+        return run_detail(store, run_id, caller, agent=agent)
 
     return router
 
 
-def write_routes(service: Service) -> APIRouter:
-    """These start runs and act on them, and so need an agent."""
-    router, store = APIRouter(prefix="/runs", tags=["runs"]), service.agent.store
-
-    def load(run_id: str) -> Run:
-        """Read a run that this server may resume."""
-        run = Run.of(store.events(run_id))
-        # A run that was handed to the workers need not name its agent.
-        nameless = not (run.started.agent or isinstance(service.backend, LocalBackend))
-        if run.started.agent != service.agent.name and not nameless:
-            raise HTTPError(
-                409,
-                f"Run {run_id} belongs to the agent {run.started.agent!r}, which is not served "
-                "here. Serve that agent, or use `gofer runs`.",
-            )
-        return run
-
-    def exists(started: Started) -> bool:
-        try:
-            check_same_question(started, Run.of(store.events(started.run_id)[:1]).started)
-        except RunNotFound:
-            return False
-        except UsageError as error:
-            raise HTTPError(409, str(error)) from None
-        return True
-
-    async def waiting(run_id: str, call: str | None, approving: bool = False) -> list[Pending]:
-        run = await run_sync(load, run_id)
-        try:
-            return choose_pending(run, call, approving)
-        except UsageError as error:
-            raise HTTPError(409, str(error)) from None
-
-    async def respond(caller: Caller, run_id: str, status_code: int = 200) -> Response:
-        if store.is_blocking:
-            return await run_sync(_detail, store, run_id, caller, status_code)
-        return _detail(store, run_id, caller, status_code)  # now, as memory soon forgets a run
-
-    async def resume_with(caller: Caller, run_id: str, decisions: Sequence[Decision]) -> Response:
-        if decisions and not caller.decides:
-            raise HTTPError(403, "Somebody else must decide on this call.")
-        if not caller.staff and any(decision.verdict == "use" for decision in decisions):
-            raise HTTPError(403, "Only staff may give a call's result. Approve or deny it.")
-        await service.backend.resume(run_id, decisions)
-        return await respond(caller, run_id)
-
-    @router.post("", status_code=201, response_model=RunDetail)
-    async def start_run(caller: CallerOf, new: NewRun) -> Response:
-        """Start a run. If `run_id` names one of the same question, return that one with 200."""
-        if not new.input.strip():
-            raise HTTPError(400, "input is empty. Give the question as text.", "input")
-        started = service.first_event(
-            caller,
-            {"input": new.input},
-            run_id=new.run_id,
-            conversation=new.conversation,
-            files=[File(file.data, file.media_type, file.name) for file in new.files],
-        )
-        if new.run_id is not None and await run_sync(exists, started):
-            return await respond(caller, started.run_id)
-        await service.backend.start(started)
-        return await respond(caller, started.run_id, 201)
-
-    @router.post("/{run_id:path}/approve", response_model=RunDetail)
-    async def approve(caller: CallerOf, run_id: str, body: Approval | None = None) -> Response:
-        """Let pending calls run, and resume."""
-        body = body or Approval()
-        calls = await waiting(run_id, body.call, approving=True)
-        if body.args is not None and len(calls) > 1:
-            raise HTTPError(400, "Several calls wait. Name the call that args is for.", "call")
-        return await resume_with(caller, run_id, [call.approve(body.args) for call in calls])
-
-    @router.post("/{run_id:path}/deny", response_model=RunDetail)
-    async def deny(caller: CallerOf, run_id: str, body: Denial | None = None) -> Response:
-        """Skip pending calls, tell the model so, and resume."""
-        body = body or Denial()
-        calls = await waiting(run_id, body.call)
-        return await resume_with(caller, run_id, [call.deny(body.reason) for call in calls])
-
-    @router.post("/{run_id:path}/resume", response_model=RunDetail)
-    async def resume(caller: CallerOf, run_id: str, body: Resumption | None = None) -> Response:
-        """Resume after a failure, a crash, a raised limit or, with decisions, a pause."""
-        if (await run_sync(load, run_id)).is_final:
-            raise HTTPError(409, f"Run {run_id} is over. Start a new one.")
-        return await resume_with(caller, run_id, body.decisions if body else [])
-
-    @router.post("/{run_id:path}/cancel", response_model=RunDetail)
-    async def cancel(caller: CallerOf, run_id: str) -> Response:
-        """End a run for good. A call under way is abandoned, and may still take effect."""
-        await service.backend.cancel(run_id)
-        return await respond(caller, run_id)
-
-    return router
-
-
-def _detail(
+def run_detail(
     store: Store,
     run_id: str,
     caller: Caller,
@@ -235,7 +130,7 @@ def _detail(
     """Answer with a run as it now stands. It blocks."""
     detail = RunDetail(**vars(RunSummary.of(store.run(run_id))))
     if detail.status != "running":
-        run = Run.of(store.events(run_id))
+        run = store.load(run_id)
         result = Result.of(run).to_dict()
         shared = {name: result[name] for name in ("status", "reason", "pending", "output", "error")}
         detail = replace(detail, question=run.started.question, limit=_limit(run, agent), **shared)
@@ -258,7 +153,7 @@ def _shown(caller: Caller, event: Event) -> Event | None:
     return event if caller.staff else for_user(event)
 
 
-def _written(caller: Caller, batch: list[Entry]) -> str:
+def _written(caller: Caller, batch: Sequence[Entry]) -> str:
     return "".join(
         sse(event.to_dict(), entry.position if entry.stored else None)
         for entry in batch

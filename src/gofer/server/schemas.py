@@ -1,6 +1,6 @@
 """What the runs API takes and gives. These classes are its OpenAPI description."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Base64Bytes, BaseModel, ConfigDict, Field
@@ -55,6 +55,19 @@ class Denial(Body):
     """The model is told this."""
 
 
+class Text(Body):
+    input: str
+    id: Id | None = None
+    """Choose one to make the request safe to repeat."""
+
+
+class Answer(Body):
+    answer: Any
+    """Text or, if the question has a schema, any JSON value that fits it."""
+    call: str | None = None
+    """The id of the pending question. It is needed if there are several, and to repeat safely."""
+
+
 class Resumption(Body):
     decisions: list[Decision] = []
 
@@ -79,7 +92,7 @@ class RunSummary:
 
     @staticmethod
     def of(info: RunInfo) -> "RunSummary":
-        return RunSummary(**{name: value for name, value in vars(info).items() if name != "origin"})
+        return RunSummary(**{each.name: getattr(info, each.name) for each in fields(RunSummary)})
 
 
 @dataclass

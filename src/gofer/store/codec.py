@@ -14,7 +14,8 @@ from gofer.core.errors import StoreError
 from gofer.core.events import Event, Recalled, Requested, Started
 from gofer.core.messages import File
 from gofer.core.packing import PARTS, TAG, Files, to_json, tuple_fields
-from gofer.store.upgrade import from_format_1
+from gofer.store.inbox import Item
+from gofer.store.upgrade import upgraded
 
 FORMAT = 3
 """The version of stores and of exported runs."""
@@ -30,7 +31,7 @@ def encode(event: Event, files: Files) -> str:
     data = event.to_dict(files)
     repeated: tuple[str, ...] = ()
     match event:
-        case Started(queued=False):  # a queued question has yet to pass the hooks
+        case Started():
             data["inputs"] = {name: _shared(each, files) for name, each in data["inputs"].items()}
             repeated = ("instructions", "tools")
         case Requested(kept=kept):
@@ -58,7 +59,7 @@ def _shared(value: Any, files: Files) -> Any:
 
 def decode(data: dict[str, Any], version: int = FORMAT, load_file: LoadFile | None = None) -> Event:
     try:
-        data = from_format_1(data) if version == 1 else data
+        data = data if version == FORMAT else upgraded(data, version)
         values = {name: unpack(value, load_file) for name, value in data.items()}
         event: Event = _build(_EVENTS[values.pop("type")], values)
     except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
@@ -70,7 +71,7 @@ def dumps(events: Iterable[Event]) -> str:
     """Write a run as one JSON document, with a line for each event so that it diffs well."""
     files: Files = {}
     lines = ",\n".join(to_json(event.to_dict(files)) for event in events)
-    attached = to_json({digest: b64encode(data).decode() for digest, data in files.items()})
+    attached = to_json(_in_base64(files))
     return f'{{"gofer":{FORMAT},"events":[\n{lines}\n],"files":{attached}}}\n'
 
 
@@ -90,6 +91,22 @@ def loads(text: str) -> list[Event]:
             if events and isinstance(events[0], Started):
                 return events
     raise StoreError(f"This is JSON, but not an exported run. {advice}")
+
+
+def encode_item(item: Item) -> str:
+    """Its files are inside it, so that they go with it if a hook blocks it."""
+    files: Files = {}
+    body = {"kind": item.kind, "name": item.name, "screened": item.screened}
+    return to_json(body | {"event": item.event.to_dict(files), "files": _in_base64(files)})
+
+
+def decode_item(body: dict[str, Any], number: int) -> Item:
+    event = decode(body["event"], FORMAT, lambda digest: b64decode(body["files"][digest]))
+    return Item(body["kind"], body["name"], event, screened=body["screened"], number=number)
+
+
+def _in_base64(files: Files) -> dict[str, str]:
+    return {digest: b64encode(data).decode() for digest, data in files.items()}
 
 
 def too_new(what: str, version: int) -> StoreError:

@@ -66,6 +66,24 @@ MIGRATIONS: list[list[str]] = [
     ],
     [
         "ALTER TABLE gofer_conversations ADD notes TEXT NOT NULL DEFAULT '[[],[]]'",
+        """CREATE TABLE gofer_inbox (
+            run BIGINT NOT NULL REFERENCES gofer_runs ON DELETE CASCADE, number INTEGER NOT NULL,
+            key TEXT, checksum TEXT NOT NULL, body TEXT,
+            PRIMARY KEY (run, number), UNIQUE (run, key))""",
+        """CREATE INDEX gofer_cancels ON gofer_inbox (run)
+            WHERE key = 'cancel:' AND body IS NOT NULL""",
+        "ALTER TABLE gofer_runs ADD sent INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE gofer_runs ADD taken INTEGER NOT NULL DEFAULT 0",
+        # When a message races a run's end, this refuses whichever of the two comes second.
+        """ALTER TABLE gofer_runs ADD closed INTEGER NOT NULL DEFAULT 0
+            CHECK (closed = 0 OR taken = sent)""",
+        "ALTER TABLE gofer_runs ADD secret TEXT",
+        "ALTER TABLE gofer_runs ADD agent TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE gofer_runs ADD wake_at DOUBLE PRECISION",
+        "CREATE INDEX gofer_runs_due ON gofer_runs (wake_at, agent) WHERE wake_at IS NOT NULL",
+        # What a server or a worker had under way is taken over by the next.
+        """UPDATE gofer_runs SET wake_at = updated_at WHERE status = 'running'
+            AND replace(replace(info, '"server":', ''), '"temporal":', '') <> info""",
     ],
 ]
 
@@ -76,6 +94,13 @@ class Lease(NamedTuple):
     release: Callable[[], None]
     fence: Sequence[Statement] = ()
     """Put before a write, these make it fail if the lease has been lost."""
+
+
+class Written(NamedTuple):
+    """What a write's last statement gave: the rows that it selected, and how many it changed."""
+
+    rows: list[Any]
+    changed: int
 
 
 class Database(ABC):
@@ -95,10 +120,10 @@ class Database(ABC):
         """Return a query's rows."""
 
     @abstractmethod
-    def write(self, *statements: Statement) -> int:
-        """Commit all of them or none, and count the rows that the last one changed.
+    def write(self, *statements: Statement, patience: float = 0) -> Written:
+        """Commit all of them or none. Wait up to `patience` seconds for a server that is away.
 
-        Raises `RunBusy` if a fence or a key refuses: only a writer that has lost its run meets one.
+        Raises `Unread` if the check on an inbox refuses, and `RunBusy` if a fence or a key does.
         """
 
     @abstractmethod

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
+import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from threading import RLock
 from typing import Literal
@@ -15,6 +17,7 @@ from gofer.core.messages import Message
 from gofer.core.run import Run
 from gofer.core.turn import turn_of
 from gofer.evaluation import Evaluation, EvaluationInfo, Score
+from gofer.store.inbox import Item, Unread, ended
 from gofer.store.search import SearchText
 from gofer.store.store import ConversationInfo, LeasedLog, RunInfo, Store, check_owner
 
@@ -41,12 +44,26 @@ class _Conversation:
             self.turns[self.last_number], self.updated_at = freeze(turn), run.updated_at
 
 
+@dataclass
+class _Row:
+    events: list[ev.Event] = field(default_factory=list)
+    queued: RunInfo | None = None
+    """What is known of it until it has begun."""
+    status: ev.Status = "running"
+    is_closed: bool = False
+    inbox: list[Item] = field(default_factory=list)
+    checksums: dict[str, str] = field(default_factory=dict)
+    sent: int = 0
+    secret: str = ""
+
+
 class MemoryStore(Store):
     is_blocking = False
 
     def __init__(self) -> None:
         self._lock = RLock()
-        self._events: dict[str, list[ev.Event]] = {}
+        self._rows: dict[str, _Row] = {}
+        self._wake_at: dict[str, float] = {}
         self._holders: dict[str, _MemoryLog] = {}
         self._forgettable: dict[str, int] = {}  # each with its size, oldest first
         self._size = 0
@@ -59,17 +76,58 @@ class MemoryStore(Store):
             if run_id in self._holders:
                 raise RunBusy(f"Run {run_id} is already running. Wait for it to end.")
             self._size -= self._forgettable.pop(run_id, 0)
-            self._holders[run_id] = journal = _MemoryLog(self, run_id)
-            return journal
+            self._holders[run_id] = log = _MemoryLog(self, run_id)
+            return log
 
     def events(self, run_id: str, start: int = 0) -> list[ev.Event]:
-        if (events := self._events.get(run_id)) is None:
-            raise RunNotFound(f"There is no run {run_id!r}. To keep runs, give the agent a store.")
-        return events[start:]
+        return self._row(run_id).events[start:]
+
+    def enqueue(self, info: RunInfo, start: Item) -> bool:
+        with self._lock:
+            if info.id in self._rows or info.id in self._holders:
+                return False
+            self._rows[info.id] = _Row(
+                [], info, inbox=[replace(start, number=0)], checksums={start.key: start.checksum}
+            )
+            self._wake_at[info.id] = info.started_at
+            return True
+
+    def send(self, run_id: str, items: Sequence[Item]) -> bool:
+        with self._lock:
+            row, now = self._row(run_id), time.time()
+            for item in [i for i in items if not i.repeats(row.checksums.get(i.key), run_id)]:
+                if row.is_closed:
+                    raise ended(run_id)
+                row.sent, row.checksums[item.key] = row.sent + 1, item.checksum
+                row.inbox.append(replace(item, number=row.sent))
+                if row.status in item.wakes:
+                    self._wake_at[run_id] = now
+                if row.status in item.restarts:
+                    row.status = "running"
+                if item.kind == "cancel" and (holder := self._holders.get(run_id)):
+                    holder.cancel()
+            return self._wake_at.get(run_id, math.inf) <= now
+
+    def checksum(self, run_id: str, key: str) -> str | None:
+        return self._row(run_id).checksums.get(key)
+
+    def secret(self, run_id: str) -> str | None:
+        return self._row(run_id).secret
+
+    def due(self, agent: str | None = None) -> Iterator[tuple[str, float]]:
+        now, times = time.time(), self._wake_at.copy().items()
+        return ((run, at) for run, at in times if at <= now and run not in self._holders)
+
+    def woken(self, run_id: str, wake_at: float) -> None:
+        with self._lock:
+            if self._wake_at.get(run_id) == wake_at:
+                del self._wake_at[run_id]
 
     def run(self, run_id: str) -> RunInfo:
         with self._lock:
-            info = RunInfo.of(Run.of(self.events(run_id)))
+            row = self._row(run_id)
+            info = row.queued or RunInfo.of(Run.of(row.events))
+            info = info.restarted() if row.status == "running" else info
             return replace(info, interrupted=info.expects_lease and run_id not in self._holders)
 
     def runs(
@@ -84,7 +142,7 @@ class MemoryStore(Store):
         limit: int = 50,
     ) -> list[RunInfo]:
         with self._lock:
-            ids = list(self._events)
+            ids = list(self._rows)
             found = map(self.run, reversed(ids[: ids.index(before)] if before in ids else ids))
             return [
                 run
@@ -93,7 +151,7 @@ class MemoryStore(Store):
                 and (run.failed_calls or not tool_failed)
                 and conversation in (None, run.conversation)
                 and user in (None, run.user)
-                and (not search or SearchText(self._events[run.id]).has(search))
+                and (not search or SearchText(self.events(run.id)).has(search))
             ][:limit]
 
     def delete(self, run_id: str) -> None:
@@ -106,7 +164,7 @@ class MemoryStore(Store):
     def prune(self, older_than: float) -> int:
         old = [
             run.id
-            for run in self.runs(limit=len(self._events))
+            for run in self.runs(limit=len(self._rows))
             if run.status not in ("running", "paused") and run.updated_at < time.time() - older_than
         ]
         for run_id in old:
@@ -139,13 +197,13 @@ class MemoryStore(Store):
         return sorted(found, key=lambda info: -info.updated_at)[:limit]
 
     def delete_conversation(self, conversation: str) -> None:
-        for run in self.runs(conversation=conversation, limit=len(self._events)):
+        for run in self.runs(conversation=conversation, limit=len(self._rows)):
             self.delete(run.id)
         self._conversations.pop(conversation, None)
 
     def delete_user(self, user: str) -> None:
         with self._lock:
-            for run in self.runs(user=user, limit=len(self._events)):
+            for run in self.runs(user=user, limit=len(self._rows)):
                 self.delete(run.id)
             known = self._conversations.items()
             self._conversations = {name: each for name, each in known if each.user != user}
@@ -173,51 +231,83 @@ class MemoryStore(Store):
     def _up_to_date(self, conversation: str) -> _Conversation:
         """Give a conversation, with the turns that are under way as they now stand."""
         known = self._conversations[conversation]
-        for journal in self._holders.values():
-            if journal.conversation == conversation:
-                known.put(Run.of(self._events[journal.run_id]))
+        for log in self._holders.values():
+            if log.conversation == conversation:
+                known.put(Run.of(log.row.events))
         return known
 
+    def _row(self, run_id: str) -> _Row:
+        if (row := self._rows.get(run_id)) is None:
+            raise RunNotFound(f"There is no run {run_id!r}. To keep runs, give the agent a store.")
+        return row
+
     def _forget(self, run_id: str) -> None:
-        started = self._events.pop(run_id)[0]
-        assert isinstance(started, ev.Started)
-        if known := self._conversations.get(started.conversation or ""):
-            known.numbers.pop(run_id, None)  # the turn stays, even if the id is used again
+        self._wake_at.pop(run_id, None)
+        for started in self._rows.pop(run_id).events[:1]:
+            assert isinstance(started, ev.Started)
+            if known := self._conversations.get(started.conversation or ""):
+                known.numbers.pop(run_id, None)  # the turn stays, even if the id is used again
 
 
 class _MemoryLog(LeasedLog):
     def __init__(self, store: MemoryStore, run_id: str) -> None:
+        super().__init__()
         self.store, self.run_id = store, run_id
-        self.events = list(store._events.get(run_id, ()))
-        self.status = Run.of(self.events).status if self.events else None
+        self.row = store._rows.get(run_id) or _Row()
+        self.events, self.read_through = list(self.row.events), -1
+        self.secret = self.row.secret = self.row.secret or os.urandom(16).hex()
         self.conversation: str | None = None
+        self.read_inbox()
 
-    def append(self, events: Sequence[ev.Event], run: Run) -> None:
-        with self.store._lock:
-            self.store._events.setdefault(self.run_id, []).extend(events)
-            self.status = run.status
+    def append(self, events: Sequence[ev.Event], run: Run, wake_at: float | None = None) -> None:
+        store, row = self.store, self.row
+        with store._lock:
+            if row.inbox:
+                self.read_inbox()
+                if self.inbox and run.is_final:
+                    raise Unread
+                for item in self.freed:
+                    del row.checksums[item.key]
+                row.inbox, self.taken, self.freed = [i for i in self.inbox if i.number >= 0], [], []
+            row.events += events
+            row.status, row.is_closed, row.queued = run.status, run.is_final, None
+            if row.inbox and run.status == "paused":
+                row.status, wake_at = "running", run.updated_at
+            store._rows[self.run_id] = row
+            if wake_at is None:
+                store._wake_at.pop(self.run_id, None)
+            else:
+                store._wake_at[self.run_id] = wake_at
             if run.recalled is None or (name := run.started.conversation) is None:
                 return
             self.conversation = name
-            known = self.store._conversations.setdefault(name, _Conversation(run.started.user))
+            known = store._conversations.setdefault(name, _Conversation(run.started.user))
             if run.recalled.covered > known.summary.covered:
                 known.summary = run.recalled
             if run.status != "running":
                 known.put(run)
 
-    def replace_start(self, started: ev.Started) -> None:
-        self.store._events[self.run_id][0] = started
+    def read_inbox(self) -> None:
+        if new := [item for item in self.row.inbox if item.number > self.read_through]:
+            self.deliver(new)
+            self.read_through = new[-1].number
+
+    def refuse(self, why: str) -> None:
+        assert self.row.queued
+        self.row.queued = replace(self.row.queued, status="failed", queued=False, refusal=why)
+        self.row.status = "failed"
+        self.store._wake_at.pop(self.run_id, None)
 
     def release(self) -> None:
-        store = self.store
+        store, row = self.store, self.row
         with store._lock:
             if store._holders.get(self.run_id) is not self:
                 return
-            if self.status == "running" and self.conversation in store._conversations:
+            if row.status == "running" and self.conversation in store._conversations:
                 store._up_to_date(self.conversation)
             del store._holders[self.run_id]
-            if self.status not in (None, "paused"):
-                store._forgettable[self.run_id] = size = sum(map(_size, store._events[self.run_id]))
+            if row.events and row.status != "paused" and self.run_id not in store._wake_at:
+                store._forgettable[self.run_id] = size = sum(map(_size, row.events))
                 store._size += size
             kept = store._forgettable
             while len(kept) > MOST_RUNS or (len(kept) > 1 and store._size > MOST_CHARACTERS):

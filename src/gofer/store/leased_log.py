@@ -1,15 +1,19 @@
 """Writing one run to a database: its events, their files, its search text and its turn."""
 
+import json
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from gofer.core.errors import RunBusy, StoreError
-from gofer.core.events import Event, Recalled, Started, Summarised
+from gofer.core.events import CallEnded, Event, Recalled, Replied, Started, Summarised, Waiting
 from gofer.core.packing import Files, pack, to_json
 from gofer.core.run import Run
 from gofer.core.turn import turn_of
-from gofer.store.codec import FORMAT, encode
+from gofer.store.codec import FORMAT, decode_item, encode, encode_item
 from gofer.store.database import Database, Lease, Statement, as_key
+from gofer.store.inbox import Item, Unread
 from gofer.store.search import SearchText
 from gofer.store.store import LeasedLog, RunInfo
 
@@ -17,62 +21,112 @@ RUN_NUMBER = "(SELECT number FROM gofer_runs WHERE id = ?)"
 DELETE_UNUSED_FILES = (
     "DELETE FROM gofer_files WHERE digest NOT IN (SELECT digest FROM gofer_file_uses)",
 )
+PATIENCE_SECONDS = 30
+"""How long a write waits for a database that is away, if it holds what cannot be had again."""
+_PAID_FOR = (Replied, CallEnded, Waiting)
 _LONG_TEXT = 5_000
 """A longer search text is indexed again only when its run stops running, not at each new error."""
 
 
 class SqlLog(LeasedLog):
-    def __init__(self, database: Database, lease: Lease, events: list[Event]) -> None:
+    def __init__(self, database: Database, lease: Lease, run_id: str, events: list[Event]) -> None:
+        super().__init__()
         self.database, self.lease, self.events = database, lease, events
-        self.length = len(events)
+        self.key, self.length = as_key(run_id), len(events)
         self.saved_files: set[str] = set()
         self.text = SearchText(events)
         self.indexed_length: int | None = None
         self.failure: StoreError | None = None
+        sql = "SELECT info, secret, taken FROM gofer_runs WHERE id = ?"
+        [(self.info, secret, self.taken_through)] = database.read(sql, self.key) or [
+            (None, None, 0)
+        ]
+        self.secret = secret or os.urandom(16).hex()
+        self.read_through = -1
+        if self.info:
+            self.read_inbox()
 
-    def append(self, events: Sequence[Event], run: Run) -> None:
+    def append(self, events: Sequence[Event], run: Run, wake_at: float | None = None) -> None:
         if self.failure:
             raise self.failure
+        patience = PATIENCE_SECONDS if any(isinstance(e, _PAID_FOR) for e in events) else 0
+        statements = (*self._state(run, wake_at), *self._statements(events, run), self._unread())
         try:
-            self.database.write(*self.lease.fence, *self._statements(events, run))
+            written = self.database.write(*self.lease.fence, *statements, patience=patience)
+        except Unread:
+            self.saved_files, self.indexed_length = set(), None
+            self.read_inbox()
+            raise
         except StoreError as error:
             self.failure = error  # whatever came next would leave a hole in the run
             raise
         self.length += len(events)
+        self.info, self.taken, self.freed = self.info or "{}", [], []
+        self._deliver_rows(written.rows)
 
-    def replace_start(self, started: Started) -> None:
-        key, info = as_key(started.run_id), RunInfo.of(Run(started))
-        self.text = SearchText([started, *self.events[1:]])
-        files: Files = {}
-        drop_files = (f"DELETE FROM gofer_file_uses WHERE run = {RUN_NUMBER}", key)
-        is_withheld = started.files != Run.of(self.events[:1]).started.files  # a hook blocked it
+    def read_inbox(self) -> None:
+        self._deliver_rows(self.database.read(*self._unread()))
+
+    def refuse(self, why: str) -> None:
+        info = json.loads(self.info) | {"status": "failed", "refusal": why, "queued": False}
+        sql = "UPDATE gofer_runs SET status = 'failed', wake_at = NULL, info = ? WHERE id = ?"
+        self.database.write(*self.lease.fence, (sql, to_json(info), self.key))
+
+    def requeue(self) -> None:
+        """Move a run that format 2 had queued to the inbox, since hooks may yet change it."""
+        started = self.events[0]
+        assert isinstance(started, Started)
+        start = Item("start", "", started, started.checksum, screened=bool(started.checksum))
         self.database.write(
             *self.lease.fence,
-            *((drop_files, DELETE_UNUSED_FILES) if is_withheld else ()),
-            (
-                f"UPDATE gofer_events SET event = ? WHERE run = {RUN_NUMBER} AND position = 0",
-                encode(started, files), key,
-            ),
-            *self._save_files(key, files),
-            ("UPDATE gofer_runs SET info = ? WHERE id = ?", to_json(pack(vars(info))), key),
-            *self._index(key),
-        )  # fmt: skip
+            (f"DELETE FROM gofer_events WHERE run = {RUN_NUMBER}", self.key),
+            (f"DELETE FROM gofer_file_uses WHERE run = {RUN_NUMBER}", self.key),
+            DELETE_UNUSED_FILES,
+            add_start(self.key, start),
+        )
+        self.events, self.length, self.text = [], 0, SearchText(())
+        self.inbox.insert(0, replace(start, number=0))
+        self.read_through = max(self.read_through, 0)
 
     def release(self) -> None:
         self.failure = RunBusy("This process has released the run, so it cannot add to it.")
         self.lease.release()
 
-    def _statements(self, events: Sequence[Event], run: Run) -> Iterator[Statement]:
+    def _unread(self) -> Statement:
+        return (
+            f"SELECT number, body FROM gofer_inbox WHERE run = {RUN_NUMBER} AND number > ? "
+            "AND body IS NOT NULL ORDER BY number",
+            self.key, self.read_through,
+        )  # fmt: skip
+
+    def _deliver_rows(self, rows: list[Any]) -> None:
+        if rows:
+            self.deliver(decode_item(json.loads(body), number) for number, body in rows)
+            self.read_through = rows[-1][0]
+
+    def _state(self, run: Run, wake_at: float | None) -> Iterator[Statement]:
+        """Write the run's own row, and mark what it has taken from its inbox."""
         info = RunInfo.of(run)
-        key, conversation = as_key(info.id), as_key(info.conversation)
-        state = (info.status, info.updated_at, info.failed_calls, to_json(pack(vars(info))), key)
-        if self.length:
-            columns = "status = ?, updated_at = ?, failed_calls = ?, info = ?"
-            yield f"UPDATE gofer_runs SET {columns} WHERE id = ?", *state
-        else:
-            columns = "status, updated_at, failed_calls, info, id, conversation, owner, search"
-            sql = f"INSERT INTO gofer_runs ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?, '')"
-            yield sql, *state, conversation, as_key(info.user)
+        taken = self.taken_through = max([self.taken_through, *(i.number for i in self.taken)])
+        columns = row_of(info) | {"wake_at": wake_at, "taken": taken, "secret": self.secret}
+        columns["closed"] = int(run.is_final)
+        if not self.info:
+            yield add_run(info, columns)
+            return
+        names = ", ".join(f"{name} = ?" for name in columns)
+        yield f"UPDATE gofer_runs SET {names} WHERE id = ?", *columns.values(), self.key
+        if run.status == "paused":  # what was sent just before could not wake it, as it was running
+            sql = "UPDATE gofer_runs SET status = 'running', wake_at = ? WHERE id = ? AND sent > ?"
+            yield sql, info.updated_at, self.key, taken
+        if self.taken:
+            sql = f"UPDATE gofer_inbox SET body = NULL WHERE run = {RUN_NUMBER} AND number <= ?"
+            yield f"{sql} AND body IS NOT NULL", self.key, taken
+        for item in self.freed:
+            sql = f"UPDATE gofer_inbox SET key = NULL WHERE run = {RUN_NUMBER} AND number = ?"
+            yield sql, self.key, item.number
+
+    def _statements(self, events: Sequence[Event], run: Run) -> Iterator[Statement]:
+        key, conversation = self.key, as_key(run.started.conversation)
         self.text.add(events)
         is_due = self.text.length < _LONG_TEXT or run.status != "running" or not self.indexed_length
         if is_due and self.text.length != self.indexed_length:
@@ -108,6 +162,29 @@ class SqlLog(LeasedLog):
         self.indexed_length = self.text.length
         yield f"DELETE FROM gofer_search WHERE run = {RUN_NUMBER}", key
         yield self.database.add_text(key, str(self.text))
+
+
+def row_of(info: RunInfo) -> dict[str, object]:
+    """The columns of `gofer_runs` that change as a run goes on."""
+    return {
+        "status": info.status,
+        "updated_at": info.updated_at,
+        "failed_calls": info.failed_calls,
+        "agent": as_key(info.agent),
+        "info": to_json(pack(vars(info))),
+    }
+
+
+def add_run(info: RunInfo, columns: dict[str, object]) -> Statement:
+    columns = columns | {"id": as_key(info.id), "conversation": as_key(info.conversation)}
+    columns |= {"owner": as_key(info.user), "search": ""}
+    marks = ", ".join("?" * len(columns))
+    return f"INSERT INTO gofer_runs ({', '.join(columns)}) VALUES ({marks})", *columns.values()
+
+
+def add_start(key: str, start: Item) -> Statement:
+    sql = f"INSERT INTO gofer_inbox VALUES ({RUN_NUMBER}, 0, ?, ?, ?)"
+    return sql, key, start.key, start.checksum, encode_item(start)
 
 
 def _without_turns(recalled: Recalled) -> Recalled:

@@ -18,7 +18,8 @@ from typing import Any
 
 from gofer.core.errors import StoreError, UsageError
 from gofer.extras import needs_extra
-from gofer.store.database import Database, Lease, Statement, run_lost
+from gofer.store.database import Database, Lease, Statement, Written, run_lost
+from gofer.store.inbox import Unread
 from gofer.store.search import trigrams
 
 with needs_extra("postgres"):
@@ -27,6 +28,7 @@ with needs_extra("postgres"):
 
 LEASE_SECONDS = 5
 RENEW_SECONDS = 1
+RETRY_SECONDS = 0.2
 CONNECTIONS = 4
 """For reads and writes. Renewing leases may take one more, since it must never queue."""
 
@@ -57,6 +59,10 @@ _SEARCH = [
         text TEXT NOT NULL, trigrams SMALLINT[] NOT NULL)""",
     "CREATE INDEX gofer_trigrams ON gofer_search USING gin (trigrams)",
 ]
+
+
+class _Away(StoreError):
+    """The server cannot be reached, or is stopping or starting."""
 
 
 class _Process:
@@ -101,11 +107,19 @@ class Postgres(Database):
 
     def read(self, sql: str, *values: object) -> list[Any]:
         with self.process.slot():
-            return self._send("read", (sql, *values))[0]
+            return self._send("read", (sql, *values)).rows
 
-    def write(self, *statements: Statement) -> int:
-        with self.process.slot():
-            return self._send("write to", *statements)[1]
+    def write(self, *statements: Statement, patience: float = 0) -> Written:
+        give_up, is_retry = time.monotonic() + patience, False
+        while True:
+            try:
+                with self.process.slot():
+                    return self._send("write to", *statements, is_retry=is_retry)
+            except _Away:
+                if time.monotonic() >= give_up:
+                    raise
+            is_retry = True
+            time.sleep(RETRY_SECONDS)
 
     def is_blank(self) -> bool:
         return not self.read(
@@ -119,7 +133,7 @@ class Postgres(Database):
             "SET holder = excluded.holder, expires = excluded.expires "
             "WHERE old.expires < clock_timestamp() OR old.holder = excluded.holder"
         )
-        if not self.write((take, run, holder)):
+        if not self.write((take, run, holder)).changed:
             return None
         process = self.process
         with process.guard:
@@ -166,8 +180,7 @@ class Postgres(Database):
             with suppress(StoreError):  # the run hears of it at its next write
                 self._send("write to", (renew, holders))
 
-    def _send(self, verb: str, *statements: Statement) -> tuple[list[Any], int]:
-        """Run statements, and return the last one's rows and row count."""
+    def _send(self, verb: str, *statements: Statement, is_retry: bool = False) -> Written:
         try:
             try:
                 connection = self.process.idle.pop()
@@ -180,16 +193,20 @@ class Postgres(Database):
                     raise
             # It died, most likely while idle, as after a restart of the server. Try a new one.
             self.close()
-            try:
-                return self._run(self._connect(), statements)
-            except psycopg.errors.UniqueViolation:
-                return [], 0  # past the fence, only our own first try can have taken the key
+            is_retry = True
+            return self._run(self._connect(), statements)
+        except psycopg.errors.CheckViolation as error:
+            raise Unread from error
         except psycopg.IntegrityError as error:
+            if is_retry and isinstance(error, psycopg.errors.UniqueViolation):
+                return Written([], 0)  # past the fence, only our own first try can have the key
             raise run_lost() from error
         except psycopg.Error as error:
             cause = str(error).partition("\n")[0]
             advice = "" if error.sqlstate else " Check the URL, and that the server is up."
-            raise StoreError(f"Cannot {verb} the store {self.name}: {cause}.{advice}") from None
+            # These classes are for a lost connection, and for an operator's intervention.
+            kind = _Away if (error.sqlstate or "08")[:2] in ("08", "57") else StoreError
+            raise kind(f"Cannot {verb} the store {self.name}: {cause}.{advice}") from None
 
     def _connect(self) -> psycopg.Connection[Any]:
         # A client-side cursor binds values itself, which is what lets statements share a message.
@@ -199,14 +216,15 @@ class Postgres(Database):
 
     def _run(
         self, connection: psycopg.Connection[Any], statements: tuple[Statement, ...]
-    ) -> tuple[list[Any], int]:
+    ) -> Written:
         script = ";".join(statement[0] for statement in statements).replace("?", "%s")
         values = [value for statement in statements for value in statement[1:]]
         try:
             cursor = connection.execute(script, values)
             while cursor.nextset():
                 pass
-            return cursor.fetchall() if cursor.rownumber is not None else [], cursor.rowcount
+            rows = cursor.fetchall() if cursor.rownumber is not None else []
+            return Written(rows, cursor.rowcount)
         finally:
             if connection.info.transaction_status == psycopg.pq.TransactionStatus.IDLE:
                 self.process.idle.append(connection)

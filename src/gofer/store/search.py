@@ -57,6 +57,8 @@ def _parts_of(event: ev.Event) -> Iterable[str | None]:
         case ev.Started(scope=()):
             names = (event.run_id, event.agent, event.conversation, event.user)
             return *(str(name) for name in names if name), event.question[:LONGEST_TEXT]
+        case ev.Received(text):
+            return [text[:LONGEST_TEXT]]
         case ev.Finished(scope=()):
             return [as_text(event.output)[:LONGEST_TEXT]]
         case ev.Planned(calls):
@@ -87,13 +89,14 @@ def trigrams(text: str) -> list[int]:
 def newest_runs(
     database: Database, tests: Mapping[str, object], search: str, limit: int
 ) -> list[Any]:
-    """Read the `info` of the newest runs that pass `tests` and have every word of `search`.
+    """Read the `info` and `status` of the newest runs that pass `tests` and `search`.
 
     `tests` maps conditions on `gofer_runs` to the value of the `?` in each.
     """
+    select = "SELECT info, status FROM"
     where, values = " AND ".join(tests) or "TRUE", list(tests.values())
     if not (words := _words(search)):
-        sql = f"SELECT info FROM gofer_runs WHERE {where} ORDER BY number DESC LIMIT ?"
+        sql = f"{select} gofer_runs WHERE {where} ORDER BY number DESC LIMIT ?"
         return database.read(sql, *values, limit)
     sql = f"SELECT number FROM gofer_runs WHERE {where} ORDER BY number DESC LIMIT 1 OFFSET ?"
     [(edge,)] = database.read(sql, *values, NEWEST) or [(0,)]
@@ -101,7 +104,7 @@ def newest_runs(
     values += ["%" + re.sub("[%_!]", r"!\g<0>", word) + "%" for word in words]
     # SQLite starts from the table on the left of a CROSS JOIN.
     rows = database.read(
-        f"SELECT info FROM gofer_runs CROSS JOIN gofer_search WHERE {where} AND number > ? "
+        f"{select} gofer_runs CROSS JOIN gofer_search WHERE {where} AND number > ? "
         "ORDER BY number DESC LIMIT ?",
         *values, edge, limit,
     )  # fmt: skip
@@ -109,7 +112,7 @@ def newest_runs(
         wanted = [each for word in words for each in trigrams(word)][:MOST_TRIGRAMS]
         indexed, value = database.has_trigrams(wanted)
         rows += database.read(
-            f"SELECT info FROM gofer_search CROSS JOIN gofer_runs WHERE {where} AND {indexed} "
+            f"{select} gofer_search CROSS JOIN gofer_runs WHERE {where} AND {indexed} "
             "AND run <= ? ORDER BY run DESC LIMIT ?",
             *values, value, edge, limit - len(rows),
         )  # fmt: skip

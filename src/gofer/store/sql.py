@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import json
+import math
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache, partial
@@ -19,12 +20,17 @@ from gofer.core.packing import pack, to_json
 from gofer.core.run import Run
 from gofer.core.turn import turn_of
 from gofer.evaluation import Evaluation, EvaluationInfo, Score
-from gofer.store.codec import decode, unpack
+from gofer.store.cancels import CancelWatcher
+from gofer.store.codec import decode, encode_item, unpack
 from gofer.store.database import Database, Lease, Statement, as_key, from_key
+from gofer.store.inbox import Item, Unread, ended
 from gofer.store.leased_log import (
     DELETE_UNUSED_FILES,
     RUN_NUMBER,
     SqlLog,
+    add_run,
+    add_start,
+    row_of,
     save_turn,
     touch_conversation,
 )
@@ -40,6 +46,7 @@ class SqlStore(Store):
         self.name, self.is_shared = database.name, database.is_shared
         self.lease_seconds = database.lease_seconds
         self._indexing = Lock()
+        self._cancels = CancelWatcher(database)
         self._older_counts: dict[tuple[str, float], int] = {}
         weakref.finalize(self, database.close)
 
@@ -50,7 +57,11 @@ class SqlStore(Store):
         self.database.version()  # a newer gofer may have migrated it since it was opened
         lease = self._lease(as_key(run_id))
         try:
-            return SqlLog(self.database, lease, self._events(run_id, 0))
+            log = SqlLog(self.database, lease, run_id, self._events(run_id, 0))
+            if log.events and (info := self._info(log.info)).queued and not info.is_final:
+                log.requeue()
+            self._cancels.watch(log)
+            return log
         except BaseException:
             lease.release()
             raise
@@ -61,8 +72,71 @@ class SqlStore(Store):
             return events if start else self._events(run_id, 0)  # it began between the two reads
         return events
 
+    def enqueue(self, info: RunInfo, start: Item) -> bool:
+        key, found_by = as_key(info.id), Started(info.id, {"input": info.question}, info.agent)
+        try:
+            self.database.write(
+                add_run(info, row_of(info) | {"wake_at": info.started_at}),
+                add_start(key, start),
+                self.database.add_text(key, str(SearchText([found_by]))),
+            )
+        except RunBusy:  # the id is taken
+            return False
+        return True
+
+    def send(self, run_id: str, items: Sequence[Item]) -> bool:
+        key, now = as_key(run_id), time.time()
+        new = [item for item in items if not item.repeats(self.checksum(run_id, item.key), run_id)]
+        statements: list[Statement] = []
+        for item in new:
+            # The first locks the run's row, so items are numbered in the order that they commit.
+            count = (
+                "UPDATE gofer_runs SET sent = sent + 1, "
+                f"wake_at = CASE WHEN {_among(item.wakes)} THEN ? ELSE wake_at END, "
+                f"status = CASE WHEN {_among(item.restarts)} THEN 'running' ELSE status END "
+                "WHERE id = ?"
+            )
+            add = (
+                "INSERT INTO gofer_inbox SELECT number, sent, ?, ?, ? FROM gofer_runs WHERE id = ?"
+            )
+            statements.append((count, now, key))
+            statements.append((add, as_key(item.key), item.checksum, encode_item(item), key))
+        is_due = ("SELECT wake_at <= ? FROM gofer_runs WHERE id = ?", now, key)
+        try:
+            rows = self.database.write(*statements, is_due).rows
+        except (RunBusy, Unread) as error:
+            if any(self.checksum(run_id, item.key) is not None for item in new):
+                return self.send(run_id, items)  # somebody sent the same in the meantime
+            raise ended(run_id) if isinstance(error, Unread) else error from None
+        return bool(rows[0][0] if rows else self._find(run_id, "number"))
+
+    def checksum(self, run_id: str, key: str) -> str | None:
+        sql = f"SELECT checksum FROM gofer_inbox WHERE run = {RUN_NUMBER} AND key = ?"
+        return next(
+            (found for (found,) in self.database.read(sql, as_key(run_id), as_key(key))), None
+        )
+
+    def secret(self, run_id: str) -> str | None:
+        secret: str | None = self._find(run_id, "secret")
+        return secret
+
+    def due(self, agent: str | None = None) -> Iterator[tuple[str, float]]:
+        sql = (
+            "SELECT wake_at, id FROM gofer_runs WHERE wake_at >= ? AND wake_at <= ? "
+            "AND (wake_at > ? OR id > ?) AND agent IN ('', coalesce(?, agent)) "
+            "ORDER BY wake_at, id LIMIT 500"
+        )
+        now, after = time.time(), (-math.inf, "")
+        while rows := self.database.read(sql, after[0], now, *after, as_key(agent)):
+            held, after = self.database.leased([key for _, key in rows]), rows[-1]
+            yield from ((from_key(key), wake_at) for wake_at, key in rows if key not in held)
+
+    def woken(self, run_id: str, wake_at: float) -> None:
+        sql = "UPDATE gofer_runs SET wake_at = NULL WHERE id = ? AND wake_at = ?"
+        self.database.write((sql, as_key(run_id), wake_at))
+
     def run(self, run_id: str) -> RunInfo:
-        return self._with_interruptions([self._info(self._find(run_id, "info"))])[0]
+        return self._with_interruptions([self._info(*self._row(run_id, "info, status"))])[0]
 
     def runs(
         self,
@@ -87,7 +161,7 @@ class SqlStore(Store):
             self._index_older_runs()
         most = _NO_LIMIT if status == "interrupted" else _bounded(limit)
         rows = newest_runs(self.database, tests, search, most)
-        found = self._with_interruptions([self._info(info) for (info,) in rows])
+        found = self._with_interruptions([self._info(*row) for row in rows])
         return [run for run in found if run.interrupted or status != "interrupted"][:limit]
 
     def delete(self, run_id: str) -> None:
@@ -97,7 +171,7 @@ class SqlStore(Store):
             crashed = self._find(run_id, "status") == "running"
             self.database.write(
                 *lease.fence,
-                *(save_turn(Run.of(self._events(run_id, 0))) if crashed else ()),
+                *(save_turn(self.load(run_id)) if crashed else ()),
                 ("DELETE FROM gofer_runs WHERE number = ?", number),
                 DELETE_UNUSED_FILES,
             )
@@ -112,7 +186,7 @@ class SqlStore(Store):
         for start in range(0, len(rows), 200):  # a few at a time, so that live runs get their turn
             numbers = ",".join(str(number) for (number,) in rows[start : start + 200])
             sql = f"DELETE FROM gofer_runs WHERE number IN ({numbers}) AND {old}"
-            pruned += self.database.write((sql, cutoff))
+            pruned += self.database.write((sql, cutoff)).changed
         self.database.write(DELETE_UNUSED_FILES)
         return pruned
 
@@ -206,19 +280,23 @@ class SqlStore(Store):
         )
 
     def _find(self, run_id: str, column: str) -> Any:
-        sql = f"SELECT {column} FROM gofer_runs WHERE id = ?"
-        for (value,) in self.database.read(sql, as_key(run_id)):
-            return value
+        return self._row(run_id, column)[0]
+
+    def _row(self, run_id: str, columns: str) -> Any:
+        sql = f"SELECT {columns} FROM gofer_runs WHERE id = ?"
+        for row in self.database.read(sql, as_key(run_id)):
+            return row
         raise RunNotFound(f"There is no run {run_id!r} in the store {self.database.name}.")
 
-    def _info(self, text: str) -> RunInfo:
+    def _info(self, text: str, status: str = "") -> RunInfo:
+        """`text` is as the run's session wrote it. Its `status` column may since have been set."""
         info = self._load(text)
         if "failed_calls" not in info:  # format 1 kept no count, and the first search stores one
             key = info["id"], info["updated_at"]
             if key not in self._older_counts:
                 self._older_counts[key] = self._reread(RunInfo(**info))[0].failed_calls
             info["failed_calls"] = self._older_counts[key]
-        return RunInfo(**info)
+        return RunInfo(**info).restarted() if status == "running" else RunInfo(**info)
 
     def _with_interruptions(self, runs: list[RunInfo]) -> list[RunInfo]:
         if not (keys := [as_key(run.id) for run in runs if run.expects_lease]):
@@ -336,3 +414,7 @@ class SqlStore(Store):
 
 def _bounded(count: int) -> int:
     return max(0, min(count, _NO_LIMIT))
+
+
+def _among(statuses: Sequence[str]) -> str:
+    return " OR ".join(f"status = '{status}'" for status in statuses) or "FALSE"

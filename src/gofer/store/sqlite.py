@@ -16,7 +16,8 @@ from typing import Any
 from weakref import WeakSet
 
 from gofer.core.errors import StoreError
-from gofer.store.database import Database, Lease, Statement, no_store, run_lost
+from gofer.store.database import Database, Lease, Statement, Written, no_store, run_lost
+from gofer.store.inbox import Unread
 from gofer.store.locks import is_at, is_locked, lock, set_lock, try_lock
 from gofer.store.search import trigrams
 
@@ -71,12 +72,12 @@ class Sqlite(Database):
         with self._connected("read") as connection:
             return connection.execute(sql, values).fetchall()
 
-    def write(self, *statements: Statement) -> int:
+    def write(self, *statements: Statement, patience: float = 0) -> Written:
         with self._connected("write to") as connection, self._only_writer(), connection:
             cursor = connection.execute("BEGIN IMMEDIATE")
             for sql, *values in statements:
                 cursor.execute(sql, values)
-            return cursor.rowcount
+            return Written(cursor.fetchall(), cursor.rowcount)
 
     def lease(self, run: str) -> Lease | None:
         try:
@@ -174,7 +175,8 @@ class Sqlite(Database):
                 cause = f"{error.filename or self.locks}: {error.strerror}"
                 raise StoreError(f"Cannot {verb} the store {self.name}. {cause}.") from error
             except sqlite3.IntegrityError as error:
-                raise run_lost() from error
+                is_unread = error.sqlite_errorcode == sqlite3.SQLITE_CONSTRAINT_CHECK
+                raise Unread() if is_unread else run_lost() from error
             except sqlite3.Error as error:
                 if _code(error) == sqlite3.SQLITE_NOTADB:
                     raise _not_a_store(self.path) from None

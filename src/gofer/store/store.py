@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from gofer.core.errors import WrongUser
-from gofer.core.events import Event, Reason, Recalled, Started, Status
+from gofer.core.events import Event, Failed, Reason, Recalled, Started, Status
 from gofer.core.messages import Message
 from gofer.core.run import Run
 from gofer.core.usage import Usage
 from gofer.evaluation import Evaluation, EvaluationInfo, Score
+from gofer.store.inbox import Item
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,11 @@ class RunInfo:
     user: str | None = None
     failed_calls: int = 0
     queued: bool = False
-    """It waits for a worker to begin it."""
+    """It waits for a server or a worker to begin it, or to read what sets it going again."""
     interrupted: bool = False
     """It is `running`, but the process that had it has gone. The store finds out at each read."""
+    refusal: str = field(default="", repr=False)
+    """Why it failed before it could begin. It then has no events."""
 
     @staticmethod
     def of(run: Run) -> RunInfo:
@@ -47,8 +50,18 @@ class RunInfo:
         return RunInfo(
             started.run_id, started.agent, started.question[:200], started.conversation,
             started.origin, run.status, run.reason, started.at, run.updated_at, run.seconds,
-            len(run.calls), run.usage, started.user, run.failed_calls, started.queued,
+            len(run.calls), run.usage, started.user, run.failed_calls,
         )  # fmt: skip
+
+    @property
+    def is_final(self) -> bool:
+        return self.status == "finished" or self.reason in ("cancelled", "blocked")
+
+    def restarted(self) -> RunInfo:
+        """As it stands once it has been sent something that sets it going."""
+        if self.status == "running":
+            return self
+        return replace(self, status="running", reason=None, queued=True, refusal="")
 
     @property
     def expects_lease(self) -> bool:
@@ -64,22 +77,57 @@ class ConversationInfo:
 
 
 class LeasedLog(ABC):
-    """The lease on one run, which is the sole right to add to it, and the events that it had."""
+    """The lease on one run, which is the sole right to add to its log and take from its inbox."""
 
     events: list[Event]
+    """Those that it had."""
+    secret: str
+    """The key of its reply tokens. It is in no event."""
+
+    def __init__(self) -> None:
+        self.inbox: list[Item] = []
+        """What had been sent and not taken, at the last read or write."""
+        self.taken: list[Item] = []
+        """The next write marks these as taken, and erases their content."""
+        self.freed: list[Item] = []
+        """Of those, the ones that may be sent again."""
+        self.is_cancelled = False
+        self.on_cancel: Callable[[], object] | None = None
+        """Is called, on any thread, when a cancel is sent."""
+
+    def take(self, item: Item, free: bool = False) -> None:
+        self.inbox.remove(item)
+        if item.number >= 0:
+            self.taken.append(item)
+            self.freed += [item] if free else []
+
+    def deliver(self, items: Iterable[Item]) -> None:
+        for item in items:
+            self.inbox.append(item)
+            self.is_cancelled |= item.kind == "cancel"
+
+    def cancel(self) -> None:
+        self.is_cancelled = True
+        if callback := self.on_cancel:
+            callback()
 
     @abstractmethod
-    def append(self, events: Sequence[Event], run: Run) -> None:
-        """Durably add events, all or none, with `run` as they leave it.
+    def append(self, events: Sequence[Event], run: Run, wake_at: float | None = None) -> None:
+        """Durably add events, all or none, with `run` as they leave it, and read the inbox.
 
         Once the run is not running, the same write puts its turn at the end of its conversation,
-        in place of any that it put there before. Raises `RunBusy` if the lease has been lost. After
-        any failure, the run must be claimed again.
+        in place of any that it put there before. From `wake_at` on, the run is `due` unless held.
+
+        Raises `Unread` if the run would end with an item not taken, and `RunBusy` if the lease has
+        been lost. After any failure but the first, the lease must be acquired again.
         """
 
     @abstractmethod
-    def replace_start(self, started: Started) -> None:
-        """Overwrite the first event of a queued run with what the hooks have made of it."""
+    def read_inbox(self) -> None: ...
+
+    @abstractmethod
+    def refuse(self, why: str) -> None:
+        """Fail a run that has not begun. Its start stays in the inbox, for a resume."""
 
     @abstractmethod
     def release(self) -> None:
@@ -102,7 +150,53 @@ class Store(ABC):
 
     @abstractmethod
     def events(self, run_id: str, start: int = 0) -> list[Event]:
-        """Read a run's events from position `start` on. Raises `RunNotFound`."""
+        """Read a run's events from position `start` on. Raises `RunNotFound`.
+
+        A run has none until it has begun.
+        """
+
+    def load(self, run_id: str) -> Run:
+        """Fold a run's events. For one that has not begun, make do with what is known of it."""
+        if events := self.events(run_id):
+            return Run.of(events)
+        info = self.run(run_id)
+        about: Any = {name: getattr(info, name) for name in ("conversation", "origin", "user")}
+        run = Run(
+            Started(run_id, {"input": info.question}, info.agent, **about, at=info.started_at)
+        )
+        if info.refusal:
+            run.apply(Failed(info.refusal, at=info.updated_at))
+        return run
+
+    @abstractmethod
+    def enqueue(self, info: RunInfo, start: Item) -> bool:
+        """Add a run that a runner is to begin, unless its id is taken. Say whether it was added."""
+
+    @abstractmethod
+    def send(self, run_id: str, items: Sequence[Item]) -> bool:
+        """Add to a run's inbox, all or none, with no lease. Say whether the run is then due.
+
+        An item that is there already is passed over. Raises `RunEnded` or `RunNotFound`.
+        """
+
+    @abstractmethod
+    def checksum(self, run_id: str, key: str) -> str | None:
+        """Give the checksum of the item that was sent under this key, if any was."""
+
+    @abstractmethod
+    def secret(self, run_id: str) -> str | None:
+        """Raises `RunNotFound`."""
+
+    @abstractmethod
+    def due(self, agent: str | None = None) -> Iterator[tuple[str, float]]:
+        """List the runs whose `wake_at` has come and that nobody holds, each with that time.
+
+        Given an agent's name, leave out those that are known to be another's.
+        """
+
+    @abstractmethod
+    def woken(self, run_id: str, wake_at: float) -> None:
+        """Clear a run's `wake_at`, unless it has been set again."""
 
     @abstractmethod
     def run(self, run_id: str) -> RunInfo:

@@ -12,7 +12,14 @@ from gofer.core.usage import Usage
 Json: TypeAlias = dict[str, Any]
 
 
-def from_format_1(event: Json) -> Json:
+def upgraded(event: Json, version: int) -> Json:
+    if version == 1:
+        return _from_format_1(event)
+    # Format 2 kept a queued run as its first event. `SqlStore` moves that to the run's inbox.
+    return {name: value for name, value in event.items() if name != "queued"}
+
+
+def _from_format_1(event: Json) -> Json:
     match event["type"]:
         case "Planned":
             return _planned(event)

@@ -168,7 +168,8 @@ def _refusal(tool: Signature, faults: list[str]) -> ArgumentError:
     )
     return ArgumentError(
         f"Invalid arguments for {tool.name}. {'. '.join(faults[:MAX_FAULTS])}. "
-        f"Call it again with a JSON object: {{{fields}}}"
+        f"Call it again with a JSON object: {{{fields}}}",
+        faults,
     )
 
 

@@ -97,7 +97,7 @@ def test_the_command_acts_on_a_workers_run_with_no_more_flags(fleet, command):
     assert json.loads(waiting.communicate(timeout=60)[0])["reason"] == "cancelled"
 
     wrong = command("run", "note c", "--agent", "clerk.py:stranger", *fleet.flags)
-    assert wrong.returncode == 1 and "its worker has 'clerk'" in wrong.stderr
+    assert wrong.returncode == 1 and "not to 'clerk'" in wrong.stderr
 
 
 def test_the_server_hands_its_runs_over(fleet, command):

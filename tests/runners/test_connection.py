@@ -46,7 +46,7 @@ class Front:
         asyncio.run_coroutine_threadsafe(close(), self.loop).result()
 
 
-def test_tls_works_and_a_change_that_temporal_missed_is_not_stored(fleet, monkeypatch):
+def test_tls_works_and_a_change_that_temporal_missed_is_found_by_the_sweep(fleet, monkeypatch):
     authority = trustme.CA()
     front, own = Front(fleet.address, authority), authority.issue_cert("client.test")
     settings = {
@@ -62,6 +62,7 @@ def test_tls_works_and_a_change_that_temporal_missed_is_not_stored(fleet, monkey
     paused = fleet.result(client.submit("pay a"))
 
     front.close()
+    client.resume(paused.run_id, paused.pending[0].approve())
+    assert fleet.result(paused.run_id).output == "paid"
     with pytest.raises(GoferError, match="Check that it is up"):
-        client.resume(paused.run_id, paused.pending[0].approve())
-    assert fleet.result(paused.run_id).pending == paused.pending
+        Workers(front.address, fleet.url)

@@ -29,7 +29,7 @@ def test_a_killed_workers_runs_go_on_or_pause_and_keep_their_budget(fleet):
 def test_a_worker_that_froze_just_before_a_call_does_not_begin_it(fleet):
     frozen = fleet.hire(env={"FREEZE": "1"})
     run_id = fleet.client.submit("note once")
-    until(lambda: isinstance(fleet.client.store.events(run_id)[-1], events.CallStarted))
+    until(lambda: events.CallStarted in map(type, fleet.client.store.events(run_id)))
     fleet.hire()
     fleet.client.resume(run_id, fleet.result(run_id).pending[0].approve())
     assert fleet.result(run_id).output == "once"

@@ -5,18 +5,18 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import Any
 
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 
-from gofer.backends.base import run_unattended
-from gofer.backends.client import Workers
-from gofer.backends.workflow import RunWorkflow
-from gofer.core.errors import RunBusy, RunNotFound, StoreError, UsageError
+from gofer.core.errors import GoferError, RunBusy, RunNotFound, StoreError
 from gofer.core.run import Run
 from gofer.core.text import printable
-from gofer.runtime import control
+from gofer.drivers.asynchronous import run_async
+from gofer.runners.temporal.connection import Temporal
+from gofer.runners.temporal.workflow import RunWorkflow
 from gofer.runtime.base import BaseAgent, open_session
 from gofer.runtime.session import Session
 
@@ -25,14 +25,20 @@ HEARTBEAT_SECONDS = 0.75
 log = logging.getLogger("gofer.worker")
 
 
-async def work(agent: BaseAgent, workers: Workers, concurrency: int, stop: asyncio.Event) -> None:
+async def work(
+    agent: BaseAgent,
+    temporal: Temporal,
+    origin: dict[str, Any],
+    concurrency: int,
+    stop: asyncio.Event,
+) -> None:
     """Work on runs until `stop` is set. Then finish the calls under way, and pass the runs on."""
     activities = _Activities(agent)
     # A frozen worker still swallows a task for each poll that it had open, so keep one.
     polls = PollerBehaviorSimpleMaximum(1)
     async with Worker(
-        workers.temporal.client,
-        task_queue=workers.task_queue,
+        temporal.client,
+        task_queue=temporal.task_queue,
         workflows=[RunWorkflow],
         activities=[activities.advance, activities.cancel],
         max_concurrent_activities=concurrency,
@@ -42,7 +48,9 @@ async def work(agent: BaseAgent, workers: Workers, concurrency: int, stop: async
         max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_SECONDS),
         disable_eager_activity_execution=True,  # which would jump the queue
     ):
+        sweep = asyncio.create_task(temporal.sweep(agent, origin).run())
         await stop.wait()
+        sweep.cancel()
 
 
 class _Activities:
@@ -50,35 +58,31 @@ class _Activities:
         self.agent = agent
 
     @activity.defn
-    async def advance(self, run_id: str, limits: dict[str, float]) -> None:
-        def should_run(run: Run) -> bool:
-            if run.status != "running":
-                return False
-            if run.started.agent not in ("", self.agent.name):
-                raise UsageError(
-                    f"The run is for the agent {run.started.agent!r}, but its worker has "
-                    f"{self.agent.name!r}. Give each agent a task queue of its own."
-                )
-            given = run.started.origin.get("temporal", {}).get("limits", {}) | limits
-            session.config = session.config.with_limits(**given)
-            return True
-
-        session = open_session(self.agent, run_id, should_run=should_run)
+    async def advance(self, run_id: str, *_: object) -> None:
+        session = open_session(self.agent, run_id, unattended=True)
         with _retried(run_id):
-            run = await _with_heartbeat(session)
-            if run.status == "running":
+            if (await _with_heartbeat(session)).status == "running":
                 raise _again("The worker passed the run on.")
-            if run.status == "failed":
-                log.warning("Run %s failed: %s", run_id, printable(run.error))
 
     @activity.defn
     async def cancel(self, run_id: str) -> None:
+        """For a workflow that was cancelled in Temporal itself."""
         with _retried(run_id):
-            await asyncio.to_thread(control.cancel, self.agent.store, run_id)
+            await self.agent.acancel(run_id)
+
+
+async def _run(session: Session) -> Run:
+    try:
+        await run_async(session.flow())
+    except StoreError:
+        raise
+    except GoferError as error:  # caught within the task, as a tool's sys.exit would end the loop
+        log.warning("Run %s failed: %s", error.run_id, printable(str(error)))
+    return session.run
 
 
 async def _with_heartbeat(session: Session) -> Run:
-    task = asyncio.create_task(run_unattended(session))
+    task = asyncio.create_task(_run(session))
     while not task.done():
         activity.heartbeat()
         try:

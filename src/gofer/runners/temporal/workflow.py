@@ -1,7 +1,7 @@
 """What Temporal knows of a run: its id, and that a worker should look at it.
 
-The log alone says whether there is work to do, so a needless wake-up is harmless. A workflow
-lasts while its run is running. A paused run has none, and its approval starts a new one.
+The store alone says whether there is work to do, so a needless wake-up is harmless. A workflow
+lasts while its run is running. A paused run has none, and whatever wakes it starts a new one.
 """
 
 import asyncio
@@ -24,13 +24,11 @@ _URGENT = Priority(priority_key=1)
 class RunWorkflow:
     def __init__(self) -> None:
         self.woken = True
-        self.limits: dict[str, float] = {}
 
     @workflow.signal
-    def wake(self, limits: dict[str, float]) -> None:
+    def wake(self, *_: object) -> None:
         """Temporal lets no workflow end with a signal unread, so none of these is lost."""
         self.woken = True
-        self.limits |= limits
 
     @workflow.run
     async def run(self, run_id: str) -> None:
@@ -45,12 +43,12 @@ class RunWorkflow:
 
     async def _advance(self, run_id: str) -> None:
         try:
-            await _execute("advance", [run_id, self.limits], _ONCE, Priority.default)
+            await _execute("advance", [run_id], _ONCE, Priority.default)
         except ActivityError as error:
             if is_cancelled_exception(error):
                 raise
             # A plain retry would join the back of the queue, behind runs that have not begun.
-            await _execute("advance", [run_id, self.limits], _UNTIL_DONE, _URGENT)
+            await _execute("advance", [run_id], _UNTIL_DONE, _URGENT)
 
 
 async def _execute(name: str, args: list[object], retry: RetryPolicy, priority: Priority) -> None:

@@ -1,1 +1,0 @@
-"""Where a run executes: in this process, or on workers through Temporal."""
