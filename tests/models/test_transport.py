@@ -3,6 +3,7 @@
 import _thread
 import asyncio
 import base64
+import gzip
 import os
 import select
 import signal
@@ -377,6 +378,87 @@ for _ in range(3):
 
 def test_a_blocking_request_loads_only_its_own_client(chat_server):
     code = (
-        f"{ASKS[0]}; import sys; print({{'aiohttp', 'truststore', 'urllib3'}} & set(sys.modules))"
+        f"{ASKS[0]}; import sys; print({{'aiohttp', 'truststore', 'httptools'}} & {{*sys.modules}})"
     )
-    assert program(chat_server("Hello."), code).communicate()[0] == "{'urllib3'}\n"
+    assert program(chat_server("Hello."), code).communicate()[0] == "{'httptools'}\n"
+
+
+REPLY = b'{"choices": [{"message": {"content": "Hello."}, "finish_reason": "stop"}]}'
+ZIPPED = gzip.compress(REPLY)
+OK = b"HTTP/1.1 200 OK\r\n"
+
+
+@pytest.mark.parametrize(
+    "response",
+    [
+        b"HTTP/1.0 200 OK\r\n\r\n" + REPLY,
+        b"HTTP/1.1 200 OK\nContent-Length: %d\n\n%s" % (len(REPLY), REPLY),
+        b"HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n"
+        + OK
+        + b"Connection: close\r\n\r\n"
+        + REPLY,
+        OK + b"Content-Encoding: gzip\r\nContent-Length: %d\r\n\r\n%s" % (len(ZIPPED), ZIPPED),
+        OK
+        + b"Transfer-Encoding: chunked\r\n\r\n%x \r\n%s\r\n0\r\nA: b\r\n\r\n" % (len(REPLY), REPLY),
+    ],
+    ids=["until closed", "bare newlines", "early hints", "gzip", "chunks and trailers"],
+)
+def test_any_framing_is_read_and_a_closed_connection_is_not_reused(tcp_server, send, response):
+    closed = threading.Semaphore(0)
+
+    def answer(connection):
+        while not connection.recv(65536).endswith(b"}"):
+            pass
+        for start in range(0, len(response), 7):
+            connection.sendall(response[start : start + 7])
+        connection.shutdown(socket.SHUT_RDWR)
+        closed.release()
+
+    model = ChatOpenAI(base_url=f"http://{tcp_server(answer)}", api_key=KEY, max_retries=0)
+    for _ in range(2):
+        assert send(model, "Hi").content == "Hello."
+        assert closed.acquire(timeout=30)
+
+
+@pytest.mark.parametrize(
+    "response", [b"", b"SSH-2.0\r\n", OK + b"Content-Length: 999\r\n\r\n" + REPLY]
+)
+def test_a_broken_response_is_a_failed_connection(tcp_server, send, response):
+    def answer(connection):
+        connection.recv(65536)
+        connection.sendall(response)
+        connection.shutdown(socket.SHUT_RDWR)
+
+    with pytest.raises(ModelError, match="connection to"):
+        send(ChatOpenAI(base_url=f"http://{tcp_server(answer)}", api_key=KEY, max_retries=0), "Hi")
+
+
+def test_a_refusal_that_comes_before_the_end_of_the_request_is_read(tcp_server):
+    def refuse(connection):
+        connection.recv(100)
+        connection.sendall(b"HTTP/1.1 401 No\r\nContent-Length: 9\r\n\r\nWrong key")
+        connection.close()
+
+    model = ChatOpenAI(base_url=f"http://{tcp_server(refuse)}", api_key=KEY, max_retries=0)
+    with pytest.raises(ModelError, match="Wrong key"):
+        model.invoke("word " * 4_000_000)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the variable names OpenSSL's store")
+def test_tls_inside_a_tunnel_that_is_itself_encrypted(chat_server, tls, tcp_server):
+    server, asked = chat_server("Hello.", "Again.", tls=tls[0]), []
+
+    def tunnel(connection):
+        with tls[0].wrap_socket(connection, server_side=True) as front:
+            asked.append(front.recv(65536))
+            port = int(asked[0].split()[1].rpartition(b":")[2])
+            with socket.create_connection(("127.0.0.1", port)) as back:
+                front.sendall(OK + b"\r\n")
+                while data := (source := select.select([front, back], [], [])[0][0]).recv(65536):
+                    (back if source is front else front).sendall(data)
+
+    proxy = f"https://ada:p%40ss@{tcp_server(tunnel)}"
+    env = {"OPENAI_BASE_URL": remote(server), "HTTPS_PROXY": proxy, "SSL_CERT_FILE": tls[1]}
+    code = f"print({ASKS[0]}.content, {ASKS[0]}.content)"
+    assert program(server, code, **env).communicate()[0] == "Hello. Again.\n"
+    assert len(asked) == 1 and base64.b64encode(b"ada:p@ss") in asked[0]

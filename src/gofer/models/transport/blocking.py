@@ -1,142 +1,123 @@
-"""The blocking transport, on urllib3."""
+"""The blocking transport: a kept socket, and llhttp's parser.
+
+Python's own client reads headers with its e-mail parser. That and a pool above it cost more CPU
+than half of a whole step, so urllib3 is used only to tunnel through a proxy.
+"""
 
 from __future__ import annotations
 
-import http.client
-import io
-import math
 import os
 import socket
+import ssl
 import time
+import zlib
+from collections import deque
 from collections.abc import Callable, Iterator
-from functools import lru_cache, partial
-from ssl import SSLContext
-from typing import Any
-from urllib.parse import unquote
+from contextlib import suppress
 
-import urllib3
+from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 
+from gofer.models.transport.connections import pool_for
 from gofer.models.transport.route import CONNECT_SECONDS, LINGER_SECONDS, Head, Route
 
-IDLE_CONNECTIONS = 100
 READ_SLICE_SECONDS = 0.125
+"""A read waits in slices, because on Windows Ctrl-C does not interrupt a blocked one."""
+LARGEST_HEAD, PIECE = 1 << 20, 1 << 16
 
 
 def post(
     route: Route, headers: dict[str, str], body: bytes, seconds: float, is_over: Callable[[], bool]
 ) -> Iterator[Head | bytes]:
+    deadline = time.monotonic() + seconds
     try:
-        response = _opener(os.getpid(), route.url, route.proxy, route.tls)(
-            body=body,
-            headers=headers,
-            timeout=urllib3.Timeout(total=seconds, connect=CONNECT_SECONDS),
-            retries=False,
-            redirect=False,
-            preload_content=False,
-        )
+        pool = pool_for(os.getpid(), route.url, route.proxy, route.tls)
+        sock, response = pool.take(min(seconds, CONNECT_SECONDS)), _Response()
         try:
-            yield Head(response.status, response.headers)
-            while not is_over() and (piece := response.read1(1 << 16, decode_content=True)):
-                yield piece
-            if sock := getattr(response.connection, "sock", None):
-                sock.settimeout(LINGER_SECONDS)
-                response.drain_conn()
+            sock.settimeout(max(deadline - time.monotonic(), 0.001))
+            # A server may refuse a long request and hang up before its end. Its reason can be read.
+            with suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
+                sock.sendall(pool.head(headers, len(body)) + body)
+            sock.settimeout(READ_SLICE_SECONDS)
+            while not (response.is_complete or is_over()):
+                yield from response.feed(_receive(sock, deadline))
+            deadline = time.monotonic() + LINGER_SECONDS
+            with suppress(OSError, HttpParserError):
+                while not response.is_complete:
+                    deque(response.feed(_receive(sock, deadline)), maxlen=0)
         finally:
-            response.close()  # hangs up, unless the whole body was read
-            response.release_conn()
-    except (urllib3.exceptions.HTTPError, OSError) as error:
+            pool.give_back(sock, response.keeps_alive)
+    except (OSError, HttpParserError, HttpParserUpgrade, UnicodeError, zlib.error) as error:
         raise route.failure(error) from None
 
 
-@lru_cache
-def _opener(
-    pid: int, url: str, proxy: str | None, tls: SSLContext | None
-) -> Callable[..., urllib3.BaseHTTPResponse]:
-    """Keyed by process, so that a forked child never talks on its parent's connections."""
-    pools = _pool_manager(proxy, ssl_context=tls, maxsize=IDLE_CONNECTIONS)
-    classes = pools.pool_classes_by_scheme
-    pools.pool_classes_by_scheme = {scheme: _with_deadline(classes[scheme]) for scheme in classes}
-    if proxy:
-        return partial(pools.urlopen, "POST", url)
-    # The manager would parse the URL and look its pool up anew for each request.
-    pool, path = pools.connection_from_url(url), urllib3.util.parse_url(url).request_uri
-    return partial(pool.urlopen, "POST", path, assert_same_host=False)
-
-
-def _pool_manager(proxy: str | None, **options: Any) -> urllib3.PoolManager:
-    if not proxy:
-        return urllib3.PoolManager(**options)
-    if proxy.startswith("socks"):
-        from urllib3.contrib.socks import SOCKSProxyManager
-
-        # These schemes have the proxy resolve the host's name, which the local resolver may block.
-        proxy = proxy.replace("socks5:", "socks5h:", 1).replace("socks4:", "socks4a:", 1)
-        return SOCKSProxyManager(proxy, **options)
-    login = unquote(urllib3.util.parse_url(proxy).auth or "") or None
-    headers = urllib3.make_headers(proxy_basic_auth=login)
-    tls = options["ssl_context"]
-    return urllib3.ProxyManager(proxy, proxy_headers=headers, proxy_ssl_context=tls, **options)
-
-
-def _with_deadline(pool: Any) -> type:
-    """A subclass of a class of pools, whose connections are also a `_Connection`."""
-    connection = type("Connection", (_Connection, pool.ConnectionCls), {})
-    return type("Pool", (pool,), {"ConnectionCls": connection})
-
-
-class _Response(http.client.HTTPResponse):
-    def __init__(self, sock: socket.socket, *args: Any, **kwargs: Any) -> None:
-        super().__init__(sock, *args, **kwargs)
-        self.fp = io.BufferedReader(_DeadlineReader(sock, self.fp.detach()))
-
-
-class _Connection(urllib3.connection.HTTPConnection):
-    """Reads through `_DeadlineReader`. Writes a request's head and body at once, as one packet."""
-
-    response_class = _Response
-    _held: list[bytes] | None = None
-
-    def request(self, *args: Any, **options: Any) -> None:
-        held = self._held = []
+def _receive(sock: socket.socket, deadline: float) -> bytes:
+    """One deadline covers all reads, so that no slow drip can outlast it."""
+    while time.monotonic() < deadline:
         try:
-            super().request(*args, **options)
-        finally:
-            self._held = None
-        self.send(b"".join(held))
+            return sock.recv(PIECE)
+        except TimeoutError as error:
+            if error.errno:  # the system has given the connection up
+                raise
+    raise TimeoutError
 
-    def send(self, data: Any) -> None:
-        if self._held is None:
-            super().send(data)
+
+class _Response:
+    """The parser calls the methods whose names start with `on_`."""
+
+    def __init__(self) -> None:
+        parser = HttpResponseParser(self)
+        # Home-made gateways get these wrong, and the async transport allows them too.
+        parser.set_dangerous_leniencies(
+            lenient_headers=True,
+            lenient_optional_cr_before_lf=True,
+            lenient_spaces_after_chunk_size=True,
+        )
+        self.parser: HttpResponseParser | None = parser
+        self.is_complete = self.keeps_alive = self.has_head = False
+        self.headers: dict[str, str] = {}
+        self.ready: list[Head | bytes] = []
+        self.head_size = 0
+        self.unzip: zlib._Decompress | None = None
+
+    def feed(self, data: bytes) -> Iterator[Head | bytes]:
+        assert self.parser
+        if data:
+            self.parser.feed_data(data)
+        elif self.has_head and not self.headers.keys() & {"content-length", "transfer-encoding"}:
+            self.is_complete = True  # such a body ends with its connection
         else:
-            self._held.append(data)
+            raise ConnectionResetError("The server hung up before the end of its response")
+        self.head_size += 0 if self.has_head else len(data)
+        if self.head_size > LARGEST_HEAD:
+            raise ConnectionError("The response's headers have no end")
+        if self.is_complete:
+            self.parser = None  # it refers to this object, and cycles are slow to collect
+        ready, self.ready = self.ready, []
+        for piece in ready:
+            if self.unzip and isinstance(piece, bytes):
+                while piece:  # a little at a time, so that the limit on a reply's size holds
+                    yield self.unzip.decompress(piece, 1 << 24)
+                    piece = self.unzip.unconsumed_tail
+            else:
+                yield piece
 
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self.headers[name.decode("latin-1").lower()] = value.decode("latin-1").strip()
 
-class _DeadlineReader(io.RawIOBase):
-    """Makes a socket's timeout cover all reads together, so that no slow drip can outlast it.
+    def on_headers_complete(self) -> None:
+        assert self.parser
+        if (status := self.parser.get_status_code()) < 200:  # the real response follows
+            self.headers = {}
+            return
+        self.has_head = True
+        self.ready.append(Head(status, self.headers))
+        if self.headers.get("content-encoding", "").lower() in ("gzip", "deflate"):
+            self.unzip = zlib.decompressobj(zlib.MAX_WBITS | 32)
 
-    It waits in short slices, because on Windows Ctrl-C does not interrupt a blocked read.
-    """
+    def on_body(self, piece: bytes) -> None:
+        self.ready.append(piece)
 
-    def __init__(self, sock: socket.socket, file: io.RawIOBase) -> None:
-        # The file keeps the socket open. It is not read, as it is unusable after one timeout.
-        self.sock, self.file = sock, file
-        self.deadline = math.inf
-
-    def readinto(self, buffer: Any) -> int:
-        if (timeout := self.sock.gettimeout() or 0) != READ_SLICE_SECONDS:  # a new one was set
-            self.deadline = min(self.deadline, time.monotonic() + timeout)
-            self.sock.settimeout(READ_SLICE_SECONDS)
-        while time.monotonic() < self.deadline:
-            try:
-                return self.sock.recv_into(buffer)
-            except TimeoutError as error:
-                if error.errno:  # the system has given the connection up
-                    raise
-        raise TimeoutError
-
-    def readable(self) -> bool:
-        return True
-
-    def close(self) -> None:
-        self.file.close()
-        super().close()
+    def on_message_complete(self) -> None:
+        assert self.parser
+        if self.has_head:
+            self.is_complete, self.keeps_alive = True, self.parser.should_keep_alive()
