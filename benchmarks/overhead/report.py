@@ -51,7 +51,7 @@ TARGETS = (  # gofer's figure, the rival's, and the most that their ratio may be
     (Column("`gofer --help`", "help", "cpu", "s"), COLD, 0.1),
 )
 CALLS = Column("Function calls in a step", "calls", "calls", "")
-MOST_CALLS = {"gofer_executor": 2050, "gofer_agent": 1760, "gofer_sqlite": 2630}
+MOST_CALLS = {"gofer_executor": 1290, "gofer_agent": 1025, "gofer_sqlite": 2010}
 """On Python 3.11, with the pinned libraries. The tests hold gofer to these too."""
 
 

@@ -2,11 +2,14 @@ import pytest
 from langchain_core import messages as theirs
 from langchain_core.chat_history import InMemoryChatMessageHistory
 
+import gofer
 from gofer import (
     AIMessage,
+    ChatMessageHistory,
     ConversationBufferMemory,
     ConversationBufferWindowMemory,
     HumanMessage,
+    ScriptedModel,
     SQLChatMessageHistory,
 )
 
@@ -45,3 +48,27 @@ def test_a_history_takes_its_url_as_older_programs_give_it(tmp_path):
     url = f"sqlite:///{tmp_path}/chat.db"
     SQLChatMessageHistory("ada", connection_string=url).add_user_message("Hi")
     assert SQLChatMessageHistory("ada", url).messages == [HumanMessage("Hi")]
+
+
+@pytest.mark.parametrize("elsewhere", [False, True])
+def test_a_turn_that_paused_reaches_its_history_once_resumed(tmp_path, elsewhere):
+    histories = {"s": ChatMessageHistory(), "other": ChatMessageHistory()}
+    pay = gofer.tool("pay", description="Pay.", needs_approval=True)(lambda: "Paid.")
+    slots = [("placeholder", "{past}"), ("user", "{input}"), ("placeholder", "{agent_scratchpad}")]
+    model = ScriptedModel([ScriptedModel.call("pay"), "It is paid."])
+
+    def build():
+        agent = gofer.create_tool_calling_agent(model, [pay], gofer.ChatPromptTemplate(slots))
+        executor = gofer.AgentExecutor(agent, [pay], store=tmp_path / "runs.db")
+        keys = {"input_messages_key": "input", "history_messages_key": "past"}
+        return executor, gofer.RunnableWithMessageHistory(
+            executor, lambda id: histories[id], **keys
+        )
+
+    (executor, chat), config = build(), {"configurable": {"session_id": "s"}}
+    with pytest.raises(gofer.RunPaused) as paused:
+        chat.invoke({"input": "Pay."}, config)
+    resumer, run_id = build()[1] if elsewhere else executor, paused.value.run_id
+    resumer.resume(run_id, paused.value.pending[0].approve(), config=config)
+    resumer.resume(run_id, config=config)
+    assert [message.content for message in histories["s"].messages] == ["Pay.", "It is paid."]

@@ -178,3 +178,16 @@ def test_writes_asks_only_about_a_tool_that_is_not_idempotent():
     assert made(needs_approval="writes", idempotent=True).needs_approval is False
     with pytest.raises(UsageError, match=r"cannot be 'never'.*\"writes\""):
         made(needs_approval="never")
+
+
+def test_a_resume_needs_the_same_name_and_only_the_tools_of_open_calls(pay, paid):
+    first = Agent(ScriptedModel([call("pay", amount=500)] * 2), [pay, tool("old")(pay.func)])
+    [kept], [gone] = (first.run("Go", run_id=run_id).pending for run_id in "ab")
+
+    def later(*tools, **options):
+        return Agent(ScriptedModel(["Done."]), tools, store=first.store, **options)
+
+    with pytest.raises(GoferError, match="belongs to the agent 'agent'"):
+        later(pay, name="marketing").resume("a", kept.approve())
+    assert later(pay).resume("a", kept.approve()).output == "Done."
+    assert (later().resume("b", gone.deny()).output, paid) == ("Done.", [500])

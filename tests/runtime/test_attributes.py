@@ -51,3 +51,11 @@ def test_only_a_finished_run_has_an_answer():
     with pytest.raises(RunPaused) as paused:
         _ = agent.run("Go").answer
     assert agent.resume(paused.value.run_id, paused.value.pending[0].approve()).answer == "Done."
+
+
+def test_a_misspelt_limit_is_refused_but_a_programs_own_attribute_is_not():
+    agent = Agent(ScriptedModel([]))
+    agent.owner = agent.max_width = 3
+    for name in "max_costs", "max_iteration", "max_tokens", "hook":
+        with pytest.raises(UsageError, match="Did you mean"):
+            setattr(agent, name, 1)

@@ -210,7 +210,8 @@ class AgentExecutor(BaseAgent, Runnable[dict[str, Any]]):
             decisions=decisions,
         )
         # As in classic, only the async methods make calls side by side.
-        session.config = replace(session.config, parallel_calls=config.is_async)
+        if config.is_async:
+            session.config = session.config.in_parallel
 
         def react(event: Event) -> Stream[None]:
             yield from chain.flush()

@@ -31,6 +31,7 @@ from gofer.tools.tool import Handler, apply_handler
 
 OUT_OF_STEPS = "Agent stopped due to iteration limit or time limit."
 _LAST_CHANCE = "No more tools can be used. Give your final answer now, from what you have found."
+_NO_REPLY = AIMessage()
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class PipePlanner:
         return isinstance(self.pipe.stages[-1], OpenAIToolsAgentOutputParser)
 
     def plan(self, ctx: ActiveAgent) -> Flow[Planned | Finished]:
-        most, replies = ctx.config.limits.max_iterations, [AIMessage()]
+        most, replies = ctx.config.limits.max_iterations, [_NO_REPLY]
         is_last = self.answers_at_the_limit and most is not None and ctx.run.iterations >= most - 1
 
         def ask(model: Model, request: Request) -> Flow[AIMessage]:
@@ -74,7 +75,8 @@ class PipePlanner:
         context = copy_context()
         context.run(ask_through_run.set, ask)
         # The caller's handlers hear of the run from its events, and must not hear of it twice.
-        context.run(current_config.set, replace(current_config.get(), handlers=[]))
+        if (config := current_config.get()).handlers:
+            context.run(current_config.set, replace(config, handlers=[]))
         decision = in_context(context, self.pipe.flow(self._inputs(ctx.run)))
         try:
             move = _as_event(as_gofer((yield from decision)))

@@ -1,7 +1,7 @@
 """How far each call has come, from being planned to having a result."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gofer.core.calls import Call, Decision, Pending, Step
@@ -36,10 +36,10 @@ class CallState:
     """Arguments that a hook put in place of those."""
     settled: dict[str, Any] | None = None
     """The values that the tool is to get, as last shown, edited or rewritten."""
-    changed: frozenset[str] = frozenset()
-    """The names of those that a person or a hook has changed."""
-    typed: dict[str, Any] | None = None
-    """The values that a person has changed, over all their edits."""
+    changed: dict[str, Any] = field(default_factory=dict)
+    """The values that a person or a hook gave, as they gave them."""
+    typed: dict[str, Any] = field(default_factory=dict)
+    """Those of a person alone, over all their edits."""
     returned: tuple[Any, Any] | None = None
     """The result and the artifact as the tool's own objects. The log has only their JSON."""
 
@@ -75,7 +75,7 @@ class CallState:
         self.checked = True
         if event.args is not None:
             self.rewritten = self.settled = event.args
-            self.changed |= frozenset(event.args).difference(event.unchanged)
+            self.changed |= {k: v for k, v in event.args.items() if k not in event.unchanged}
 
     def ask(self, pending: Pending) -> None:
         self.asked, self.pending, self.decision, self.settled = True, pending, None, pending.args
@@ -86,8 +86,8 @@ class CallState:
         self.decision, self.pending, self.checked = decision, None, False
         self.decisions += 1
         if (edit := decision.args) is not None:
-            self.typed = (self.typed or {}) | changes_in(edit, self.settled or {})
-            self.changed |= frozenset(self.typed)
+            self.typed |= (changes := changes_in(edit, self.settled or {}))
+            self.changed |= changes
             self.edited, self.settled, self.rewritten = edit, edit, None
 
 

@@ -39,10 +39,11 @@ class Event(Frozen):
     """Empty for the run itself. In a sub-agent, the numbers of the calls that lead to it."""
 
     def stamped(self, at: float, scope: Scope) -> Self:
-        """A copy as it is recorded. `dataclasses.replace` would freeze every field again."""
-        copy = object.__new__(type(self))
-        vars(copy).update(vars(self), at=at, scope=scope)
-        return copy
+        """Fill in a new event as it is recorded. One that has been recorded before is copied."""
+        event = replace(self) if self.at else self
+        object.__setattr__(event, "at", at)
+        object.__setattr__(event, "scope", scope)
+        return event
 
     def to_dict(self, files: Files | None = None) -> dict[str, Any]:
         """Give its `type`, and those of its fields that differ from their defaults, as JSON."""
@@ -177,6 +178,9 @@ class Token(Event):
 @dataclass(frozen=True)
 class Reset(Event):
     """Discard this reply's tokens so far, for it starts again. It is not stored."""
+
+
+UNSTORED = (Token, Reset)
 
 
 @dataclass(frozen=True)

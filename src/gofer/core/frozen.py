@@ -3,7 +3,10 @@
 They subclass the built-in types, and so compare, print and encode as those do.
 """
 
-from typing import Any, NoReturn
+import re
+from dataclasses import fields
+from functools import cache
+from typing import Any, NoReturn, cast
 
 from gofer.core.errors import UsageError
 
@@ -60,12 +63,18 @@ class Frozen:
     """Makes a frozen dataclass read-only all the way down."""
 
     def __post_init__(self) -> None:
-        fields = vars(self)
+        # Without `vars`, which would give each of a run's many events a dict of its own.
         try:
-            for name, value in fields.items():
-                if type(value) in _EMPTY:
-                    fields[name] = freeze(value) if value else _EMPTY[type(value)]
+            for name in _containers(cast(type, type(self))):
+                if type(value := getattr(self, name)) in _EMPTY:
+                    object.__setattr__(self, name, freeze(value) if value else _EMPTY[type(value)])
         except RecursionError:
             raise UsageError(
                 f"A value in `{name}` contains itself, or is nested hundreds of levels deep."
             ) from None
+
+
+@cache
+def _containers(cls: Any) -> tuple[str, ...]:
+    """Name the fields that can hold a dict or a list."""
+    return tuple(f.name for f in fields(cls) if re.search(r"dict|list|Any", str(f.type)))

@@ -1,8 +1,6 @@
 """The loop guard: it notices when a model only repeats itself, and nothing changes."""
 
-from collections import defaultdict, deque
 from collections.abc import Sequence
-from functools import partial
 
 from gofer.core.call_state import CallState
 from gofer.core.calls import UNREADABLE
@@ -23,22 +21,21 @@ class LoopGuard:
     def __init__(self) -> None:
         self.must_answer = False
         self._count = 0
-        self._places: dict[int, deque[int]] = defaultdict(partial(deque, maxlen=MOST_PERIODS))
+        self._places: dict[int, tuple[int, ...]] = {}
         self._streaks: dict[int, int] = {}
         """For each period, how many iterations running have been like the one that far back."""
 
     def observe(self, calls: Sequence[CallState]) -> str:
         """Take in an iteration's ended calls, and return what to tell the model, if anything."""
         self._count += 1
-        if any(call.ended and call.ended.polling for call in calls):
+        key = _hash(calls[0]) if len(calls) == 1 else hash(frozenset(map(_hash, calls)))
+        places = self._places.get(key, ())
+        self._places[key] = (*places[1 - MOST_PERIODS :], self._count)
+        if not places or any(call.ended and call.ended.polling for call in calls):
             self._streaks = {}
             return ""
-        places = self._places[hash(frozenset(map(_hash, calls)))]
-        periods = [self._count - place for place in places]
-        places.append(self._count)
+        periods = (self._count - place for place in places)
         self._streaks = {period: self._streaks.get(period, 0) + 1 for period in periods}
-        if not periods:
-            return ""
         excess = max(n if period == 1 else n - period for period, n in self._streaks.items())
         self.must_answer = excess > 1
         return DEMAND if self.must_answer else WARNING if excess == 1 else ""

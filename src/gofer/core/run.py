@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from gofer.core import events as ev
 from gofer.core.call_state import CallState
@@ -30,6 +31,10 @@ class Limits:
         for name, limit in vars(self).items():
             if limit is not None and not (isinstance(limit, int | float) and limit >= 0):
                 raise UsageError(f"{name} is {limit!r}. Give a number from 0 up, or None.")
+
+    @cached_property
+    def has_budget(self) -> bool:
+        return (self.max_execution_time, self.max_total_tokens, self.max_cost) != (None, None, None)
 
 
 class AskModel:
@@ -111,7 +116,7 @@ class Run:
             parent = self.at(event.scope[:-1])
             parent.children[event.scope[-1]] = Run(event, parent)
         else:
-            self.at(event.scope)._fold(event)
+            (self.at(event.scope) if event.scope else self)._fold(event)
 
     def _fold(self, event: ev.Event) -> None:
         match event:
@@ -225,12 +230,11 @@ class Run:
         if ended and ended.direct and not (self.has_news or self.replies):
             return ev.Finished(self.current_calls[0].step().observation)
         calls = self.open_calls
-        spent = self.spent(limits, now)
-        # Over budget, still finish the work that needs no further request to a model.
-        child_stopped = any(child.reason for child in self._open_children())
-        paid_for = (calls or self.replies) and not child_stopped
-        if spent and (spent == "max_execution_time" or not paid_for):
-            return ev.Stopped(spent)
+        if spent := self.spent(limits, now):
+            # Over budget, still finish the work that needs no further request to a model.
+            child_stopped = any(child.reason for child in self._open_children())
+            if spent == "max_execution_time" or child_stopped or not (calls or self.replies):
+                return ev.Stopped(spent)
         if calls:
             return calls
         most = limits[0].max_iterations
@@ -244,6 +248,8 @@ class Run:
         self, limits: Sequence[Limits], now: float, more: Usage = NO_USAGE
     ) -> ev.Reason | None:
         """Name a budget that is used up, of this run or of one above it, counting `more` too."""
+        if not any(limit.has_budget for limit in limits):
+            return None
         if (left := self.time_left(limits, now)) is not None and left <= 0:
             return "max_execution_time"
         for run, limit in zip(self.lineage, limits, strict=True):

@@ -28,10 +28,9 @@ class Usage:
         return asdict(self) | {"total_tokens": self.total_tokens}
 
     def _at_cost(self, cost: float) -> Usage:
-        """`dataclasses.replace` at a fifth of its cost, as every reply is priced."""
-        copy = object.__new__(Usage)
-        vars(copy).update(vars(self), cost=cost)
-        return copy
+        """`dataclasses.replace` at a third of its cost, as every reply is priced."""
+        parts = self.cached_tokens, self.cache_write_tokens, self.reasoning_tokens
+        return Usage(self.input_tokens, self.output_tokens, *parts, cost, self.estimated)
 
     def __add__(self, other: Usage) -> Usage:
         return Usage(

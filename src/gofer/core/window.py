@@ -58,7 +58,7 @@ class Entry:
     notes: tuple[str, ...] = ()
     """Advice that goes after its last result."""
     received: Received | None = None
-    messages: Sequence[Message] = ()
+    messages: tuple[Message, ...] = ()
 
     @property
     def size(self) -> int:
@@ -169,7 +169,7 @@ class ContextWindow:
     def _append(self, entry: Entry) -> None:
         if sent := entry.received:
             said = HumanMessage(sent.text)
-            entry.messages = [AIMessage(sent.draft), said] if sent.draft else [said]
+            entry.messages = (AIMessage(sent.draft), said) if sent.draft else (said,)
             if self.results:
                 texts = (*self.results[-1].later_texts, sent.text)
                 self.results[-1] = replace(self.results[-1], later_texts=texts, converted=None)
@@ -179,7 +179,7 @@ class ContextWindow:
             calls = entry.calls
             results = [self.show(call, entry.notes if call is calls[-1] else ()) for call in calls]
             self.results += results
-            entry.messages = exchange(calls, [result.message for result in results])
+            entry.messages = (*exchange(calls, [result.message for result in results]),)
         self.messages += entry.messages
 
     def _rebuild(self) -> None:

@@ -9,6 +9,7 @@ from gofer.core.calls import UNREADABLE
 from gofer.core.messages import AIMessage, InvalidToolCall, RawCall, ToolCall, ToolMessage
 from gofer.core.requests import Request
 from gofer.core.text import as_text
+from gofer.core.usage import Usage
 from gofer.models.model import Reply
 from gofer.parsing.coerce import find_tool, keep_digits
 from gofer.parsing.lenient_json import CutOff, read_call_arguments, read_json
@@ -21,7 +22,7 @@ CUT_OFF = "Your reply was cut off, so none of its calls ran. Make them again, sh
 NOT_NOW = "No tool can be used now. Give your answer."
 
 
-def read_reply(reply: Reply, request: Request) -> AIMessage:
+def read_reply(reply: Reply, request: Request, usage: Usage | None = None) -> AIMessage:
     thinking, text = split_thinking(reply.text)
     calls, refusal = reply.calls, CUT_OFF if reply.cut_off else ""
     names = [tool.name for tool in request.tools]
@@ -39,7 +40,7 @@ def read_reply(reply: Reply, request: Request) -> AIMessage:
         invalid_tool_calls=invalid,
         reasoning=reply.reasoning or thinking,
         state=reply.state,
-        usage=reply.usage,
+        usage=usage or reply.usage,
         cut_off=reply.cut_off,
     )
 

@@ -92,7 +92,9 @@ class Attempts:
         everyone = [_Candidate(model) for model in (self.model, *self.model.fallbacks)]
         candidates, failed = list(everyone), None
         while True:
-            chosen = yield from self._wait_for_one(candidates, failed)
+            chosen = candidates[0]
+            if failed or chosen.limited_until > time.monotonic():
+                chosen = yield from self._wait_for_one(candidates, failed)
             has_spare = any(not (each.errors or each is chosen) for each in candidates)
             sent_at = time.monotonic()
             try:
@@ -158,9 +160,9 @@ class Attempts:
     def _ask(self, model: Model) -> Flow[AIMessage]:
         request = self.request
         if model is not self.model and model.bound.options:
-            request = replace(request, options={**request.options, **model.bound.options})
+            request = request._replace(options={**request.options, **model.bound.options})
         if self.stream or self.deadline:
-            request = replace(request, stream=self.stream, deadline=self.deadline)
+            request = request._replace(stream=self.stream, deadline=self.deadline)
         if any(not model.takes_file(file.media_type) for file in files_in(request.messages)):
             request = yield from call(fit_files, request, model.takes_file, model.name)
         if meter := current_meter.get():
@@ -168,11 +170,12 @@ class Attempts:
         generation = _Generation(model, request)
         while isinstance(piece := (yield from wait(generation.next_piece())), Token):
             self.tokens.add(piece)
-        message = read_reply(piece, request)
-        usage = model.priced(piece.usage or _estimated_usage(request, message))
-        if meter:
-            meter.count(model.name, usage)
-        return message if usage is message.usage else replace(message, usage=usage)
+        message = read_reply(piece, request, piece.usage and model.priced(piece.usage))
+        if message.usage is None:
+            message = replace(message, usage=model.priced(_estimated_usage(request, message)))
+        if meter and message.usage:
+            meter.count(model.name, message.usage)
+        return message
 
     def _check_deadline(self, moment: float) -> None:
         if self.deadline is not None and moment >= self.deadline:

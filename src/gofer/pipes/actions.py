@@ -16,6 +16,7 @@ from gofer.core.text import as_text, to_jsonable
 
 EXCEPTION = "_Exception"
 """Classic's name for the tool of a step whose reply could not be read."""
+_NONE: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class AgentAction:
     def siblings(self) -> frozenset[str]:
         """The ids of the other calls that the same message asked for."""
         ids = (call["id"] for message in self.message_log for call in message.all_calls)
-        return frozenset(ids) - {self.tool_call_id}
+        return (frozenset(ids) - {self.tool_call_id}) or _NONE
 
     def model_dump(self) -> Mapping[str, Any]:
         """The action as JSON's types, under the names by which pydantic gives classic's."""

@@ -80,7 +80,7 @@ class Span:
     def __init__(self, handlers: list[Any], parent: Span | None = None) -> None:
         self.handlers, self.is_chat = handlers, True
         self.parent_id: UUID | None = parent.id if parent else None
-        self.pending: deque[tuple[Any, Awaitable[Any]]] = parent.pending if parent else deque()
+        self.pending: list[tuple[Any, Awaitable[Any]]] = parent.pending if parent else []
         self.labels: dict[str, Any] = parent.labels if parent else {"tags": [], "metadata": {}}
 
     @cached_property
@@ -123,7 +123,7 @@ class Span:
 
     async def aflush(self) -> None:
         while self.pending:
-            handler, outcome = self.pending.popleft()
+            handler, outcome = self.pending.pop(0)
             try:
                 await outcome
             except Exception:

@@ -26,11 +26,11 @@ def ask_for_move(ctx: ActiveAgent, model: Model, request: Request) -> Flow[AIMes
         messages = (message for message in request.messages if id(message) not in results)
         request = search.narrow(request, messages)
     if request.tools and can_read_results(ctx):
-        request = replace(request, tools=(*request.tools, READ_RESULT_SPEC))
+        request = request._replace(tools=(*request.tools, READ_RESULT_SPEC))
     if request.tools != run.last_request.tools and not ctx.hooks.before_model:
-        request = replace(request, tools=_as_first_sent(request.tools, run.last_request.tools))
+        request = request._replace(tools=_as_first_sent(request.tools, run.last_request.tools))
     if request.tools and run.must_answer:
-        request = replace(request, tool_choice="none")
+        request = request._replace(tool_choice="none")
     # Some servers cut a long request without saying so, so do not wait to be told.
     window = model.context_window
     if window and request.estimated_tokens > window * FULL and _can_make_room(ctx):
@@ -81,15 +81,15 @@ def ask(
         record(replied)
         return replied.message
     # Reuse the last request's message objects, which cache their encoded bytes.
-    request = replace(request, messages=list(last.messages))
+    request = request._replace(messages=list(last.messages))
     return (yield from Attempts(model, request, record, stream, deadline=ctx.deadline()).flow())
 
 
 def _before_model(ctx: ActiveAgent, request: Request) -> Flow[Request]:
     # The options are copied because they are the model's own, which every run shares.
     options = thaw(dict(request.options))
-    request = replace(request, messages=FrozenList(request.messages), options=options)
+    request = request._replace(messages=FrozenList(request.messages), options=options)
     changed = yield from ctx.hooks.apply("before_model", ctx.user_context(), value=request)
     if not isinstance(changed, Request):
-        raise HookFailed("before_model must return None, or dataclasses.replace(request, ...).")
+        raise HookFailed("before_model must return None, or dataclasses.request._replace(...).")
     return replace(changed, messages=as_messages(changed.messages), tools=tuple(changed.tools))

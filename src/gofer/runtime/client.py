@@ -44,7 +44,7 @@ class Entry(NamedTuple):
 
     @property
     def stored(self) -> bool:
-        return not isinstance(self.event, ev.Token | ev.Reset)
+        return not isinstance(self.event, ev.UNSTORED)
 
 
 Following: TypeAlias = Generator[list[Job] | tuple[Entry, ...], Any, int]

@@ -99,6 +99,10 @@ class AgentConfig:
         )
         return self.context_type or next(filter(None, declared), None)
 
+    @cached_property
+    def in_parallel(self) -> AgentConfig:
+        return replace(self, parallel_calls=True)
+
     def models(self) -> list[Model]:
         """Every model that is known to take part, sub-agents' included."""
         agents = [tool.config() for tool in self.tools.values() if isinstance(tool, SubAgent)]
@@ -117,6 +121,9 @@ class AgentConfig:
         """Note in a new run's first event which agent works on it."""
         window = self.model.context_window if self.model else None
         page = min(window // 2, ev.PAGE) if window else ev.PAGE  # an eighth of a small window
+        about = self.name, tuple(self.tools), page
+        if about == (started.agent, started.tools, started.page):
+            return started
         return replace(started, agent=self.name, tools=tuple(self.tools), page=page)
 
 

@@ -114,7 +114,7 @@ def _check_edit(run: Run, config: AgentConfig, call: CallState, decision: Decisi
         run, agent = run.children[number], agent and agent.sub_agent(run.calls[number])
     if agent and (tool := agent.tool_of(call)):
         edit = to_jsonable(decision.args)
-        changed = {*call.changed, *changes_in(edit, call.settled or {})}
+        changed = call.changed | changes_in(edit, call.settled or {})
         check_edit(tool, call.planned.tool_input, edit, changed)
 
 

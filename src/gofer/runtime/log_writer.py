@@ -4,7 +4,6 @@ before it has been stored."""
 from __future__ import annotations
 
 import time
-from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -52,9 +51,9 @@ class LogWriter:
         self.stop_requested = self.is_closed = False
         self.refused_answer: ev.Finished | None = None
         """The run did not end with this after all, because it had just been sent something."""
-        self._unsaved: deque[ev.Event] = deque()
-        self._posted: deque[ev.Event] = deque()
-        self._unshown: deque[ev.Event] = deque()
+        self._unsaved: list[ev.Event] = []
+        self._posted: list[ev.Event] = []
+        self._unshown: list[ev.Event] = []
         self._awaited = Interruptible()
         self._last_write_succeeded = False
         self._last_write_began = 0.0
@@ -81,7 +80,7 @@ class LogWriter:
             yield from sleep(0.2)
 
     def begin(self, started: ev.Started) -> None:
-        self.run = Run(replace(started, at=time.time()))
+        self.run = Run(started.stamped(time.time(), ()))
         self._unsaved.append(self.run.started)
         for item in [item for item in self.log.inbox if item.kind == "start"]:
             self.log.take(item)
@@ -90,7 +89,7 @@ class LogWriter:
         if self._posted:
             self._record_posted()
         event = event.stamped(time.time(), scope)
-        if not isinstance(event, ev.Token | ev.Reset):
+        if not isinstance(event, ev.UNSTORED):
             self.run.apply(event)
         self._unsaved.append(event)
 
@@ -204,13 +203,14 @@ class LogWriter:
         while self._posted:
             self.run.apply(event := self._posted[0])
             self._unsaved.append(event)
-            self._posted.popleft()
+            del self._posted[0]
 
     def _flush(self, always: bool = False) -> Generator[list[Job] | ev.Event, Any, None]:
         if self._posted:
             self._record_posted()
-        # Taken one by one, since a model inside a user's function records from another thread.
-        events = [self._unsaved.popleft() for _ in range(len(self._unsaved))]
+        # Not swapped, since a model inside a user's function records from another thread.
+        events = self._unsaved[:]
+        del self._unsaved[: len(events)]
         while (stored := _to_store(events)) or always:
             self._last_write_succeeded, began = False, time.monotonic()
             try:
@@ -222,7 +222,7 @@ class LogWriter:
             self._stored_count += len(stored)
             break
         while self._unshown and self._awaited.blocked_thread is None:
-            yield self._unshown.popleft()
+            yield self._unshown.pop(0)
         for event in events:
             for listener in self.listeners:
                 listener(event, self.run)
@@ -267,4 +267,4 @@ class LogWriter:
 
 
 def _to_store(events: Iterable[ev.Event]) -> list[ev.Event]:
-    return [event for event in events if not isinstance(event, ev.Token | ev.Reset)]
+    return [event for event in events if not isinstance(event, ev.UNSTORED)]

@@ -1,7 +1,7 @@
 """The planner of `Agent`: messages in, and the reply's calls or its answer out."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
@@ -58,8 +58,7 @@ class ToolCalling:
         return self.output_type is None
 
     def plan(self, ctx: ActiveAgent) -> Flow[Planned | Finished]:
-        request = replace(
-            self.model.bound,
+        request = self.model.bound._replace(
             messages=[*self._opening(ctx), *ctx.run.window.messages],
             tools=ctx.config.specs,
             tool_choice="auto",

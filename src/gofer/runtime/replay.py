@@ -17,7 +17,7 @@ from gofer.core.errors import ModelError, ReplayDiffers, RunNotFound, UsageError
 from gofer.core.loop_guard import DEMAND, WARNING
 from gofer.core.messages import AIMessage, Message, text_of
 from gofer.core.request_diff import common_start
-from gofer.core.requests import ToolSpec
+from gofer.core.requests import LISTING_SEPARATOR, ToolSpec
 from gofer.core.run import Run
 from gofer.core.text import as_text
 from gofer.drivers.blocking import run_sync
@@ -223,8 +223,12 @@ def _exchanges(events: list[ev.Event]) -> dict[ev.Scope, deque[_Exchange]]:
 
 def _tools(tools: Sequence[ToolSpec]) -> str:
     """Schemas are compared by what they say, whichever form they were recorded in."""
-    own = (tool for tool in tools if tool.name != READ_RESULT)
-    return as_text([(tool.name, tool.description, lean(tool.parameters)) for tool in own])
+    said = [
+        (tool.name, tool.description.partition(LISTING_SEPARATOR)[0], lean(tool.parameters))
+        for tool in tools
+        if tool.name != READ_RESULT
+    ]
+    return as_text(said)
 
 
 def _message(message: Message | None) -> str:

@@ -148,7 +148,7 @@ class PreparedCall:
     def before_tool(self) -> Flow[None]:
         """The hooks start from the model's arguments each time, so nothing is rewritten twice."""
         ctx, state, tool = self.ctx, self.state, self.tool
-        given, typed = state.planned.tool_input, state.typed or {}
+        given, typed = state.planned.tool_input, state.typed
         values = None
         if state.edited is not None:
             values = as_shown(*read_arguments(tool, given)) | typed
@@ -167,7 +167,7 @@ class PreparedCall:
                 raise ArgumentError("They are not a dict.")
             changed = changes_in(after, before)
             values = {name: (edit or after).get(name, after[name]) for name in after} | changed
-            self.args, self.validated = with_values(tool, given, values, {*state.changed, *changed})
+            self.args, self.validated = with_values(tool, given, values, state.changed | changed)
         except ArgumentError as error:
             raise HookFailed(f"before_tool gave arguments that do not fit. {error}") from error
         ctx.record(CallChecked(state.number, values, (*(n for n in values if n not in changed),)))

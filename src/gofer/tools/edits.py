@@ -28,9 +28,9 @@ def as_shown(args: Json, validated: dict[str, Any]) -> Json:
 
 
 def with_values(
-    tool: Signature, given: str | Json, values: Json | None, changed: Collection[str] = ()
+    tool: Signature, given: str | Json, values: Json | None, changed: Json
 ) -> Arguments:
-    """Read what the model gave, and make it come out as `values`."""
+    """Read what the model gave, put in what was `changed`, and make it come out as `values`."""
     args, validated = read_arguments(tool, given)
     if values is None:
         return args, validated
@@ -46,7 +46,7 @@ def with_values(
     return args, validated
 
 
-def check_edit(tool: Signature, given: str | Json, edit: Json, changed: Collection[str]) -> None:
+def check_edit(tool: Signature, given: str | Json, edit: Json, changed: Json) -> None:
     """Refuse what would be repaired if a model had written it. A blank is not a missing amount."""
     faults = []
     try:
@@ -88,15 +88,13 @@ def differs(typed: Any, result: Any) -> bool:
     return bool(typed != result)
 
 
-def _input_for(
-    args: Json, validated: dict[str, Any], values: Json, changed: Collection[str]
-) -> Json:
+def _input_for(args: Json, validated: dict[str, Any], values: Json, changed: Json) -> Json:
     if not validated.keys() >= args.keys():  # what was shown is the input itself
         return values
     shown = to_jsonable(validated)
     kept = {name: value for name, value in args.items() if name in values}
-    new = values.keys() & changed
-    return kept | {name: _merged(args.get(name), shown.get(name), values[name]) for name in new}
+    new = values.keys() & changed.keys()
+    return kept | {name: _merged(args.get(name), shown.get(name), changed[name]) for name in new}
 
 
 def _merged(given: Any, shown: Any, new: Any) -> Any:

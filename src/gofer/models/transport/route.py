@@ -12,7 +12,6 @@ from functools import cache
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import NamedTuple
 from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 from gofer.core.errors import ModelError, TransientError
 
@@ -73,6 +72,8 @@ def proxy_for(url: str) -> str | None:
     """The URL of the proxy to use, if any."""
     if is_local(url):
         return None
+    from urllib.request import getproxies, proxy_bypass  # slow to load
+
     parts = urlsplit(url)
     host = (parts.hostname or "").rstrip(".")
     proxies = getproxies()
