@@ -4,7 +4,7 @@ import json
 import socket
 import subprocess
 import sys
-import sysconfig
+from importlib.util import find_spec
 
 import pytest
 from support.chat_server import call
@@ -37,10 +37,10 @@ def test_an_agent_fixes_a_planted_bug_and_runs_the_tests(command, model):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
     packages = next(venv.glob("lib/*/site-packages"))
     # Installing pytest would need the network, so it is copied in.
-    for name in "pytest", "_pytest", "pluggy", "iniconfig", "packaging", "pygments", "py.py":
-        subprocess.run(
-            ["cp", "-r", f"{sysconfig.get_path('purelib')}/{name}", packages], check=True
-        )
+    for name in "pytest", "_pytest", "pluggy", "iniconfig", "packaging", "pygments", "py":
+        spec = find_spec(name)
+        [place] = spec.submodule_search_locations or [spec.origin]
+        subprocess.run(["cp", "-r", place, packages], check=True)
     server = model(
         call("terminal", commands="python -m pytest -q"),
         call("search_files", text="^(def )?total", regex=True),
