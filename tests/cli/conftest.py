@@ -9,9 +9,10 @@ import pytest
 OFFICE = '''
 import os
 import time
+from datetime import datetime, timedelta
 from pathlib import Path
 
-from gofer import tool
+from gofer import Context, Wait, tool
 
 
 def _note(text):
@@ -48,6 +49,36 @@ def hang() -> str:
     print("hanging")
     while True:
         time.sleep(0.05)
+
+
+@tool
+def hold() -> str:
+    """Work until the file `go` appears."""
+    print("holding")
+    while not Path("go").exists():
+        time.sleep(0.02)
+    Path("go").unlink()
+    return "held"
+
+
+@tool
+def nap(seconds: float) -> Wait:
+    """Wait for a while."""
+    return Wait.until(datetime.now() + timedelta(seconds=seconds))
+
+
+@tool
+def render(ctx: Context) -> Wait:
+    """Have a video made."""
+    ctx.emit({"stage": "queued"})
+    Path("token").write_text(ctx.reply_token)
+    return Wait.result()
+
+
+@tool(parallel=True)
+def how_many() -> Wait:
+    """Ask for a number."""
+    return Wait.question("How many?", {"type": "integer"})
 '''
 
 

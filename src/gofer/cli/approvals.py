@@ -4,10 +4,11 @@ The embedded model is small enough to act on a what-if question, so each of its 
 change something is asked about, whatever its tool says.
 """
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 from gofer.core.calls import Decision, Pending
 from gofer.core.events import Event, Replied
@@ -20,6 +21,8 @@ from gofer.runtime.session import Session
 from gofer.tools.arguments import read_arguments
 from gofer.tools.tool import Tool, also_asking
 
+Ask: TypeAlias = Callable[[Pending, Tool | None, Callable[[], object] | None], Decision | None]
+
 _trusted: set[str] = set()
 """The tools that were answered with "always". That lasts until the command ends."""
 
@@ -27,8 +30,8 @@ _trusted: set[str] = set()
 class Approvals:
     """Makes a session ask at the terminal. As a listener, it learns which model replied last."""
 
-    def __init__(self, session: Session) -> None:
-        self.session, self.original = session, session.config
+    def __init__(self, session: Session, ask: Ask) -> None:
+        self.session, self.original, self.ask_person = session, session.config, ask
         self.last_model: dict[int, str] = {}
         """By the depth of the agent."""
         session.config, session.approver = self._guarded(session.config, 0), self.ask
@@ -40,10 +43,10 @@ class Approvals:
     def ask(self, pending: Pending) -> Decision | None:
         tool = terminal.tool_of(self.original, self.session.run, pending)
         if tool is None or pending.kind != "approval" or not self._is_ours(tool, pending):
-            return terminal.ask(pending, tool)
+            return self.ask_person(pending, tool, None)
         if tool.name in _trusted:  # since the run paused
             return pending.approve()
-        return terminal.ask(pending, tool, always=partial(_trusted.add, tool.name))
+        return self.ask_person(pending, tool, partial(_trusted.add, tool.name))
 
     def _is_ours(self, tool: Tool, pending: Pending) -> bool:
         """Whether only the model is the reason to ask. "Always" never lifts a tool's own rule."""
@@ -59,11 +62,11 @@ class Approvals:
 
     def _guarded(self, config: AgentConfig, depth: int) -> AgentConfig:
         models = [config.model, *config.model.fallbacks] if config.model else []
-        embedded = [_is_embedded(model.name) for model in models]
+        embedded = [is_embedded(model.name) for model in models]
 
         def is_doubted(name: str, args: dict[str, Any]) -> bool:
-            is_embedded = embedded[0] or _is_embedded(self.last_model.get(depth, "local"))
-            return is_embedded and name not in _trusted
+            is_small = embedded[0] or is_embedded(self.last_model.get(depth, "local"))
+            return is_small and name not in _trusted
 
         def guarded(tool: Tool) -> Tool:
             changed = copy(tool)
@@ -78,5 +81,5 @@ class Approvals:
         return replace(config, tools={name: guarded(tool) for name, tool in config.tools.items()})
 
 
-def _is_embedded(model: str) -> bool:
+def is_embedded(model: str) -> bool:
     return model.partition(":")[0] == "local"

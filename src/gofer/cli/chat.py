@@ -3,33 +3,34 @@
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
-from prompt_toolkit import PromptSession
-from prompt_toolkit.history import InMemoryHistory
-from prompt_toolkit.key_binding import KeyBindings
-from prompt_toolkit.output import create_output
 from rich.console import Console
 from rich.text import Text
 
+from gofer.cli.approvals import is_embedded
 from gofer.cli.live_reply import LiveReply
 from gofer.cli.markdown import Answer
 from gofer.cli.options import add_agent_options, add_verbose_option, agent_from
 from gofer.cli.output import claim_stdout, one_line, quoted, report_error, say
 from gofer.cli.piped import piped_lines
 from gofer.cli.progress import Diffs
-from gofer.cli.report import Report, progress_for, run_here, totals
+from gofer.cli.prompt import Prompt
+from gofer.cli.report import Report, progress_for, totals
 from gofer.cli.saved_options import origin_of
 from gofer.cli.status import Action
-from gofer.core.errors import GoferError, StoreError, UsageError
+from gofer.cli.turn import Turn, is_command
+from gofer.core.errors import GoferError, UsageError
 from gofer.core.messages import HumanMessage, text_of
-from gofer.core.text import printable
-from gofer.runtime.base import first_event
+from gofer.core.run import Run
+from gofer.core.text import as_text, printable
+from gofer.runtime.base import BaseAgent, first_event
 from gofer.runtime.inputs import new_run_id
 from gofer.store.store import Store
+from gofer.toolkits.ask_user import ask_user
 
 HELP = (
-    "Enter sends, Alt-Enter adds a line, and Ctrl-C stops a turn.\n"
+    "Enter sends, even while the agent works. Alt-Enter adds a line, and Ctrl-C stops a turn.\n"
     "/new starts afresh, and /exit or Ctrl-D leaves."
 )
 
@@ -47,27 +48,34 @@ def chat(parser: ArgumentParser) -> Action:
 
 class _Chat:
     def __init__(self, args: Namespace) -> None:
-        self.args, self.console = args, Console(file=claim_stdout())
-        self.origin, self.agent = origin_of(args), agent_from(args)
+        self.args = args
+        self.prompt = Prompt() if sys.stdin.isatty() and claim_stdout().isatty() else None
+        self.console = self.prompt.console if self.prompt else Console(file=claim_stdout())
+        self.agent = agent_from(args)
+        if self.prompt and sys.stderr.isatty():
+            _offer_ask_user(args, self.agent)
+        self.origin = origin_of(args)
         self.store, self.progress = self.agent.store, progress_for(args, self.agent)
         self.conversation = _latest(self.store) if args.latest else args.conversation or _new_id()
 
     def run(self) -> None:
         self.greet()
-        for line in _lines(self.store):
-            match line.strip():
-                case "":
-                    pass
-                case "/exit" | "/quit":
-                    break
-                case "/new":
-                    self.conversation = _new_id()
-                    self.note(f"This is a new conversation, {self.conversation}.")
-                case word if word.startswith("/") and word[1:].isalpha():
-                    self.note(HELP)
-                case question:
-                    with suppress(KeyboardInterrupt):  # a second one, while the first is handled
-                        self.take_turn(question)
+        with self.prompt.shown(_history(self.store)) if self.prompt else nullcontext():
+            for line in _typed_lines(self.prompt) if self.prompt else piped_lines():
+                match line.strip():
+                    case "":
+                        pass
+                    case "/exit" | "/quit":
+                        break
+                    case "/new":
+                        self.conversation = _new_id()
+                        self.note(f"This is a new conversation, {self.conversation}.")
+                    case word if is_command(word):
+                        self.note(HELP)
+                    case question:
+                        # A second one, while the first is handled.
+                        with suppress(KeyboardInterrupt):
+                            self.take_turn(question)
         if self.store.recall(self.conversation).turns:
             self.note(f"To come back, add: --conversation {quoted(self.conversation)}")
 
@@ -86,22 +94,35 @@ class _Chat:
         started = first_event(
             self.agent, question, conversation=self.conversation, origin=self.origin
         )
-        outcome = Report(self.args, self.store, started.run_id)
-        screen = LiveReply(self.console, self.progress, Diffs(self.agent.config, sys.stderr))
+        turn = Turn(self.agent, started, self.prompt, self.note)
+        diffs = Diffs(self.agent.config, sys.stderr)
+        screen = LiveReply(self.console, self.prompt, self.progress, diffs)
         try:
-            run = run_here(self.agent, started, screen, stream_tokens=True)
+            run = turn.run(screen)
         except KeyboardInterrupt:
             self.console.print(Answer([screen.clear()]))
-            with suppress(StoreError):
-                self.agent.cancel(outcome.run_id)
+            turn.cancel()
             self.note("Stopped this turn.")
         except GoferError as error:
             screen.clear()
             report_error(error)
+            if turn.unread():
+                turn.cancel()
         else:
-            for line in outcome.advice(run):
-                say(line)
-            self.note(totals(run))
+            self.report(turn, run)
+
+    def report(self, turn: Turn, run: Run) -> None:
+        if run.finished:
+            self.console.print(Answer([as_text(run.finished.output)]))
+        advice = list(Report(self.args, self.store, turn.run_id).advice(run))
+        if run.status == "paused" and turn.unread():
+            advice.append("It reads what you have typed when it goes on.")
+        elif turn.unread():  # were it left to be resumed, they would be read twice
+            turn.cancel()
+            advice = advice[:1]
+        for line in advice:
+            say(line)
+        self.note(totals(run))
 
     def note(self, text: str) -> None:
         self.console.print(Text(printable(text), style="dim"))
@@ -117,26 +138,24 @@ def _latest(store: Store) -> str:
     raise UsageError(f"There is no conversation to continue in {store.name}.")
 
 
-def _lines(store: Store) -> Iterator[str]:
-    """Yield what the user types, with editing and history if that is at a terminal."""
-    if not (sys.stdin.isatty() and claim_stdout().isatty()):
-        yield from piped_lines()
+def _offer_ask_user(args: Namespace, agent: BaseAgent) -> None:
+    """An agent with no tools asks by answering, and the embedded model is best with few tools."""
+    config = agent.config
+    if args.agent or not config.tools or ask_user.name in config.tools:
         return
-    # History comes from the store, so deleting a conversation leaves no copy of it in a file.
+    if config.model and not is_embedded(config.model.name):
+        agent.tools = [*agent.tools, ask_user]
+        args.tools.append(ask_user.name)  # for a command that resumes one of its runs
+
+
+def _history(store: Store) -> list[str]:
+    """It comes from the store, so deleting a conversation leaves no copy of it in a file."""
     earlier = [run.question for run in store.runs(limit=200) if run.conversation]
-    whole = [question for question in reversed(earlier) if len(question) < 200]
-    keys = KeyBindings()
-    keys.add("escape", "enter")(lambda event: event.current_buffer.newline(copy_margin=False))
-    session: PromptSession[str] = PromptSession(
-        [("bold", "\nyou> ")],
-        history=InMemoryHistory(whole),
-        key_bindings=keys,
-        output=create_output(claim_stdout()),
-    )
+    return [question for question in reversed(earlier) if len(question) < 200]
+
+
+def _typed_lines(prompt: Prompt) -> Iterator[str]:
     while True:
-        try:
-            yield session.prompt()
-        except KeyboardInterrupt:  # drops the line, as in a shell
-            continue
-        except EOFError:
-            return
+        with suppress(KeyboardInterrupt):  # one that came just too late for its turn
+            prompt.lines.first()
+            yield prompt.lines.take()

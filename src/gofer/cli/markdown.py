@@ -21,7 +21,7 @@ class Answer:
         markdown = Markdown("", code_theme="ansi_dark", hyperlinks=False)
         markdown.parsed = parse_markdown(printable("".join(self.pieces)))
         lines = console.render_lines(markdown, options.reset_height(), pad=False)
-        for line in lines[-max(console.height - 2, 1) :] if self.tail_only else lines:
+        for line in lines[-max(console.height - 4, 1) :] if self.tail_only else lines:
             # Parsing can bring control characters back, out of `&#8238;` or a link's `%1b`.
             yield from (Segment(printable(part.text), part.style) for part in line)
             yield Segment.line()

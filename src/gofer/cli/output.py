@@ -92,6 +92,10 @@ def local_time(seconds: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
 
 
+def until(due: float | None) -> str:
+    return "" if due is None else time.strftime(", until %Y-%m-%d %H:%M:%S", time.localtime(due))
+
+
 def report_error(error: BaseException, as_json: bool = False, verbose: bool = False) -> Status:
     """Say what went wrong, with the notes that were added on the error's way up."""
     if isinstance(error, KeyboardInterrupt):
@@ -106,6 +110,10 @@ def report_error(error: BaseException, as_json: bool = False, verbose: bool = Fa
     say("\n".join([f"gofer: {message}", *getattr(error, "__notes__", ())]))
     if as_json:
         word = "interrupted" if status is Status.INTERRUPTED else "failed"
-        run_id = getattr(error, "run_id", None)
-        show_json({"status": word, "output": None, "error": message, "run_id": run_id})
+        show_json(failure(message, getattr(error, "run_id", None), word))
     return status
+
+
+def failure(message: str, run_id: str | None, status: str = "failed") -> dict[str, object]:
+    """What `--json` says of a run that has no result."""
+    return {"status": status, "output": None, "error": message, "run_id": run_id}

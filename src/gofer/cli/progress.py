@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from typing import TextIO
 
-from gofer.cli.output import one_line
+from gofer.cli.output import one_line, until
 from gofer.core import events as ev
 from gofer.core.calls import UNREADABLE
 from gofer.core.run import Run
 from gofer.core.text import shorten
 from gofer.observe.verbose import CYAN, DIM, RED, Log, describe
 from gofer.runtime.config import AgentConfig
+from gofer.runtime.result import WAITING
 from gofer.runtime.terminal import DIFF_COLOURS, diff_of, tool_at
 
 MOST_DIFF_LINES = 60
@@ -29,7 +30,7 @@ class Brief(Log):
                 yield RED, f"{model} failed. Next try in {wait:.1f} s. {one_line(error)}"
             case ev.Emitted(data=data):
                 yield DIM, f"… {one_line(data)}"
-            case ev.Shrunk() | ev.Summarised() | ev.Ignored():
+            case ev.Shrunk() | ev.Summarised() | ev.Received() | ev.Ignored():
                 yield from describe(event)
 
 
@@ -72,6 +73,8 @@ class Timeline(Log):
                 given = (decision.args, decision.reason or None, decision.result)
                 details = "".join(f" {one_line(each)}" for each in given if each is not None)
                 yield DIM, f"Decided on call {decision.call}: {decision.verdict}{details}"
+            case ev.Waiting(call, kind, question, due=due):
+                yield DIM, f"Call {call} {WAITING[kind]}{until(due)}. {question or ''}".rstrip()
             case ev.Resumed():
                 yield DIM, "Resumed."
         yield from describe(event)

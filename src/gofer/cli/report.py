@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from gofer.cli.approvals import Approvals
+from gofer.cli.approvals import Approvals, Ask
 from gofer.cli.options import store_flag
-from gofer.cli.output import local_time, quoted, say, show, show_json
+from gofer.cli.output import quoted, say, show, show_json, until
 from gofer.cli.progress import Brief, Verbose
 from gofer.cli.status import Status
 from gofer.core.calls import Pending
@@ -18,11 +18,11 @@ from gofer.core.events import Started
 from gofer.core.run import Run
 from gofer.core.text import as_text
 from gofer.drivers.blocking import run_sync
+from gofer.runtime import terminal
 from gofer.runtime.base import BaseAgent, open_session
 from gofer.runtime.decisions import must_be_named
 from gofer.runtime.log_writer import Listener
 from gofer.runtime.result import WAITING, Result
-from gofer.runtime.terminal import terminal_approver
 from gofer.store.store import Store
 
 
@@ -31,11 +31,17 @@ def progress_for(args: Namespace, agent: BaseAgent | None = None) -> Listener:
     return (Verbose if verbose else Brief)(file=sys.stderr)
 
 
-def run_here(agent: BaseAgent, run: Started | str, listener: Listener, **options: Any) -> Run:
+def run_here(
+    agent: BaseAgent,
+    run: Started | str,
+    listener: Listener,
+    ask: Ask = terminal.ask,
+    **options: Any,
+) -> Run:
     """Start a run in this process, or resume the one with this id."""
     session = open_session(agent, run, listeners=[listener], **options)
-    if terminal_approver():
-        session.writer.listeners = [*session.writer.listeners, Approvals(session)]
+    if terminal.terminal_approver():
+        session.writer.listeners = [*session.writer.listeners, Approvals(session, ask)]
     return run_sync(session.flow()).run
 
 
@@ -89,11 +95,8 @@ class Report:
                 yield f"To continue, give a higher limit: {self.command('resume')} {flag} N"
         if run.pending:
             yield "Paused." if all(p.is_wait for p in run.pending) else "Paused for your decision."
-            yield from map(_describe, run.pending)
-        if any(pending.kind == "question" for pending in run.pending):
-            yield f"To answer:  {self.command('answer')} TEXT"
-        if any(pending.kind in ("result", "timer") for pending in run.pending):
-            yield f"A server or a worker wakes it. Without one: {self.command('resume')}"
+            yield from map(describe_pending, run.pending)
+        yield from self.advice_on_waits(run)
         if not all(pending.is_wait for pending in run.pending):
             named = next((f" --call {p.id}" for p in run.pending if must_be_named(run, p)), "")
             yield f"To run it:  {self.command('approve')}{named}"
@@ -101,11 +104,23 @@ class Report:
             if any(pending.kind == "uncertain" for pending in run.pending):
                 yield f"To give its result: {self.command('use')} --result TEXT"
 
+    def advice_on_waits(self, run: Run) -> Iterator[str]:
+        questions = [pending.id for pending in run.pending if pending.kind == "question"]
+        others = [pending for pending in run.pending if pending.kind in ("result", "timer")]
+        if questions:
+            named = f" --call {questions[0]}" if questions[1:] else ""
+            yield f"To answer:  {self.command('answer')}{named} TEXT"
+        if others:
+            yield f"A server or a worker wakes it. Without one: {self.command('resume')}"
+            named = f"--call {others[0].id}"
+            yield f"To end the wait: {self.command('use')} {named} --result TEXT"
+            yield f"To give it up:   {self.command('deny')} {named}"
 
-def _describe(pending: Pending) -> str:
+
+def describe_pending(pending: Pending) -> str:
     about = pending.question or f"{pending.tool} {as_text(pending.args)}"
-    until = "" if pending.due is None else f", until {local_time(pending.due)}"
-    return f"Call {pending.id} {WAITING[pending.kind]}{until}: {about}"
+    schema = "" if pending.schema is None else f" (schema: {as_text(pending.schema)})"
+    return f"Call {pending.id} {WAITING[pending.kind]}{until(pending.due)}: {about}{schema}"
 
 
 def totals(run: Run) -> str:

@@ -24,11 +24,14 @@ class Log:
         file = self.file or sys.stdout
         colour = file.isatty() and not os.environ.get("NO_COLOR")
         indent = "  | " * len(event.scope)
+        parts = []
         for style, text in self.lines(event, run):
             text = indent + printable(text).replace("\n", f"\n{indent}")
             encoding = file.encoding or "utf-8"  # a GBK console has no emoji
             text = text.encode(encoding, "backslashreplace").decode(encoding)
-            print(f"\x1b[{style}m{text}\x1b[0m" if colour else text, file=file, flush=True)
+            parts.append(f"\x1b[{style}m{text}\x1b[0m" if colour else text)
+        if parts:
+            print("\n".join(parts), file=file, flush=True)
 
     def lines(self, event: ev.Event, run: Run) -> Iterator[tuple[str, str]]:
         yield from describe(event)
@@ -57,12 +60,16 @@ def describe(event: ev.Event) -> Iterator[tuple[str, str]]:
             yield DIM, f"Earlier {'turns' if turns else 'steps'} were summarised."
         case ev.Warned(limit, text) if limit and text:
             yield DIM, f"The model was told that it nears its {limit}."
-        case ev.Received(text):
+        case ev.Received(text, draft):
+            if draft.strip():
+                yield GREEN, f"Answer so far: {draft.strip()}"
             yield BOLD, f"Received: {_brief(text)}"
         case ev.Ignored(kind, why):
             yield RED, f"A {kind} was not taken. {why}"
         case ev.Emitted(data=data):
             yield DIM, f"Progress: {_brief(data)}"
+        case ev.Spent(model=model, usage=usage):
+            yield DIM, f"A tool asked {model}: {usage}"
         case ev.Paused(pending):
             why = "to wait for" if all(call.is_wait for call in pending) else "for a decision on"
             yield BOLD, f"Paused {why}: {', '.join(call.tool for call in pending)}"

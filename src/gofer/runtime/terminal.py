@@ -45,19 +45,22 @@ def diff_of(tool: Tool | None, args: dict[str, Any]) -> list[str]:
 
 
 def ask(
-    pending: Pending, tool: Tool | None = None, always: Callable[[], object] | None = None
+    pending: Pending,
+    tool: Tool | None = None,
+    always: Callable[[], object] | None = None,
+    otherwise: Callable[[str], object] | None = None,
 ) -> Decision | None:
     """Return the person's decision, or None if they leave it for later.
 
-    With `always` there is one more answer, which calls it and approves.
+    With `always` there is one more answer, which calls it and approves. `otherwise` is given any
+    line that is none of the answers.
     """
     if pending.is_wait:
         return _answer(pending) if pending.kind == "question" else None
     diff = diff_of(tool, pending.args)
     _say(f"\n{pending.tool}\n" if diff else f"\n{pending.tool} {as_text(pending.args)}\n")
-    for line in diff:
-        colour = None if os.environ.get("NO_COLOR") else DIFF_COLOURS.get(line[:1])
-        print(f"\x1b[{colour}m{line}\x1b[0m" if colour else line, file=sys.stderr)
+    if diff:
+        print("\n".join(map(_coloured, diff)), file=sys.stderr)
     if pending.kind == "approval":
         more = " [a]lways for this tool," if always else ""
         prompt = f"Run this call? [y]es,{more} [n]o, [e]dit its arguments, [l]ater: "
@@ -66,7 +69,7 @@ def ask(
         prompt = "Run it again? [y]es, [n]o, [u]se a result that you give, [l]ater: "
     try:
         while True:
-            match _read(prompt).lower():
+            match (line := _read(prompt)).lower():
                 case "y" | "yes":
                     return pending.approve()
                 case "a" | "always" if always:
@@ -76,12 +79,20 @@ def ask(
                     return pending.deny(_read("A reason for the model, if you like: "))
                 case "u" | "use":
                     return pending.use(_read("Its result: "))
-                case "e" | "edit" if (args := _read_arguments()) is not None:
-                    return pending.approve(args)
+                case "e" | "edit":
+                    if (args := _read_arguments()) is not None:
+                        return pending.approve(args)
                 case "l" | "later":
                     return None
+                case _ if otherwise and len(line) > 1:  # one letter is a slip of the finger
+                    otherwise(line)
     except EOFError:
         return None
+
+
+def _coloured(line: str) -> str:
+    colour = None if os.environ.get("NO_COLOR") else DIFF_COLOURS.get(line[:1])
+    return f"\x1b[{colour}m{line}\x1b[0m" if colour else line
 
 
 def _answer(pending: Pending) -> Decision | None:
@@ -106,7 +117,7 @@ def typed_answer(pending: Pending, text: str) -> Decision:
 def _read_arguments() -> dict[str, object] | None:
     try:
         args = json.loads(_read("The arguments, as a JSON object: "))
-    except ValueError:
+    except (ValueError, RecursionError):
         args = None
     if isinstance(args, dict):
         return args
