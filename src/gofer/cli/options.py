@@ -77,7 +77,12 @@ def add_agent_options(parser: ArgumentParser, *, positional: bool = False) -> No
         help="open files that are hidden or read-only, such as .env or .git",
     )
     add = parser.add_argument_group("limits on a run").add_argument
-    add("--max-iterations", type=int, metavar="N", help="turns of the model (default: 25)")
+    add(
+        "--max-iterations",
+        type=int,
+        metavar="N",
+        help="turns of the model (default: 200; 25 on the embedded model)",
+    )
     add("--max-execution-time", type=float, metavar="SECONDS")
     add("--max-total-tokens", type=int, metavar="N")
     add("--max-cost", type=float, metavar="DOLLARS")

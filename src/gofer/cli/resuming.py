@@ -8,7 +8,7 @@ from pathlib import Path
 from gofer.cli import temporal
 from gofer.cli.loading import load_agent
 from gofer.cli.options import AgentOptions, store_from
-from gofer.cli.output import say, show_json
+from gofer.cli.output import failure, say, show_json
 from gofer.cli.report import Report, progress_for, run_here
 from gofer.cli.saved_options import origin_of, rebuild
 from gofer.cli.status import Status
@@ -18,10 +18,12 @@ from gofer.core.events import Decided
 from gofer.core.run import Run
 from gofer.drivers.blocking import run_sync
 from gofer.runners.sweep import is_agents_run
+from gofer.runtime.base import BaseAgent
 from gofer.runtime.client import Runs
 from gofer.runtime.decisions import choose_pending, choose_question
 from gofer.runtime.result import Result
 from gofer.runtime.terminal import typed_answer
+from gofer.store.store import Store
 
 
 def resume(args: Namespace) -> int:
@@ -55,40 +57,58 @@ def answer(args: Namespace) -> int:
 
 def _resume_due(args: Namespace) -> int:
     """Do once what the sweep of a server does all the time. One run's failure stops no other."""
-    given, folder, failed = AgentOptions.of(args), Path.cwd(), False
+    given, folder = AgentOptions.of(args), Path.cwd()
     named = load_agent(given.agent) if given.agent else None
     store = store_from(args, named)
     if named:
         named.store = store
-    for run_id, _ in list(store.due(named.name if named else None)):
+    outcomes = []
+    if not (due := [run_id for run_id, _ in store.due(named.name if named else None)]):
+        say(f"No run is due in {store.name}.")
+    for run_id in due:
         try:
-            info, started = store.run(run_id), store.load(run_id).started
-            if "temporal" in info.origin:
-                run_sync(temporal.workers_of(args, store, info.origin).temporal.wake(info))
-            elif named and not is_agents_run(named, origin_of(args), info):
-                continue
-            elif agent := rebuild(started, given):
-                agent.store = store
-                run = run_here(agent, run_id, progress_for(args, agent), unattended=True)
-                Report(args, store, run_id, given.agent).report(run)
-            else:
-                say(f"Run {run_id} began in a Python program. Name it with --agent FILE.py:NAME.")
+            if run := _wake(args, store, run_id, named):
+                outcomes.append(Result.of(run).to_dict())
+                if not args.json:
+                    Report(args, store, run_id, given.agent).report(run)
         except RunBusy:
             continue
-        except GoferError as error:
-            failed = True
+        except (GoferError, OSError) as error:
+            outcomes.append(failure(str(error), run_id))
             say(f"Run {run_id} failed: {error}")
         finally:
             os.chdir(folder)  # `rebuild` moves to where the run began
-    return Status.FAILED if failed else Status.FINISHED
+    if args.json:
+        show_json(outcomes)
+    return Status.FAILED if any(each["error"] for each in outcomes) else Status.FINISHED
+
+
+def _wake(args: Namespace, store: Store, run_id: str, named: BaseAgent | None) -> Run | None:
+    """Work on a run that is due, and return it, unless that is for another process to do."""
+    info = store.run(run_id)
+    if "temporal" in info.origin:
+        run_sync(temporal.workers_of(args, store, info.origin).temporal.wake(info))
+    elif not (named or "options" in info.origin):
+        say(f"Run {run_id} began in a Python program. Name it with --agent FILE.py:NAME.")
+    elif not named or is_agents_run(named, origin_of(args), info):
+        agent = rebuild(store.load(run_id).started, AgentOptions.of(args))
+        assert agent
+        agent.store = store
+        return run_here(agent, run_id, progress_for(args, agent), unattended=True)
+    return None
 
 
 def _resume_with(args: Namespace, decide: Callable[[Run], list[Decision]]) -> int:
     given = AgentOptions.of(args)
     store = store_from(args, load_agent(given.agent) if given.agent else None)
     seen, run = len(store.events(args.id)), store.load(args.id)
-    decisions = decide(run)
     outcome = Report(args, store, args.id, given.agent)
+    try:
+        decisions = decide(run)
+    except UsageError as error:
+        for line in outcome.advice_on_waits(run):
+            error.add_note(line)
+        raise
     if run.is_final:
         return outcome.report(run)
     if temporal.uses_workers(args, run.started.origin):
@@ -98,17 +118,24 @@ def _resume_with(args: Namespace, decide: Callable[[Run], list[Decision]]) -> in
         return temporal.watch(workers, outcome, seen)
     if agent := rebuild(run.started, given):
         agent.store = store
-        with outcome.resumable():
-            run = run_here(agent, args.id, progress_for(args, agent), decisions=decisions)
-        return outcome.report(run)
-    advice = (
-        f"Run {args.id} began in a Python program, so its agent is not known here. Resume it with "
-        f"`{outcome.command('resume')} --agent FILE.py:NAME`, or agent.resume({args.id!r})."
-    )
-    if not decisions:
-        raise UsageError(advice)
+        try:
+            with outcome.resumable():
+                run = run_here(agent, args.id, progress_for(args, agent), decisions=decisions)
+            return outcome.report(run)
+        except RunBusy:
+            if not decisions or not (run := store.load(args.id)).pending:
+                raise
+            advice = "Another process has the run, and goes on with it."
+    else:
+        advice = (
+            f"Run {args.id} began in a Python program, so its agent is not known here. Resume it "
+            f"with `{outcome.command('resume')} --agent FILE.py:NAME`, "
+            f"or agent.resume({args.id!r})."
+        )
+        if not decisions:
+            raise UsageError(advice)
     for decision in decisions:
-        run_sync(Runs(store).send(args.id, decision))
+        run_sync(Runs(store, agent.config if agent else None).send(args.id, decision))
         run.apply(Decided(decision, at=run.updated_at))
     if args.json:
         show_json(Result.of(run).to_dict())
@@ -121,6 +148,8 @@ def _chosen(args: Namespace, run: Run, only_one: bool, approving: bool = False) 
     if not run.pending:
         way_out = "" if run.is_final else " Use `gofer runs resume` to continue."
         raise UsageError(f"Run {args.id} is {run.status}, and waits for no decision.{way_out}")
+    if args.call is None and all(pending.is_wait for pending in run.pending):
+        raise UsageError(f"Run {args.id} waits, but not for a decision.")
     chosen = choose_pending(run, args.call, approving)
     if only_one and len(chosen) > 1:
         calls = ", ".join(f"{pending.id} ({pending.tool})" for pending in run.pending)

@@ -46,7 +46,7 @@ _PAGE = 20
 
 
 def runs(parser: ArgumentParser) -> Action:
-    """Look at stored runs, resume them, and delete them. With no command, list them."""
+    """Look at stored runs, talk to them, resume and delete them. With no command, list them."""
     add_store_option(parser)
     add_json_option(parser)
     parser.set_defaults(status=None, search="", tool_failed=False, user=None, limit=_PAGE)
@@ -69,7 +69,9 @@ def runs(parser: ArgumentParser) -> Action:
 
     def decision(name: str, action: Action, summary: str) -> ArgumentParser:
         sub = command(name, action, f"{summary}, and resume", resumes=True)
-        sub.add_argument("--call", metavar="N", help="the call that is meant (default: all)")
+        sub.add_argument(
+            "--call", metavar="N", help="the call that is meant (default: all but waits)"
+        )
         return sub
 
     add = command("list", _list, "list runs, newest first").add_argument
@@ -89,7 +91,9 @@ def runs(parser: ArgumentParser) -> Action:
     add("--reason", default="", metavar="TEXT", help="for the model to read")
     add = decision("use", resuming.use, "give the result of a call that waits").add_argument
     add("--result", required=True, metavar="TEXT")
-    add = decision("answer", resuming.answer, "answer the question that waits").add_argument
+    summary = "answer the question that waits, and resume"
+    add = command("answer", resuming.answer, summary, resumes=True).add_argument
+    add("--call", metavar="N", help="the question that is meant, if several wait")
     add("text", metavar="TEXT", help="or JSON, if the question has a schema")
     add = command("send", _send, "tell a run something, while it runs or waits").add_argument
     add("id", metavar="ID")
@@ -146,7 +150,7 @@ def _row(info: RunInfo) -> tuple[str, ...]:
 
 
 def _status(info: RunInfo) -> str:
-    return "interrupted" if info.interrupted else info.status
+    return "interrupted" if info.interrupted else "queued" if info.queued else info.status
 
 
 def _show(args: Namespace) -> None:
@@ -163,24 +167,31 @@ def _show(args: Namespace) -> None:
     options = AgentOptions(**started.origin.get("options", {}))
     if sources := options.agent or ", ".join(options.tools):  # what resuming it would import
         show(f"From {sources}, in {started.origin['folder']}")
-    show(f"Question: {started.question}\n")
+    show(f"Question: {started.question or '(shown once the run has begun)'}\n")
     timeline = Timeline(file=claim_stdout())
     for event in events[1:]:
         run.apply(event)
         timeline(event, run)
-    show(f"\nStatus: {_status(store.run(args.id))}. Steps: {len(run.calls)}. {totals(run)}")
+    info, outcome = store.run(args.id), Report(args, store, args.id)
+    show(f"\nStatus: {_status(info)}. Steps: {len(run.calls)}. {totals(run)}")
     if total := run.usage.input_tokens:
         parts = (f"{part} {n:,} ({n / total:.0%})" for part, n in split_input(events).items())
         show(f"Input tokens, about: {', '.join(parts)}.")
-    if refusal := store.run(args.id).refusal:
-        show(f"It could not begin: {refusal}")
-    for line in Report(args, store, args.id).advice(run):
+    if info.refusal:
+        show(f"It could not begin: {info.refusal}")
+    if info.queued:  # what its log waits for has come
+        show(f"A server or a worker takes it up. Without one: {outcome.command('resume')}")
+        return
+    for line in outcome.advice(run):
         show(line)
 
 
 def _send(args: Namespace) -> None:
-    run_sync(Runs(store_from(args)).send(args.id, args.text, args.text_id))
+    store = store_from(args)
+    run_sync(Runs(store).send(args.id, args.text, args.text_id))
     show(f"Sent to run {args.id}.")
+    if (status := _status(info := store.run(args.id))) != "running" and not info.is_final:
+        say(f"The run is {status}, so its model reads this only when it goes on.")
 
 
 def _reply(args: Namespace) -> None:
