@@ -1,5 +1,6 @@
 """Each benchmark still works, on a small input. Whether it meets its target is left to it."""
 
+import gzip
 import json
 import os
 import subprocess
@@ -132,3 +133,12 @@ for job in "total", "small_tools":
     tokens.compare(job, ["gofer"], None, words)
 """
     assert [line.split()[-2] for line in run(program).splitlines()] == ["3", "2", "6"]
+
+
+def test_recorded(run, tmp_path):
+    calls = [{"name": "read", "args": {"n": n}, "result": "word " * 100} for n in range(40)]
+    replies = [*({"text": "", "calls": [each]} for each in calls), {"text": "Done.", "calls": []}]
+    turns = [{"question": "Read it all.", "replies": replies}]
+    recording = {"id": "a", "solved": True, "system": "", "turns": turns}
+    (tmp_path / "runs.gz").write_bytes(gzip.compress(json.dumps(recording).encode()))
+    assert "1/1" in run("import recorded; recorded.main()", "runs.gz", "--window", "2000")
