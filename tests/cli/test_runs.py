@@ -196,3 +196,15 @@ def test_at_a_terminal_the_command_asks(model, effects, terminal):
     screen.answer("A reason", "Enough.\n")
     assert (screen.wait(), effects()) == (0, ["paid 4"])
     assert "Enough." in last_result(server)
+
+
+def test_an_executor_at_a_terminal_explains_a_bad_edit(command, model, effects, terminal):
+    model(call("pay", amount=5), "Done.")
+    command.write("app.py", APP + 'executor.invoke({"input": "Pay", "chat_history": []})')
+    screen = terminal("run", "Unasked", "--agent", "app.py")  # which runs it as it loads
+    screen.answer("Run this call?", "e\n")
+    screen.answer("JSON object:", '{"amount": "lots"}\n')
+    screen.expect("amount: Input should be a valid integer")
+    screen.answer("Run this call?", "y\n")
+    screen.wait()
+    assert effects() == ["paid 5"]

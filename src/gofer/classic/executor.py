@@ -32,7 +32,7 @@ from gofer.runtime.base import BaseAgent, StoreLike, first_event, open_session
 from gofer.runtime.config import AgentConfig
 from gofer.runtime.log_writer import Listener
 from gofer.runtime.result import WAITING, Result
-from gofer.runtime.terminal import terminal_approver
+from gofer.runtime.terminal import explain_refusal, terminal_approver
 from gofer.tools.tool import Handler, Tool
 
 _RUN_OPTIONS = ("run_id", "user", "context", "conversation", "files")
@@ -201,12 +201,14 @@ class AgentExecutor(BaseAgent, Runnable[dict[str, Any]]):
         chain = config.merged({"tags": self.tags, "metadata": self.metadata}).span(self.callbacks)
         name = config.run_name or ("AgentExecutor" if self.name == "agent" else self.name)
         callbacks = Callbacks(chain, name, config.handlers, self.config)
+        approver = terminal_approver()
+        shown = self._listeners() or ([explain_refusal] if approver else [])
         session = open_session(
             self,
             run,
-            listeners=[*self._listeners(), callbacks],
+            listeners=[*shown, callbacks],
             stream_tokens=streams or config.span().wants_tokens,
-            approver=terminal_approver(),
+            approver=approver,
             decisions=decisions,
         )
         # As in classic, only the async methods make calls side by side.

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from gofer.core.calls import Decision, Pending, path_of
+from gofer.core.events import Event, Ignored
 from gofer.core.run import Run
 from gofer.core.text import as_text, printable
 from gofer.runtime.config import AgentConfig
@@ -20,6 +21,12 @@ DIFF_COLOURS = {"+": "32", "-": "31", "@": "36"}
 def terminal_approver() -> Callable[[Pending], Decision | None] | None:
     present = all(stream is not None and stream.isatty() for stream in (sys.stdin, sys.stderr))
     return ask if present else None
+
+
+def explain_refusal(event: Event, run: Run) -> None:
+    """A listener that says why the person is asked again, as after an edit that does not fit."""
+    if isinstance(event, Ignored) and event.kind == "decision":
+        _say(f"{event.why}\n")
 
 
 def tool_of(config: AgentConfig, run: Run, pending: Pending) -> Tool | None:
