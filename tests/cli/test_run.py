@@ -233,3 +233,10 @@ def test_a_users_own_agent_runs_with_a_typed_answer(command):
     done = command("run", "Count", "--agent", "app.py:agent")
     assert json.loads(done.stdout) == [1, 2]
     assert done.stderr.count("Answer: ") == 1
+
+
+def test_the_line_for_a_long_result_has_its_start_and_its_end(command, model, effects):
+    model(call("echo", text="collecting\n" + "ok\n" * 5000 + "1 failed"), "Done.")
+    progress = command("run", "Test", "--tools", "office.py").stderr.splitlines()
+    assert progress[1].startswith("< echo: collecting ok") and progress[1].endswith("ok 1 failed")
+    assert max(map(len, progress)) < 320

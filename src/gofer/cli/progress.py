@@ -7,7 +7,7 @@ from gofer.cli.output import one_line, until
 from gofer.core import events as ev
 from gofer.core.calls import UNREADABLE
 from gofer.core.run import Run
-from gofer.core.text import shorten
+from gofer.core.text import as_text, shorten
 from gofer.observe.verbose import CYAN, DIM, RED, Log, describe
 from gofer.runtime.config import AgentConfig
 from gofer.runtime.result import WAITING
@@ -22,16 +22,25 @@ class Brief(Log):
     def lines(self, event: ev.Event, run: Run) -> Iterator[tuple[str, str]]:
         match event:
             case ev.CallStarted(tool=tool, args=args):
-                yield CYAN, f"> {tool} {one_line(args)}"
+                yield CYAN, f"> {tool} {one_line(args, 300)}"
             case ev.CallEnded(tool=tool, result=result, failed=failed):
                 label = "Unreadable reply" if tool == UNREADABLE else tool
-                yield RED if failed else DIM, f"< {label}: {one_line(result)}"
+                yield RED if failed else DIM, f"< {label}: {_both_ends(result)}"
             case ev.Retried(model, error, wait):
                 yield RED, f"{model} failed. Next try in {wait:.1f} s. {one_line(error)}"
             case ev.Emitted(data=data):
                 yield DIM, f"… {one_line(data)}"
             case ev.Shrunk() | ev.Summarised() | ev.Received() | ev.Ignored():
                 yield from describe(event)
+
+
+def _both_ends(result: object, each: int = 80) -> str:
+    """The end of a command's output is where it says whether it worked."""
+    text = as_text(result)
+    if len(start := one_line(text, 2 * each + 1)) <= 2 * each:
+        return start
+    end = " ".join(text.rsplit(maxsplit=each)[-each:])
+    return f"{start[:each]} … {end[-each:]}"
 
 
 class Verbose(Log):
