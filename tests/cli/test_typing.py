@@ -1,6 +1,7 @@
 """Typing in a chat while the agent works, and turns that wait."""
 
 import json
+import re
 import threading
 
 import pytest
@@ -233,3 +234,20 @@ def test_a_tool_keeps_its_thread_and_can_use_input(command, model, terminal):
     screen.answer("answer>", "ada\r")
     screen.expect("Hello.")
     assert results(server) == ["ADA"] and "Your name?" in screen.text
+
+
+def test_what_a_child_process_writes_goes_above_the_prompt(command, model, terminal):
+    command.write(
+        "build.py",
+        'import os, time\ndef build(what: str):\n    """Build."""\n'
+        '    time.sleep(0.3)\n    os.system("echo built; printf unended >&2")\n    time.sleep(60)',
+    )
+    model(call("build", what=""))
+    screen = terminal("chat", "--tools", "build.py")
+    screen.answer("you>", "Build\r")
+    screen.answer("unended", CTRL_C)
+    screen.answer("Stopped this turn.", CTRL_D)
+    assert screen.wait() == 0
+    # Each comes after the prompt has been erased, and so is not erased with it.
+    assert re.search(rb"\x1b\[J(\x1b\[[0-9;?]*\w)*built\r\n", screen.raw)
+    assert re.search(rb"\x1b\[J(\x1b\[[0-9;?]*\w)*unended\r\n", screen.raw)

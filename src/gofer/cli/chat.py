@@ -30,8 +30,8 @@ from gofer.store.store import Store
 from gofer.toolkits.ask_user import ask_user
 
 HELP = (
-    "Enter sends, even while the agent works. Alt-Enter adds a line, and Ctrl-C stops a turn.\n"
-    "/new starts afresh, and /exit or Ctrl-D leaves."
+    "Enter sends, even while the agent works, and Alt-Enter adds a line.\n"
+    "Ctrl-C stops a turn, /new starts afresh, and /exit or Ctrl-D leaves."
 )
 
 

@@ -12,7 +12,7 @@ COMMANDS = {
     "run": "answer one question",
     "chat": "talk to an agent",
     "check": "find out whether a model and its key work",
-    "runs": "list, show, resume, approve and delete runs",
+    "runs": "list, show, resume, approve, talk to and delete runs",
     "conversations": "list, read and delete conversations",
     "batch": "answer a file of questions",
     "eval": "score an agent on a file of cases",

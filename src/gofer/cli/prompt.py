@@ -4,7 +4,6 @@ It has a thread of its own, so that the agent and its tools keep the one that lo
 """
 
 import asyncio
-import io
 import os
 import signal
 import sys
@@ -13,7 +12,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from threading import Event, RLock, Thread
-from typing import Any, TextIO
 
 from prompt_toolkit import PromptSession
 from prompt_toolkit.buffer import Buffer
@@ -27,6 +25,7 @@ from rich.text import Text
 
 from gofer.cli.lines import TICK_SECONDS, Lines
 from gofer.cli.output import claim_stdout
+from gofer.cli.streams import WholeLines, child_output_to, input_from
 from gofer.core.text import printable
 
 EXIT = "/exit"
@@ -52,8 +51,8 @@ class Prompt:
         """What was entered, apart from answers."""
         self.is_working = False
         """A turn is under way, so Ctrl-C interrupts it."""
-        self.console = Console(file=_Above(self, claim_stdout()), legacy_windows=False)
-        self._stderr = _Above(self, sys.stderr)
+        self._stdout, self._stderr = WholeLines(), WholeLines()
+        self.console = Console(file=self._stdout, legacy_windows=False)
         self._question: _Question | None = None
         self._one_at_a_time = RLock()
         self._last_key = 0.0
@@ -81,25 +80,17 @@ class Prompt:
         thread = Thread(target=self._run, args=[ready], name="gofer-prompt", daemon=True)
         thread.start()
         ready.wait()
-        stdin, sys.stdin = sys.stdin, _Answers(self)
         try:
-            yield
+            with (
+                self._stdout.diverted(self._print),
+                self._stderr.diverted(self._print),
+                child_output_to(self._stderr),
+                input_from(self._read_answer),
+            ):
+                yield
         finally:
-            sys.stdin = stdin
             self._soon(self._app.exit)
             thread.join()
-
-    def print(self, text: str) -> None:
-        """Write whole lines above the prompt, from any thread."""
-
-        def above() -> None:
-            self._app.renderer.erase()
-            self._app.output.write_raw(text)
-            self._app.output.flush()
-            self._app.invalidate()
-
-        if not self._soon(above):
-            print(text, end="", file=claim_stdout(), flush=True)
 
     def show_draft(self, draft: RenderableType) -> None:
         """Show something provisional over the prompt, in place of what was there."""
@@ -111,9 +102,6 @@ class Prompt:
             self._soon(
                 lambda: asyncio.get_running_loop().call_later(REDRAW_SECONDS, self._draw_draft)
             )
-
-    def refresh(self) -> None:
-        self._soon(lambda: self._app.invalidate())
 
     @contextmanager
     def question(self, is_over: Callable[[], object] = bool) -> Iterator[_Question]:
@@ -132,7 +120,7 @@ class Prompt:
                 self._question = None
                 self._soon(lambda: self._close(question))
 
-    def read_answer(self) -> str:
+    def _read_answer(self) -> str:
         """Return a line as `readline` does."""
         with self.question() as question:
             try:
@@ -140,8 +128,7 @@ class Prompt:
                     if question.is_over():
                         return ""
             finally:
-                if self._stderr.unfinished:
-                    self._stderr.write("\n")
+                self._stderr.end_line()
             if question.answers.first(question.is_over) is None:
                 return ""
             if (line := question.answers.take()) == _NO_ANSWER:
@@ -152,6 +139,18 @@ class Prompt:
     def _echo(self, label: str, line: str, style: str = "") -> None:
         echo = Text.assemble((label, "bold"), printable(line), style=style)
         self.console.print(echo, soft_wrap=True)
+
+    def _print(self, lines: str) -> None:
+        # Not `run_in_terminal`, during which the terminal would echo and edit keys by itself.
+        def above() -> None:
+            if lines:
+                self._app.renderer.erase()
+                self._app.output.write_raw(lines)
+                self._app.output.flush()
+            self._app.invalidate()
+
+        if not self._soon(above):
+            print(lines, end="", file=claim_stdout(), flush=True)
 
     def _soon(self, function: Callable[[], object]) -> bool:
         """Have the prompt's thread call a function, and say whether there is such a thread."""
@@ -250,43 +249,8 @@ class Prompt:
     def _message(self) -> AnyFormattedText:
         if self._open_question():
             return [("bold", "answer> ")]
-        unfinished = self._stderr.unfinished
+        unfinished = self._stderr.unfinished.strip("\r")
         if self._question:
             unfinished = self._buffer.text and f"{unfinished}\nFirst send or erase your line."
         above = [*self._drawn_draft.splitlines(), *unfinished.splitlines(), ""]
         return merge_formatted_text([ANSI("\n".join(above)), [("bold", "you> ")]])
-
-
-class _Above(io.TextIOWrapper):
-    """Stands in for a stream to the terminal. A line that is not finished shows in the prompt."""
-
-    def __init__(self, prompt: Prompt, stream: TextIO) -> None:
-        super().__init__(io.FileIO(stream.fileno(), "w", closefd=False), encoding=stream.encoding)
-        self.prompt, self.stream, self.unfinished = prompt, stream, ""
-        self._lock = RLock()
-
-    def write(self, text: str) -> int:
-        if not self.prompt._loop:
-            print(text, end="", file=self.stream, flush=True)
-            return len(text)
-        with self._lock:
-            lines, end, rest = (self.unfinished + text).rpartition("\n")
-            # A progress bar goes back to the start of its line.
-            self.unfinished = rest.rstrip("\r").rpartition("\r")[2]
-            if end:
-                self.prompt.print(lines + end)
-        self.prompt.refresh()
-        return len(text)
-
-
-class _Answers(io.TextIOBase):
-    """Stands in for standard input, so that `input` in a tool does not compete for the keys."""
-
-    def __init__(self, prompt: Prompt) -> None:
-        self.prompt = prompt
-
-    def readline(self, size: int | None = -1, /) -> Any:
-        return self.prompt.read_answer()
-
-    def isatty(self) -> bool:
-        return True
