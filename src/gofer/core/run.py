@@ -164,7 +164,7 @@ class Run:
                 self.pending = tuple(p for p in self.pending if path_of(p.id) != path)
             case ev.Received():
                 self.texts.append(event)
-                self.replies, self.has_news, self.guard = [], True, LoopGuard()
+                self.replies, self.has_news = [], True
                 self._show_texts()
             case ev.Resumed(limits):
                 self.status, self.stopped, self.pending = "running", None, ()
@@ -203,6 +203,7 @@ class Run:
         """Providers refuse a message between a call and its result."""
         while self.texts and not self.open_calls:
             self.window.add_text(self.texts.pop(0))
+            self.guard = LoopGuard()  # the user may well have asked for the same again
 
     def reopen(self) -> ev.Finished:
         """Take back an answer that the store refused, because a message came just before it."""
