@@ -251,3 +251,20 @@ def test_what_a_child_process_writes_goes_above_the_prompt(command, model, termi
     # Each comes after the prompt has been erased, and so is not erased with it.
     assert re.search(rb"\x1b\[J(\x1b\[[0-9;?]*\w)*built\r\n", screen.raw)
     assert re.search(rb"\x1b\[J(\x1b\[[0-9;?]*\w)*unended\r\n", screen.raw)
+
+
+def test_a_password_that_a_tool_asks_for_is_neither_shown_nor_sent(command, model, terminal):
+    command.write(
+        "vault.py",
+        'from getpass import getpass\ndef unlock(why: str):\n    """Unlock."""\n'
+        '    return len(getpass("Password: "))',
+    )
+    server = model(call("unlock", why=""), "Open.", "Again.")
+    screen = terminal("chat", "--tools", "vault.py")
+    screen.answer("you>", "Unlock\r")
+    screen.answer("Password:", "hunter2\r")
+    screen.expect("Open.")
+    screen.answer("tokens in", "\x1b[A\r")  # which recalls the last line that was kept
+    screen.expect("Again.")
+    assert (results(server), typed(server)) == (["7"], ["Unlock", "Unlock"])
+    assert "hunter" not in screen.text

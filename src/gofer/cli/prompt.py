@@ -4,6 +4,7 @@ It has a thread of its own, so that the agent and its tools keep the one that lo
 """
 
 import asyncio
+import getpass
 import os
 import signal
 import sys
@@ -12,6 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from threading import Event, RLock, Thread
+from typing import TextIO
 
 from prompt_toolkit import PromptSession
 from prompt_toolkit.buffer import Buffer
@@ -40,6 +42,7 @@ _NO_ANSWER = "\x04"
 class _Question:
     is_over: Callable[[], object]
     """Says whether it no longer needs an answer."""
+    is_secret: bool
     is_open: Event = field(default_factory=Event)
     """From then on, what is entered answers it."""
     answers: Lines = field(default_factory=Lines)
@@ -60,7 +63,9 @@ class Prompt:
         self._drawn_draft = ""
         self._redraw_is_due = False
         self._loop: asyncio.AbstractEventLoop | None = None
-        if sys.stderr.isatty():  # now, because a log that is set up later keeps the stream it finds
+        # Now, because a tools file keeps what it finds of these as it is loaded.
+        self._getpass, getpass.getpass = getpass.getpass, self._read_password
+        if sys.stderr.isatty():
             sys.stderr = self._stderr
 
     @contextmanager
@@ -69,6 +74,7 @@ class Prompt:
             self._message,
             history=InMemoryHistory(history),
             key_bindings=self._keys(),
+            is_password=Condition(self._is_secret),
             enable_suspend=True,
             erase_when_done=True,
             output=create_output(claim_stdout()),
@@ -104,14 +110,18 @@ class Prompt:
             )
 
     @contextmanager
-    def question(self, is_over: Callable[[], object] = bool) -> Iterator[_Question]:
+    def question(
+        self, is_over: Callable[[], object] = bool, is_secret: bool = False
+    ) -> Iterator[_Question]:
         """Within this, `input` reads answers, once the person has ended the line they were on."""
         with self._one_at_a_time:
             if self._question:
                 yield self._question
                 return
             self._last_key = time.monotonic()
-            question = _Question(lambda: not (self.is_working and self._loop) or is_over())
+            question = _Question(
+                lambda: not (self.is_working and self._loop) or is_over(), is_secret
+            )
             try:
                 self._question = question
                 self._soon(lambda: self._open_when_quiet(question))
@@ -133,8 +143,16 @@ class Prompt:
                 return ""
             if (line := question.answers.take()) == _NO_ANSWER:
                 return ""
-        self._echo("answer> ", line)
+        self._echo("answer> ", "" if question.is_secret else line)
         return f"{line}\n"
+
+    def _read_password(self, prompt: str = "Password: ", stream: TextIO | None = None) -> str:
+        """Stands in for `getpass`, whose keys the prompt would otherwise take for a message."""
+        if not self._loop:
+            return self._getpass(prompt, stream)
+        with self.question(is_secret=True):
+            self._stderr.write(printable(prompt))
+            return input()
 
     def _echo(self, label: str, line: str, style: str = "") -> None:
         echo = Text.assemble((label, "bold"), printable(line), style=style)
@@ -203,6 +221,8 @@ class Prompt:
     def _accept(self, buffer: Buffer) -> bool:
         if question := self._open_question():
             question.answers.put(buffer.text)
+            if question.is_secret:
+                buffer.reset()  # or it would go into the history
         else:
             self._enter(buffer.text)
         return False
@@ -215,6 +235,9 @@ class Prompt:
     def _open_question(self) -> _Question | None:
         question = self._question
         return question if question and question.is_open.is_set() else None
+
+    def _is_secret(self) -> bool:
+        return bool((question := self._open_question()) and question.is_secret)
 
     def _open_when_quiet(self, question: _Question) -> None:
         if question is not self._question:
@@ -231,8 +254,10 @@ class Prompt:
         for line in question.answers.take_all():
             if line == _NO_ANSWER:
                 self.lines.put(EXIT)
-            else:
+            elif not question.is_secret:
                 self._enter(line)
+        if question.is_secret and question.is_open.is_set():
+            self._buffer.reset()
         self._redraw()
 
     def _redraw(self) -> None:
