@@ -27,6 +27,7 @@ Purpose: TypeAlias = Literal["move", "summary"]
 
 PAGE = 16_000
 UNEXPLAINED = "Something went wrong on our side."
+HOOK_BLOCKED = "A hook blocked it."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -381,6 +382,11 @@ class Failed(Event):
     error: str
 
 
+def pending_for_user(pending: Sequence[Pending]) -> tuple[Pending, ...]:
+    """A user sees a call's arguments only in order to decide whether it runs."""
+    return tuple(replace(each, args={}) if each.is_wait else each for each in pending)
+
+
 def for_user(event: Event) -> Event | None:
     """Keep only what the person who asked may see, or return None if that is nothing.
 
@@ -392,8 +398,14 @@ def for_user(event: Event) -> Event | None:
     if event.scope:
         return None
     match event:
-        case Token(reasoning=False) | Reset() | Paused() | Stopped() | Received() | Ignored():
+        case Token(reasoning=False) | Reset() | Stopped():
             return event
+        case Paused(pending):
+            return Paused(pending_for_user(pending), at=event.at)
+        case Received(text):  # its draft is a whole reply, with any reasoning
+            return Received(text, at=event.at)
+        case Ignored(kind, why):  # any other reason may quote a validator, or an edit by staff
+            return Ignored(kind, why if why.startswith(HOOK_BLOCKED) else "", at=event.at)
         case Resumed():
             return Resumed(at=event.at)
         case Started(run_id, conversation=conversation, files=files, at=at):

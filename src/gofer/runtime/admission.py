@@ -5,7 +5,7 @@ from typing import Any
 
 from gofer.core.context import Context
 from gofer.core.errors import Blocked, HookFailed
-from gofer.core.events import Decided, Event, Ignored, Received, Started
+from gofer.core.events import HOOK_BLOCKED, Decided, Event, Ignored, Received, Started
 from gofer.core.frozen import thaw
 from gofer.core.messages import HumanMessage, Message, as_messages, text_of
 from gofer.drivers.jobs import Flow, call
@@ -73,7 +73,7 @@ def screened(event: Event, hooks: Hooks, context: Context[Any]) -> Flow[Event]:
                 return Decided(replace(decision, result=answer))
     except Blocked as blocked:
         kind = "text" if isinstance(event, Received) else "decision"
-        return Ignored(kind, f"A hook blocked it. {blocked}".strip())
+        return Ignored(kind, f"{HOOK_BLOCKED} {blocked}".strip())
     return event
 
 

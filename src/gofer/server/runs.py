@@ -16,6 +16,7 @@ from gofer.core.events import (
     Status,
     Stopped,
     for_user,
+    pending_for_user,
 )
 from gofer.core.packing import pack
 from gofer.core.run import Run
@@ -131,7 +132,8 @@ def run_detail(
     detail = RunDetail(**vars(RunSummary.of(store.run(run_id))))
     if detail.status != "running":
         run = store.load(run_id)
-        result = Result.of(run).to_dict()
+        pending = run.pending if caller.staff else pending_for_user(run.pending)
+        result = replace(Result.of(run), pending=pending).to_dict()
         shared = {name: result[name] for name in ("status", "reason", "pending", "output", "error")}
         detail = replace(detail, question=run.started.question, limit=_limit(run, agent), **shared)
     if detail.error and not caller.staff:
