@@ -3,6 +3,7 @@
 import csv
 
 import pytest
+from support.served import until
 
 PARSER = '''
 import asyncio, os
@@ -82,3 +83,30 @@ def test_a_row_that_ends_the_process_takes_no_other_with_it(command, batch):
     assert [batch("--retry").returncode for _ in range(5)] == [77, 77, 77, 1, 1]
     assert column(command, "status") == ["finished", "failed", "finished"]
     assert "set aside" in column(command, "error")[1]
+
+
+WAITER = '''
+from gofer import Agent, ScriptedModel, Wait
+
+def rest(row: str) -> Wait:
+    """Wait."""
+    return Wait.result(timeout=0.5 if row == "one" else 3600)
+
+def reply(request):
+    last = request.messages[-1]
+    return last.content if last.type == "tool" else ScriptedModel.call("rest", row=last.content)
+
+agent = Agent(ScriptedModel(reply), [rest])
+'''
+
+
+def test_a_row_that_waits_goes_on_once_its_wait_is_over(command, batch):
+    command.write("app.py", WAITER)
+    first = batch()
+    assert first.returncode == 4 and "let their waits end" in first.stderr
+    assert "waits for its result" in column(command, "error")[1]
+    until(lambda: batch() and column(command, "status") == ["finished", "paused"])
+    assert "Nothing came" in column(command, "output")[0]
+    command("runs", "use", column(command, "run_id")[1], "--call", 0, "--result", "Here.")
+    assert batch().returncode == 0
+    assert column(command, "output")[1] == "Here."

@@ -16,7 +16,6 @@ from gofer.batch.results import ResultsFile
 from gofer.batch.runner import Batch, Earlier, spent
 from gofer.batch.scoring import Scorer, Scoring
 from gofer.core.errors import RunNotFound, UsageError
-from gofer.core.run import Run
 from gofer.core.usage import NO_USAGE
 from gofer.drivers.blocking import run_sync
 from gofer.drivers.jobs import call
@@ -103,7 +102,7 @@ class Evaluator(Batch):
     async def _ended_before(self, row: Row, info: RunInfo) -> None:
         """Score it, unless that has been done since it last moved."""
         if not (score := self.scores.get(row.number)) or score.seconds != info.seconds:
-            run = Run.of(await asyncio.to_thread(self.store.events, info.id))
+            run = await asyncio.to_thread(self.store.load, info.id)
             await self._ended(row, self.backend.result(row, run))
 
     def _outcome(self, row: Row) -> dict[str, Any]:

@@ -5,9 +5,10 @@ reads each result back, so no result waits in memory and a slow row holds up no 
 """
 
 import asyncio
+import time
 from collections import Counter
 from collections.abc import Awaitable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar
@@ -20,9 +21,7 @@ from gofer.core.events import CallStarted
 from gofer.core.run import Run
 from gofer.core.text import to_jsonable
 from gofer.core.usage import NO_USAGE, Usage
-from gofer.drivers.blocking import run_sync
 from gofer.runtime.inputs import new_run_id
-from gofer.runtime.log_writer import LogWriter
 from gofer.runtime.result import Result
 from gofer.runtime.tool_step import MOST_ATTEMPTS
 from gofer.store.store import LeasedLog, RunInfo, Store
@@ -150,12 +149,14 @@ class Batch:
         return list(columns)
 
     def _claim(self, results: ResultsFile) -> LeasedLog:
-        holder = LogWriter(self.store, f"batch:{digest(str(results.path.resolve()))}", ())
-        try:
-            run_sync(holder.acquire())
-            return holder.log
-        except RunBusy:
-            raise UsageError(f"Another batch is writing {results.path}. Wait for it.") from None
+        """Take a lease in the file's name. That of a batch that has died takes a while to end."""
+        give_up = time.monotonic() + self.store.lease_seconds
+        while True:
+            with suppress(RunBusy):
+                return self.store.acquire(f"batch:{digest(str(results.path.resolve()))}")
+            if time.monotonic() >= give_up:
+                raise UsageError(f"Another batch is writing {results.path}. Wait for it.")
+            time.sleep(0.2)
 
     def _find_earlier(self, batch_id: str) -> Earlier:
         earlier = Earlier(batch_id)
@@ -170,7 +171,7 @@ class Batch:
                 earlier.by_another_agent += 1
             if info.status == "running" and self.backend.is_local:
                 calls = self.store.load(info.id).open_calls
-                if any(call.started for call in calls):
+                if any(call.started and not call.waiting for call in calls):
                     earlier.crashed.add(row.number)
         return earlier
 
@@ -212,6 +213,9 @@ class Batch:
         # A run that has begun may finish, as it would have done without the interruption.
         if info and info.status == "running":
             is_due = True
+        elif info and info.status == "paused":
+            pending = (await asyncio.to_thread(self.store.load, info.id)).pending
+            is_due = any(each.due is not None and each.due <= time.time() for each in pending)
         else:
             is_due = (not info or await self._may_retry(info)) and not self._is_spent()
         if not is_due:

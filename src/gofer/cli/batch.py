@@ -27,7 +27,10 @@ LOG_SECONDS = 10
 # From the worst to the best: the exit status that such a row gives, and what to do about it.
 ENDINGS = {
     "failed": (Status.FAILED, "To try the failed rows again, add --retry."),
-    "paused": (Status.PAUSED, "Decide on the paused rows with `gofer runs`, then run this again."),
+    "paused": (
+        Status.PAUSED,
+        "Decide on the paused rows with `gofer runs`, or let their waits end. Then run this again.",
+    ),
     "stopped": (Status.STOPPED, "To resume the stopped rows, add --retry and a higher limit."),
     "skipped": (Status.STOPPED, "The budget is spent. To continue, run this with a higher one."),
 }
