@@ -22,6 +22,7 @@ from gofer import (
     RunPaused,
     ScriptedModel,
     StrOutputParser,
+    Wait,
     create_tool_calling_agent,
     hub,
     tool,
@@ -227,3 +228,39 @@ agent.run("6*7?", callbacks=[StreamingStdOutCallbackHandler()])
 AgentExecutor(create_react_agent(model, tools, hub.pull("hwchase17/react")), tools).run("?")
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).endswith("AI: 42")
+
+
+def test_handlers_can_tell_a_summary_from_the_agents_reply():
+    @tool
+    def read(day: int) -> str:
+        """Read a day of the log."""
+        return f"Day {day}. " + "Calm. " * 200
+
+    class Replies(BaseCallbackHandler):
+        def on_llm_end(self, response, tags, **kwargs):
+            heard.add((response.generations[0][0].text, *tags))
+
+    days, heard = [call("read", day=day) for day in range(60)], set()
+    model = ScriptedModel(
+        lambda asked: (days.pop() if days else "Done.") if asked.tools else "Notes.",
+        context_window=4000,
+    )
+    config = {"callbacks": [Replies()], "tags": ["mine"]}
+    executor_of(model, [read], max_iterations=99).invoke({"input": "Go."}, config)
+    assert heard == {("", "mine"), ("Notes.", "mine", "summary"), ("Done.", "mine")}
+
+
+def test_handlers_hear_of_a_call_that_waits_when_it_ends():
+    def choose(ctx: Context) -> Wait:
+        """Ask."""
+        ctx.emit("asking")
+        return Wait.question("Which?")
+
+    executor, diary = executor_of([call("choose"), "Done."], [tool(choose)]), Diary()
+    diary.raise_error = True
+    with pytest.raises(RunPaused) as paused:
+        executor.invoke({"input": "Go."}, {"callbacks": [diary]})
+    assert diary.heard[-1] == "choose {}"
+    executor.send(run_id := paused.value.run_id, "No hurry.")
+    executor.resume(run_id, paused.value.pending[0].answer("Blue."), config={"callbacks": [diary]})
+    assert "got Blue." in diary.heard and diary.heard[-1] == "said Done."

@@ -2,14 +2,27 @@ import asyncio
 import json
 
 import pytest
+from fastapi.testclient import TestClient
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
 from opentelemetry.trace import SpanKind, StatusCode
 from support.chat_server import call, error
+from support.served import until
 
-from gofer import Agent, ModelError, ScriptedModel, ToolException, events, instrument, tool
+from gofer import (
+    Agent,
+    Context,
+    ModelError,
+    ScriptedModel,
+    ToolException,
+    Wait,
+    asgi_app,
+    events,
+    instrument,
+    tool,
+)
 
 
 @tool
@@ -113,6 +126,44 @@ def test_a_run_that_is_let_go_leaves_no_span_open(tracing):
     next(event for event in stream if isinstance(event, events.Token))
     stream.close()
     assert [span.attributes["gofer.status"] for span in tracing.spans()] == ["interrupted"] * 2
+
+
+def test_a_wait_ends_its_span_and_what_a_run_is_told_or_spends_is_an_event(tracing):
+    def render(ctx: Context) -> Wait:
+        """Render."""
+        ctx.emit("SECRET-stage")
+        ScriptedModel(["A title."]).invoke("Name it.")
+        return Wait.question("SECRET-question")
+
+    agent = Agent(ScriptedModel([ScriptedModel.call("render"), "Done."]), [render])
+    paused = agent.run("Go.")
+    _, began, _ = tracing.spans()
+    assert began.attributes["gofer.wait.kind"] == "question"
+    assert [event.name for event in began.events] == ["gofer.emitted", "gofer.spent"]
+    assert began.events[1].attributes["gofer.input_tokens"] > 0
+    agent.send(paused.run_id, "SECRET-text")
+    agent.resume(paused.run_id, paused.pending[0].answer("SECRET-answer"))
+    ended, _, run = tracing.spans()[3:]
+    assert ended.attributes["gofer.wait.ended"] == "question"
+    assert [event.name for event in run.events] == ["gofer.received"]
+    assert "SECRET" not in "".join(span.to_json() for span in tracing.spans())
+
+
+def test_a_text_that_a_paused_run_only_takes_in_makes_no_span(tracing):
+    agent = Agent(ScriptedModel([ScriptedModel.call("pay")]), [pay])
+    agent.run("Go.", run_id="r")
+    before = tracing.spans()
+    with TestClient(asgi_app(agent), "http://localhost", client=("127.0.0.1", 1)) as client:
+        client.post("/runs/r/messages", json={"input": "No hurry."}).raise_for_status()
+        until(lambda: isinstance(agent.store.events("r")[-1], events.Received))
+    assert tracing.spans() == before
+
+
+def test_a_request_for_a_summary_is_marked(tracing):
+    agent = Agent(ScriptedModel(lambda request: "Yes.", context_window=3000))
+    for question in ["word " * 700, "more " * 700, "And?"]:
+        agent.run(question, conversation="c")
+    assert [s.attributes["gofer.purpose"] for s in tracing.spans()[-3:-1]] == ["summary", "move"]
 
 
 def test_tracing_can_be_stopped(tracing):

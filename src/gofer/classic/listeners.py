@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from gofer.core import events as ev
-from gofer.core.errors import ModelError, ToolException
+from gofer.core.errors import ContextOverflow, ModelError, ToolException
 from gofer.core.frozen import thaw
 from gofer.core.run import Run
 from gofer.drivers.jobs import Flow
@@ -12,6 +12,9 @@ from gofer.observe.verbose import BOLD, Log
 from gofer.pipes.actions import AgentFinish, action_of, step_of
 from gofer.pipes.callbacks import Span
 from gofer.runtime.config import AgentConfig
+
+SUMMARY = "summary"
+"""The tag of a request whose reply is a summary, and not the agent's words."""
 
 
 class ChainLog(Log):
@@ -63,9 +66,12 @@ class Callbacks:
         asking = self.models.get(scope)
         match event:
             case ev.Requested():
-                span = Span(self.inherited, self.chain).for_model(
-                    None if scope else self.config.model
-                )
+                if asking:  # two requests with no reply between them
+                    asking.tell("on_llm_error", ContextOverflow("The request was too long."))
+                span = Span(self.inherited, self.chain)
+                if event.purpose == "summary":  # it is told of, since handlers count tokens
+                    span.labels = {**span.labels, "tags": [*span.labels["tags"], SUMMARY]}
+                span.for_model(None if scope else self.config.model)
                 span.model_started(event.model, run.at(scope).last_request.messages)
                 self.models[scope] = span
             case ev.Token(text, reasoning=False) if asking:
@@ -73,7 +79,7 @@ class Callbacks:
             case ev.Replied(name, message) if asking:
                 self.models.pop(scope).model_ended(name, message)
             case ev.Failed(error) if asking:
-                asking.tell("on_llm_error", ModelError(error))
+                self.models.pop(scope).tell("on_llm_error", ModelError(error))
             case ev.Planned(calls, messages):
                 for call in calls:
                     self.chain.tell("on_agent_action", action_of(call, messages))

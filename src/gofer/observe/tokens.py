@@ -1,6 +1,6 @@
 """Where a run's input tokens went."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from gofer.core.events import Event, Replied, Spent
@@ -15,17 +15,20 @@ PARTS = ("instructions", "tools", "history", "results")
 def split_input(events: Sequence[Event]) -> dict[str, int]:
     """Share out the input of each reply by the estimated sizes of its request's parts.
 
-    A provider counts only the whole. The shares add up to its count, sub-agents included.
+    A provider counts only the whole. The shares add up to its count, sub-agents included. Requests
+    for summaries, and those that tools made by themselves, are parts of their own if there are any.
     """
-    run, shares = Run.of(events[:1]), dict.fromkeys(PARTS, 0.0)
+    run, shares = Run.of(events[:1]), defaultdict(float, dict.fromkeys(PARTS, 0.0))
     for event in events[1:]:
         run.apply(event)
-        if isinstance(event, Replied):
+        if isinstance(event, Spent):
+            shares["inside tools"] += event.usage.input_tokens
+        elif isinstance(event, Replied) and event.purpose == "summary":
+            shares["summaries"] += event.usage.input_tokens
+        elif isinstance(event, Replied):
             sizes = _sizes(run.at(event.scope).last_request)
             for part, size in sizes.items():
                 shares[part] += event.usage.input_tokens * size / (sizes.total() or 1)
-        elif isinstance(event, Spent):  # a tool's own request is not logged
-            shares["results"] += event.usage.input_tokens
     split = {part: round(share) for part, share in shares.items()}
     split[max(PARTS, key=shares.__getitem__)] += run.usage.input_tokens - sum(split.values())
     return split

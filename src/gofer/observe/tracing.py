@@ -69,6 +69,9 @@ class _Spans:
         if isinstance(event, ev.Token | ev.Reset | ev.Decided):
             return
         self.now, scope, run = int(event.at * 1e9), event.scope, root.at(event.scope)
+        if (details := self.details(event)) is not None:
+            self.note(event, details, root)
+            return
         agent = self.agent(run)
         match event:
             case ev.Requested():
@@ -76,7 +79,7 @@ class _Spans:
                 self.end(self.chats.pop(scope, None), "context_overflow")
                 self.chats[scope] = self.chat(run, event)
             case ev.Retried(model, error, wait) if scope in self.chats:
-                details: dict[str, Any] = {"gofer.model": model, "gofer.wait": wait}
+                details = {"gofer.model": model, "gofer.wait": wait}
                 details |= self.private({"exception.message": error})
                 self.chats[scope].add_event("gofer.retry", details, self.now)
             case ev.Replied() if scope in self.chats:
@@ -84,7 +87,12 @@ class _Spans:
                 self.end(self.chats.pop(scope))
             case ev.CallStarted(number):
                 self.call(run, number)
+            case ev.Waiting(number, kind):
+                self.call(run, number).set_attribute("gofer.wait.kind", kind)
+                self.end(self.calls.pop((*scope, number)))
             case ev.CallEnded(number, result=result, failed=failed):
+                if waited := run.calls[number].waiting:
+                    self.call(run, number).set_attribute("gofer.wait.ended", waited.kind)
                 self.call(run, number).set_attributes(
                     {} if failed else self.private({"gen_ai.tool.call.result": result})
                 )
@@ -99,6 +107,31 @@ class _Spans:
             case ev.Failed(error):
                 self.end(self.chats.pop(scope, None), "model_error", error)
                 self.end_agent(scope, "failed", error)
+
+    def details(self, event: ev.Event) -> dict[str, Any] | None:
+        """Give the attributes of an event that neither begins nor ends a span."""
+        match event:
+            case ev.Received(text):
+                return self.private({"gofer.text": text})
+            case ev.Ignored(kind, why):
+                return {"gofer.kind": kind, **self.private({"gofer.why": why})}
+            case ev.Emitted(data=data):
+                return self.private({"gofer.data": data})
+            case ev.Spent(model=model, usage=usage):
+                # Not `gen_ai.usage`, or a tool's own agent, which has spans, would count twice.
+                counts = {"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens}
+                return {"gofer.model": model, **{f"gofer.{k}": n for k, n in counts.items()}}
+            case ev.Warned(limit):
+                return {"gofer.limit": limit or ""}
+        return None
+
+    def note(self, event: ev.Event, details: dict[str, Any], root: Run) -> None:
+        """A paused run that only takes in a text is not at work, and so gets no span."""
+        span = self.agents.get(event.scope) or self.agents.get(())
+        if isinstance(event, ev.Emitted | ev.Spent):
+            span = self.calls.get((*event.scope, event.call), span)
+        if span := span or (self.agent(root) if root.status == "running" else None):
+            span.add_event(f"gofer.{type(event).__name__.lower()}", details, self.now)
 
     def abandon(self) -> None:
         self.now = time.time_ns()
@@ -132,6 +165,7 @@ class _Spans:
         attributes = {
             "gen_ai.provider.name": _PROVIDERS.get(provider, provider),
             "gen_ai.request.model": model or provider,
+            "gofer.purpose": event.purpose,
         }
         if self.content:
             attributes["gen_ai.input.messages"] = as_text(
