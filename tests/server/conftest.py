@@ -1,7 +1,7 @@
 import pytest
 from support.chat_server import ChatServer
 from support.command import Command
-from support.served import SHOP, Served
+from support.served import SHOP, STUDIO, Served
 
 
 @pytest.fixture(scope="session")
@@ -29,6 +29,15 @@ def shop(provider, tmp_path_factory):
     command = Command(tmp_path_factory.mktemp("shop"))
     command.env |= {**provider.env, "no_proxy": "127.0.0.1"}
     yield Served(command, "serve", f"{SHOP}:shop")
+    command.close()
+
+
+@pytest.fixture(scope="session")
+def studio(provider, tmp_path_factory):
+    """A server whose tools wait."""
+    command = Command(tmp_path_factory.mktemp("studio"))
+    command.env |= {**provider.env, "no_proxy": "127.0.0.1"}
+    yield Served(command, "serve", STUDIO)
     command.close()
 
 

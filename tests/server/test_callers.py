@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from fastapi.testclient import TestClient
 
-from gofer import Agent, Context, ScriptedModel, asgi_app, tool
+from gofer import Agent, Context, ScriptedModel, Wait, asgi_app, events, tool
 
 
 @dataclass
@@ -38,3 +38,26 @@ def test_the_model_without_tools_takes_a_context_whose_type_only_a_tool_declares
     with client_of(agent) as client:
         reply = client.post("/v1/chat/completions", json=body).json()
     assert reply["choices"][0]["message"]["content"] == "A title"
+
+
+def test_a_user_sees_what_a_call_waits_for_but_not_its_arguments():
+    def render(script: str) -> Wait:
+        """Render."""
+        return Wait.result(timeout=60)
+
+    agent = Agent(
+        ScriptedModel(lambda _: ScriptedModel.call("render", script="SECRET")), [render, charge]
+    )
+    body = {"model": "agent", "messages": [{"role": "user", "content": "Go."}]}
+    with client_of(agent) as client:
+        reply = client.post("/v1/chat/completions", json=body)
+        path = f"/runs/{reply.json()['gofer']['run_id']}"
+        for seen in (reply, client.get(path), client.get(f"{path}/events")):
+            assert '"due"' in seen.text and "SECRET" not in seen.text
+
+
+def test_a_user_sees_no_draft_and_only_a_hooks_reason_for_what_was_ignored():
+    hooks = events.Ignored("text", "A hook blocked it. No passwords.")
+    given = [events.Received("Hi", "Thought: SECRET"), events.Ignored("decision", "SECRET"), hooks]
+    shown = [events.Received("Hi"), events.Ignored("decision", ""), hooks]
+    assert list(map(events.for_user, given)) == shown

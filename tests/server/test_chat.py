@@ -130,6 +130,42 @@ def test_a_pause_says_how_to_go_on(shop, script):
     assert f"gofer runs approve {state['run_id']}" in completion.choices[0].message.content
 
 
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_plain_question_is_the_content(studio, script, stream):
+    script(call("ask_user", question="哪种颜色？"))
+    reply = ask(studio, stream=stream)
+    assert (joined(reply) if stream else reply.choices[0].message.content) == "哪种颜色？"
+
+
+@pytest.mark.parametrize(
+    ("tool", "args", "kind", "told"),
+    [("choose", {}, "question", "Which size?"), ("remind", {"at": 4e9}, "timer", "for its time")],
+)
+def test_any_other_wait_ends_the_completion_and_says_why(studio, script, tool, args, kind, told):
+    script(call(tool, **args))
+    completion = ask(studio)
+    content = completion.choices[0].message.content
+    assert "is paused" in content and told in content and "approve" not in content
+    assert completion.gofer["pending"][0]["kind"] == kind
+
+
+@pytest.mark.parametrize(
+    ("draft", "content", "aside"),
+    [("Yes.", "Oui.", "\nYes.\n\n← In French.\n"), (LONG, f"{LONG}\n\nOui.", "\n← In French.\n")],
+    ids=["held", "sent"],
+)
+def test_a_text_that_comes_as_the_run_answers(shop, script, draft, content, aside):
+    def answering(request):
+        run_id = shop.get("/runs").json()[0]["id"]
+        shop.post(f"/runs/{run_id}/messages", json={"input": "In French."}).raise_for_status()
+        return draft
+
+    script(answering, "Oui.", answering, "Oui.")
+    chunks = list(ask(shop, stream=True))
+    assert (joined(chunks), joined(chunks, "reasoning_content")) == (content, aside)
+    assert ask(shop).choices[0].message.content == "Oui."
+
+
 def test_a_limit_finishes_with_length(shop, script):
     script(*(call("echo", text=str(number)) for number in range(4)))
     chunks = list(ask(shop, stream=True))

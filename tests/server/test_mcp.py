@@ -1,10 +1,11 @@
 import asyncio
+import re
 import sys
 
 import pytest
 from mcp import Client, MCPError, StdioServerParameters
 from support.chat_server import call, error
-from support.served import SHOP
+from support.served import SHOP, STUDIO
 
 
 @pytest.fixture
@@ -84,6 +85,55 @@ def test_an_agents_tools_are_offered_with_their_rules(talk, gate):
             await use(client, "steal")
 
     talk(conversation, f"{SHOP}:shop", "--tools-only", "--tool-timeout", "2")
+
+
+def test_a_client_answers_the_agents_questions_and_hears_of_progress(talk, script, gate):
+    requests = script(
+        call("ask_user", question="Which colour?"),
+        call("choose"),
+        call("caption", file=gate.file),
+        "A caption.",
+        "Done.",
+        call("remind", at=4e9),
+    )
+    gate.open()
+
+    async def conversation(client):
+        failed, text = await use(client, "studio", question="Paint.")
+        assert not failed and "Which colour?" in text
+        [run] = re.findall(r'`answers` set to "(.*?)"', text)
+        for given, is_error, told in [
+            ("My password", False, "No passwords."),
+            ("Blue.", False, '"required"'),
+            ("Wide.", True, "as JSON"),
+            ("{}", True, "does not fit"),
+        ]:
+            failed, text = await use(client, "studio", question=given, answers=run)
+            assert failed == is_error and told in text
+        progress = []
+
+        async def note(done, total, message):
+            progress.append(message)
+
+        args = {"question": '{"width": 3}', "answers": run}
+        last = await client.call_tool("studio", args, progress_callback=note)
+        assert last.content[0].text == "Done."
+        assert progress == ["Calling caption", "starting", '{"stage": "waiting"}']
+        assert [r["messages"][-1]["content"] for r in requests[1:3]] == ["Blue.", '{"width": 3}']
+        failed, text = await use(client, "studio", question="Red.", answers=run)
+        assert failed and "waits for no answer" in text
+        failed, text = await use(client, "studio", question="Remind me.")
+        assert failed and "waits for its time" in text
+
+    talk(conversation, STUDIO)
+
+
+def test_a_tool_that_waits_cannot_be_used_without_its_agent(talk):
+    async def conversation(client):
+        failed, text = await use(client, "choose")
+        assert failed and "has begun a wait" in text
+
+    talk(conversation, STUDIO, "--tools-only")
 
 
 def test_built_in_tools_need_no_model(talk):

@@ -8,6 +8,7 @@ from urllib.parse import quote
 import pytest
 
 SHOP = Path(__file__).parents[1] / "server" / "shop.py"
+STUDIO = f"{SHOP.with_name('studio.py')}:studio"
 
 
 class Served:

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Response
 
 from gofer.agent import Agent
 from gofer.core.errors import GoferError
-from gofer.core.events import UNEXPLAINED, Event, Started
+from gofer.core.events import UNEXPLAINED, Event, Started, pending_for_user
 from gofer.core.run import Run
 from gofer.drivers.asynchronous import adrive, run_async
 from gofer.runners.local import Stopping
@@ -84,7 +84,7 @@ class Completion:
     async def whole(self) -> dict[str, Any]:
         async for _ in self._follow():
             pass
-        message = {"role": "assistant", "content": Result.of(self.run).text}
+        message = {"role": "assistant", "content": self._content()}
         choice = {"index": 0, "message": message, "finish_reason": self._finish_reason()}
         return self._envelope("chat.completion", [choice], usage=self._usage(), gofer=self._state())
 
@@ -100,7 +100,7 @@ class Completion:
             async for events in self._follow():
                 found = (delta for event in events for delta in deltas.of(event))
                 yield "".join(chunk(d) for d in found if self.caller.staff or "content" in d)
-            yield "".join(map(chunk, deltas.ending(Result.of(self.run).text)))
+            yield "".join(map(chunk, deltas.ending(self._content())))
         except GoferError as error:
             yield sse(as_http_error(error).body())
             return
@@ -132,18 +132,26 @@ class Completion:
         head = {"id": f"chatcmpl-{self.run_id}", "object": kind, "created": self.created}
         return {**head, "model": self.service.agent.name, "choices": choices, **more}
 
+    def _content(self) -> str:
+        """A plain question is put as any chat model puts one, for the next message to answer."""
+        pending = self.run.pending
+        if pending and all(each.question and each.schema is None for each in pending):
+            return "\n\n".join(each.question or "" for each in pending)
+        return Result.of(self.run).text
+
     def _finish_reason(self) -> str:
         if self.run.reason == "blocked":
             return "content_filter"
         return "stop" if self.run.reason in (None, "cancelled") else "length"
 
     def _state(self) -> dict[str, Any]:
-        run, pending = self.run, [call.to_dict() for call in self.run.pending]
+        run = self.run
+        pending = run.pending if self.caller.staff else pending_for_user(run.pending)
         return {
             "run_id": self.run_id,
             "status": run.status,
             "reason": run.reason,
-            "pending": pending,
+            "pending": [call.to_dict() for call in pending],
         }
 
     def _usage(self) -> dict[str, Any]:

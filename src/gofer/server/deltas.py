@@ -42,13 +42,12 @@ class Deltas:
             case ev.Reset() | ev.Requested():
                 self.held, self.flowing = [], False
             case ev.Planned(planned):
-                remark = "" if self.flowing else "".join(token.text for token in self.held)
                 calls = [
                     f"{a.tool} {as_text(a.tool_input)}" for a in planned if a.tool != UNREADABLE
                 ]
-                lines = [remark.strip(), *(f"→ {shorten(call, 200)}" for call in calls)]
-                yield {"reasoning_content": "".join(f"\n{line}\n" for line in lines if line)}
-                self.held, self.flowing = [], False
+                yield self._aside(*(f"→ {shorten(call, 200)}" for call in calls))
+            case ev.Received(text):  # so a reply that was to be the answer is only a remark
+                yield self._aside(f"← {shorten(text, 200)}")
 
     def ending(self, answer: str) -> Iterator[Delta]:
         """Send whatever the content still lacks of the answer."""
@@ -56,6 +55,12 @@ class Deltas:
             yield from self._release()
         if rest := self._unsent(answer):
             yield {"content": rest}
+
+    def _aside(self, *lines: str) -> Delta:
+        """End a reply that is not the answer, with whatever was held back of it."""
+        remark = "".join(token.text for token in self.held).strip()
+        self.held, self.flowing = [], False
+        return {"reasoning_content": "".join(f"\n{line}\n" for line in (remark, *lines) if line)}
 
     def _is_due(self) -> bool:
         if self.hold == inf:

@@ -1,5 +1,6 @@
 """An agent, or just its tools, as an MCP server on standard input and output."""
 
+import json
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing, nullcontext
@@ -9,9 +10,10 @@ from io import TextIOWrapper
 from types import SimpleNamespace
 from typing import Any, BinaryIO
 
-from gofer.core.calls import Call
+from gofer.core.calls import Call, Decision, Pending
 from gofer.core.errors import GoferError, ToolException
-from gofer.core.events import CallStarted, Finished, Planned
+from gofer.core.events import CallStarted, Emitted, Finished, Ignored, Planned
+from gofer.core.text import as_text, shorten
 from gofer.drivers.asynchronous import adrive, run_async
 from gofer.drivers.jobs import Flow
 from gofer.extras import needs_extra
@@ -39,29 +41,45 @@ Handler = Callable[[Context, Tool, dict[str, Any]], Awaitable[str]]
 
 def agent_server(agent: BaseAgent, origin: dict[str, Any]) -> Server[Any]:
     """Offer one tool, which puts a question to the agent."""
+    asking: dict[str, Pending] = {}
+    """The question of each run that waits for this client, which may answer no other run."""
 
-    def ask(question: str, conversation: str | None = None) -> None:
+    def ask(question: str, conversation: str | None = None, answers: str | None = None) -> None:
         """Only a signature.
 
         Args:
             question: The whole task, with all that the agent needs to know.
             conversation: A name of your choice. Questions under one name share a memory.
+            answers: The id of a run that has asked you something. `question` is then your answer.
         """
+
+    def session_for(args: dict[str, Any]) -> Session:
+        if not (run_id := args.get("answers")):
+            conversation = args.get("conversation") or None
+            started = first_event(agent, args["question"], conversation=conversation, origin=origin)
+            return open_session(agent, started)
+        if run_id not in asking:
+            raise ToolException(f"Run {run_id} waits for no answer from you. Leave out `answers`.")
+        return open_session(agent, run_id, decisions=[_answer(asking[run_id], args["question"])])
 
     async def call(context: Context, offered: Tool, given: dict[str, Any]) -> str:
         _, args = read_arguments(offered, given)
         if not args["question"].strip():
             raise ToolException("The question is empty.")
-        conversation = args.get("conversation") or None
-        started = first_event(agent, args["question"], conversation=conversation, origin=origin)
-        session = open_session(agent, started)
-        calls = 0
+        session, reports, refusals = session_for(args), 0, []
         async with aclosing(adrive(session.flow())) as events:
             async for event in events:
-                if isinstance(event, CallStarted):
-                    calls += 1
-                    await context.session.report_progress(calls, message=f"Calling {event.tool}")
-        if (result := Result.of(session.run)).status != "finished":
+                if isinstance(event, CallStarted | Emitted):
+                    reports += 1
+                    await context.session.report_progress(reports, message=_progress(event))
+                elif isinstance(event, Ignored) and event.kind == "decision":
+                    refusals.append(f"The answer was not used. {event.why}")
+        result = Result.of(session.run)
+        asking.pop(result.run_id, None)
+        if question := next((each for each in result.pending if each.question), None):
+            asking[result.run_id] = question
+            return "\n\n".join([*refusals, _how_to_answer(question, result.run_id)])
+        if result.status != "finished":
             raise ToolException(result.text)
         return result.text
 
@@ -70,6 +88,27 @@ def agent_server(agent: BaseAgent, origin: dict[str, Any]) -> Server[Any]:
     abilities = f" Its tools are: {', '.join(agent.config.tools)}." if agent.tools else ""
     offered.description = agent.as_tool().description + abilities
     return _server(agent.name, [offered], call)
+
+
+def _progress(event: CallStarted | Emitted) -> str:
+    if isinstance(event, CallStarted):
+        return f"Calling {event.tool}"
+    return _sendable(shorten(as_text(event.data), 500))
+
+
+def _how_to_answer(pending: Pending, run_id: str) -> str:
+    form = "" if pending.schema is None else f", as JSON that fits {as_text(pending.schema)}"
+    return (
+        f"The agent asks: {pending.question}\n\nCall this tool again with `answers` set to "
+        f"{json.dumps(run_id)}, and with your answer in `question`{form}."
+    )
+
+
+def _answer(pending: Pending, text: str) -> Decision:
+    try:
+        return pending.answer(text if pending.schema is None else json.loads(text))
+    except (RecursionError, ValueError):
+        raise ToolException(f"Give the answer as JSON: {as_text(pending.schema)}.") from None
 
 
 @dataclass(frozen=True)
@@ -146,8 +185,11 @@ def _described(tool: Tool) -> types.Tool:
 
 
 def _result(text: str, failed: bool = False) -> types.CallToolResult:
-    whole = text.encode(errors="replace").decode()  # half a surrogate pair cannot be sent
-    return types.CallToolResult(content=[types.TextContent(text=whole)], is_error=failed)
+    return types.CallToolResult(content=[types.TextContent(text=_sendable(text))], is_error=failed)
+
+
+def _sendable(text: str) -> str:
+    return text.encode(errors="replace").decode()  # half a surrogate pair cannot be sent
 
 
 def serve_stdio(server: Server[Any], stdout: BinaryIO) -> None:
