@@ -131,7 +131,7 @@ def test_the_tab_that_loses_the_race_is_told(new_page, bank, script):
 def test_a_reason_and_a_draft_outlast_updates_and_a_reload(page, bank, script):
     requests = script([call("pay", amount=1), call("pay", amount=2)], "Done.")
     page.goto(f"{bank.url}/#run={(run_id := bank.start(conversation='drafts'))}")
-    page.get_by_label("Ask a follow-up").fill("还有")
+    page.get_by_label("Leave a text").fill("还有")
     reason = page.get_by_label("Why not").last
     expect(arguments(page)).to_have_count(4)
     reason.fill("太")

@@ -1,51 +1,90 @@
-// The box for a question.
+// The box for a question or, while a run works or waits, for a text to that run.
 
 import { link } from "./address.js";
-import { post } from "./api.js";
+import { post, runPath } from "./api.js";
 import { attempt, el } from "./dom.js";
 import { draft, drafted, forget, keep } from "./drafts.js";
 import { Attachments } from "./files.js";
 import { t } from "./language.js";
 
-/** Without a conversation, each question begins one, so that it can be followed up. */
-export function askBox(label, conversation) {
-  const name = `question ${conversation ?? ""}`;
-  const text = drafted(name, el("textarea", { placeholder: `${label}…`, ariaLabel: label }));
-  const send = el("button.primary", t`Ask`);
+export class AskBox {
+  send = el("button.primary");
+  note = el("p.facts", { role: "status" });
 
-  // The run's id is chosen here and kept until the question changes, so that asking again after a
-  // lost response finds the run that it started.
-  const idName = `run of ${name}`;
-  text.oninput = () => forget(idName);
-  const attachments = new Attachments(text, () => forget(idName));
-  const form = el("form.ask", text, attachments.element, attachments.button, send);
+  /** Without a conversation, each question begins one, so that it can be followed up. */
+  constructor(label, conversation, place = "") {
+    Object.assign(this, { label, conversation, name: `question ${place}` });
+    const text = (this.text = drafted(this.name, el("textarea")));
+    const changed = () => {
+      forget(this.tryName);
+      this.note.textContent = "";
+    };
+    text.oninput = changed;
+    const attachments = (this.attachments = new Attachments(text, changed));
+    const parts = [text, this.note, attachments.element, attachments.button, this.send];
+    this.element = el("form.ask", ...parts);
+    this.aim(null);
 
-  async function ask() {
-    const [input, id] = [text.value, draft(idName) ?? newId()];
-    keep(idName, id);
+    text.onkeydown = (event) => {
+      // The Enter that picks a word in an input method must not send. Safari marks it only by code.
+      const composing = event.isComposing || event.keyCode === 229;
+      if (event.key !== "Enter" || event.shiftKey || composing) return;
+      event.preventDefault();
+      this.send.click();
+    };
+    this.element.onsubmit = (event) => {
+      event.preventDefault();
+      if (text.value.trim()) attempt(this.element, () => this.submit());
+    };
+  }
+
+  get tryName() {
+    return `sending of ${this.name}`;
+  }
+
+  /** Send to this run from now on or, with null, start a new one. */
+  aim(runId, isPaused) {
+    if (runId !== this.runId) this.note.textContent = "";
+    this.runId = runId;
+    const telling = isPaused ? t`Leave a text for when the run goes on` : t`Tell the run something`;
+    const label = runId === null ? this.label : telling;
+    Object.assign(this.text, { placeholder: `${label}…`, ariaLabel: label });
+    this.send.textContent = runId === null ? t`Ask` : t`Send`;
+    this.attachments.button.hidden = runId !== null;
+  }
+
+  async submit() {
+    const input = this.text.value;
+    // These are kept until the text changes, so that trying again after a lost response repeats
+    // the same request, which counts once.
+    const { id, runId } = JSON.parse(draft(this.tryName)) ?? { id: newId(), runId: this.runId };
+    keep(this.tryName, JSON.stringify({ id, runId }));
+    await (runId === null ? this.ask(input, id) : this.tell(input, id, runId));
+    forget(this.tryName);
+    if (this.text.value !== input) return;
+    this.text.value = "";
+    forget(this.name);
+  }
+
+  async ask(input, id) {
+    const { attachments, conversation } = this;
     const files = attachments.files.length ? await attachments.read() : undefined;
     await post("runs", { input, files, run_id: id, conversation: conversation ?? `page-${id}` });
     attachments.set([]);
-    forget(idName);
-    if (text.value === input) {
-      text.value = "";
-      forget(name);
-    }
     location.hash = link({ run: id });
   }
 
-  text.onkeydown = (event) => {
-    // The Enter that picks a word in an input method must not send. Safari marks it only by code.
-    const composing = event.isComposing || event.keyCode === 229;
-    if (event.key !== "Enter" || event.shiftKey || composing) return;
-    event.preventDefault();
-    send.click();
-  };
-  form.onsubmit = (event) => {
-    event.preventDefault();
-    if (text.value.trim()) attempt(form, ask);
-  };
-  return form;
+  async tell(input, id, runId) {
+    if (this.attachments.files.length) {
+      forget(this.tryName);
+      throw new Error(t`A run under way takes no files. Remove them, or wait for it to end.`);
+    }
+    await post(runPath(runId, "/messages"), { input, id }).catch((error) => {
+      if (error.status === 409) forget(this.tryName); // the run is over, so the next try asks anew
+      throw error;
+    });
+    if (runId === this.runId) this.note.textContent = t`Sent. It shows once the run takes it in.`;
+  }
 }
 
 const newId = () =>

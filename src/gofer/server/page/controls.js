@@ -5,11 +5,13 @@ import { decisionCard } from "./decision.js";
 import { attempt, button, byId, cached, el, setChildren, showDialog } from "./dom.js";
 import { guardedButton, rest } from "./guard.js";
 import { t } from "./language.js";
+import { isWait } from "./ledger.js";
 
 const DECIDED_ELSEWHERE = {
   approve: (tool) => t`Someone else approved ${tool}.`,
   deny: (tool) => t`Someone else denied ${tool}.`,
   use: (tool) => t`Someone else gave the result of ${tool}.`,
+  answer: (tool) => t`Someone else answered ${tool}.`,
 };
 
 export class Controls {
@@ -33,8 +35,8 @@ export class Controls {
   /** `limit` names a limit at which a resumed run would only stop again. */
   draw(status, limit) {
     const waiting = [...this.ledger.waiting.values()];
-    for (const { id, tool } of waiting) {
-      if (!this.shown.has(id)) this.shown.set(id, { tool, tried: false, sent: [] });
+    for (const { id, tool, kind } of waiting) {
+      if (!this.shown.has(id)) this.shown.set(id, { tool, kind, tried: false, sent: [] });
     }
     const cards = waiting.map((call) => this.card(call));
     // While an approved call runs, the others stay in view, with whatever is typed in them.
@@ -47,12 +49,14 @@ export class Controls {
     const { isOver } = this.ledger;
     const canAct = this.canAct && !isOver;
     const isAsking = status === "paused" && waiting.length > 0;
-    const ids = waiting.map(({ id }) => id);
+    const isIdle = status !== "running" && status !== "queued";
+    const undecided = waiting.filter((call) => !isWait(call));
+    const ids = undecided.map(({ id }) => id);
     // One click must not repeat calls that may have run already.
-    const isRoutine = ids.length > 1 && waiting.every(({ kind }) => kind === "approval");
+    const isRoutine = ids.length > 1 && undecided.every(({ kind }) => kind === "approval");
     const buttons = [
       isAsking && isRoutine && this.action(".all", t`Approve all ${ids.length}`, "approve", ids),
-      status !== "running" && !isAsking && !limit && this.action(".primary", t`Resume`, "resume"),
+      isIdle && !isAsking && !limit && this.action(".primary", t`Resume`, "resume"),
       this.action(".quiet", t`Cancel the run`, "confirmCancel"),
     ];
     const notices = [...this.lostRaces(), !isOver && this.advice(status, limit)].filter(Boolean);
@@ -67,6 +71,7 @@ export class Controls {
   }
 
   advice(status, limit) {
+    if (status === "queued") return t`It waits for a server or a worker to take it up.`;
     if (status === "interrupted") {
       const how = this.canAct ? "" : t`To go on: gofer runs resume ${this.id}`;
       return `${t`The process that was running this has stopped.`} ${how}`;
@@ -77,11 +82,14 @@ export class Controls {
   }
 
   *lostRaces() {
-    for (const [id, { tool, tried, sent }] of this.shown) {
+    for (const [id, { tool, kind, tried, sent }] of this.shown) {
       const verdict = this.ledger.verdicts.get(id);
       if (!verdict || sent.includes(verdict)) continue;
       const yours = tried ? t`Your decision came too late, and was not used.` : "";
-      yield `${DECIDED_ELSEWHERE[verdict](tool)} ${yours}`;
+      // A reply or the clock ends a wait with the same verdicts that a person gives.
+      const isByPerson = verdict === "answer" || !isWait({ kind });
+      if (isByPerson) yield `${DECIDED_ELSEWHERE[verdict](tool)} ${yours}`;
+      else if (tried) yield `${t`The wait of ${tool} had ended.`} ${yours}`;
     }
   }
 

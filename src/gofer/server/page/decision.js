@@ -1,25 +1,37 @@
-// The card for one call that waits for a person.
+// The card for one pending call: one that needs a decision, or has run and waits.
 
 import { parse } from "./api.js";
 import { attempt, button, el } from "./dom.js";
 import { draft, drafted, forget } from "./drafts.js";
-import { json, visible } from "./format.js";
+import { json, visible, waitText } from "./format.js";
 import { guardedButton } from "./guard.js";
 import { t } from "./language.js";
+import { isWait } from "./ledger.js";
 
 const WORDS = {
   approval: { why: t`needs your approval`, yes: t`Approve`, no: t`Deny` },
   uncertain: { why: t`was interrupted, and may have run`, yes: t`Run it again`, no: t`Skip it` },
+  question: { no: t`Do not answer`, commands: "answer|deny" },
+  result: { no: t`Stop waiting`, commands: "use|deny" },
+  timer: { no: t`Stop waiting`, commands: "use|deny" },
 };
+const EDITED = t`A hook or a validator changed the edit. The tool will get these arguments.`;
 
 /** `decide` sends a decision. Without it, the card only shows the call. */
-export function decisionCard(runId, { id, tool, args, kind }, decide) {
-  const { why, yes, no } = WORDS[kind];
+export function decisionCard(runId, call, decide) {
+  const { id, tool, args, kind, question, schema, wasEdited } = call;
+  const { why = waitText(call), yes, no, commands = "approve|deny|use" } = WORDS[kind];
   const title = el("h2", el("code", tool), ` ${why}`);
   const card = el("fieldset.pending", title);
+  const subject = el(
+    "div",
+    wasEdited && el("p.warning", EDITED),
+    question ? el("p.text", visible(question)) : argumentList(args),
+    schema && el("p.facts", t`The answer is JSON that fits: `, el("code", json(schema))),
+  );
   if (!decide) {
-    const command = el("code", "gofer runs approve|deny|use");
-    card.append(argumentList(args), el("p", t`Decide in a terminal: `, command));
+    const command = el("code", `gofer runs ${commands} ID --call ${id}`);
+    card.append(subject, el("p", t`Decide in a terminal: `, command));
     return card;
   }
 
@@ -38,19 +50,28 @@ export function decisionCard(runId, { id, tool, args, kind }, decide) {
   function choosing() {
     const reason = field("input", "reason", t`Why not? (optional)`);
     return [
-      argumentList(args),
+      subject,
       el(
         "div.buttons",
-        send(".primary", yes, () => ({ verdict: "approve" })),
+        yes && send(".primary", yes, () => ({ verdict: "approve" })),
         send("", no, () => ({ verdict: "deny", reason: reason.value })),
         reason,
       ),
       el(
         "div.links",
-        button(".link", t`Edit the arguments`, () => show(editing)),
-        button(".link", t`Give the result yourself`, () => show(answering)),
+        yes && button(".link", t`Edit the arguments`, () => show(editing)),
+        button(".link", t`Give the result yourself`, () => show(supplying)),
       ),
     ];
+  }
+
+  function answering() {
+    const text = field(schema ? "textarea.code" : "textarea", "answer", t`Your answer`);
+    const answer = send(".primary", t`Send the answer`, () => {
+      if (!text.value.trim()) throw new Error(t`Type the answer first.`);
+      return { verdict: "answer", result: schema ? readJson(text.value) : text.value };
+    });
+    return [subject, text, el("div.buttons", answer, send("", no, () => ({ verdict: "deny" })))];
   }
 
   function editing() {
@@ -61,24 +82,24 @@ export function decisionCard(runId, { id, tool, args, kind }, decide) {
     return [text, el("div.buttons", run, back("args"))];
   }
 
-  function answering() {
+  function supplying() {
     const text = field("textarea", "result", t`The result, for the model to read`);
     const use = send(".primary", t`Use this result`, () => {
       if (!text.value.trim()) throw new Error(t`Type the result first.`);
       return { verdict: "use", result: text.value };
     });
-    const note = el("p.facts", t`The tool will not be called.`);
-    return [argumentList(args), text, note, el("div.buttons", use, back("result"))];
+    const note = el("p.facts", isWait(call) ? t`The wait ends.` : t`The tool will not be called.`);
+    return [subject, text, note, el("div.buttons", use, back("result"))];
   }
 
   function show(parts) {
     card.replaceChildren(title, ...parts());
-    card.classList.toggle("changing", parts !== choosing);
+    card.classList.toggle("changing", parts === editing || parts === supplying);
     card.querySelector("textarea")?.focus();
   }
 
   const has = (part) => draft(draftName(part)) !== null;
-  show(has("args") ? editing : has("result") ? answering : choosing);
+  show(question ? answering : has("args") ? editing : has("result") ? supplying : choosing);
   return card;
 }
 
@@ -91,13 +112,16 @@ function argumentList(args) {
   return rows.length ? el("dl.arguments", ...rows) : el("p.facts", t`No arguments`);
 }
 
-function readArguments(text) {
-  let args;
+function readJson(text) {
   try {
-    args = parse(text);
+    return parse(text);
   } catch (error) {
     throw new Error(t`This is not JSON: ${error.message}`);
   }
+}
+
+function readArguments(text) {
+  const args = readJson(text);
   if (Object.getPrototypeOf(args ?? 0) === Object.prototype) return args;
   throw new Error(t`Give the arguments as a JSON object, with a name for each.`);
 }

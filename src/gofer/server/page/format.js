@@ -2,6 +2,9 @@
 
 import { language, t } from "./language.js";
 
+/** The latest that a `Date` can hold. */
+const LAST_SECOND = 8.64e12;
+
 const locale = navigator.languages.find((tag) => tag.startsWith(language.slice(0, 2)));
 const whole = new Intl.NumberFormat(language);
 const compact = new Intl.NumberFormat(language, { notation: "compact", maximumFractionDigits: 1 });
@@ -28,6 +31,14 @@ export function duration(seconds) {
 export function moment(seconds) {
   const date = new Date(seconds * 1000);
   return (date.toDateString() === new Date().toDateString() ? clock : calendar).format(date);
+}
+
+/** What a call waits for, and until when. */
+export function waitText({ kind, due }) {
+  const when = Number.isFinite(due) && moment(Math.min(due, LAST_SECOND));
+  if (kind === "timer") return t`waits until ${when}`;
+  const what = kind === "question" ? t`waits for an answer` : t`waits for its result`;
+  return when ? t`${what} until ${when}` : what;
 }
 
 export function money(cost) {

@@ -9,6 +9,9 @@ export const UNREADABLE = "unreadable_reply";
 /** A call's place in the run, such as `2.0`. Its pending id may have a suffix: `2.0-2`. */
 export const placeOf = (pendingId) => pendingId.split("-")[0];
 
+/** Whether a pending call has run, and waits for an answer, a result or a time. */
+export const isWait = ({ kind }) => kind !== "approval" && kind !== "uncertain";
+
 /** The usage of some requests together. Its cost is null if any of theirs is unknown. */
 export function totalOf(requests) {
   const all = requests.map(({ usage }) => usage).filter(Boolean);
@@ -26,12 +29,12 @@ export class Ledger {
   /** Seconds spent running, up to the latest event. Pauses and downtime are left out. */
   clock = 0;
   last = null;
-  /** Every request, sub-agents' too, in order. The first is number 1. */
+  /** Every request in order, those of sub-agents and tools too. The first is number 1. */
   requests = [];
   calls = 0;
   /** Stretches of a model's or a tool's work, by the run's clock. `to` is unset while it lasts. */
   spans = [];
-  /** The calls that wait for a person, by place. */
+  /** The pending calls, by place. One that `wasEdited` is asked about again for that reason. */
   waiting = new Map();
   /** The verdict on each pending id that has had one. */
   verdicts = new Map();
@@ -40,6 +43,7 @@ export class Ledger {
 
   #agents = new Map();
   #open = new Map();
+  #edited = new Set();
 
   apply(event) {
     const { type, at, scope } = event;
@@ -88,6 +92,11 @@ export class Ledger {
     if (request) Object.assign(request, { model, usage: message.usage });
   }
 
+  onSpent({ model, usage }, scope) {
+    const agent = this.#agents.get(scope);
+    this.requests.push({ number: this.requests.length + 1, scope, agent, model, usage });
+  }
+
   onFailed(event, scope) {
     this.#end(`model ${scope}`, true);
   }
@@ -99,12 +108,17 @@ export class Ledger {
   onCallStarted({ tool }, scope, place) {
     this.#begin(`call ${place}`, "tool", tool);
     this.inFlight.set(place, tool);
+    this.#edited.delete(place);
     this.waiting.delete(place);
   }
 
   onCallDeferred(event, scope, place) {
     this.#end(`call ${place}`, false);
     this.inFlight.delete(place);
+  }
+
+  onWaiting(event, scope, place) {
+    this.onCallDeferred(event, scope, place);
   }
 
   onCallEnded({ failed }, scope, place) {
@@ -114,12 +128,16 @@ export class Ledger {
   }
 
   onPaused({ pending }) {
-    this.waiting = new Map(pending.map((call) => [placeOf(call.id), call]));
+    const entry = (place, call) => [place, { ...call, wasEdited: this.#edited.has(place) }];
+    this.waiting = new Map(pending.map((call) => entry(placeOf(call.id), call)));
   }
 
   onDecided({ decision }) {
-    this.verdicts.set(decision.call, decision.verdict);
-    this.waiting.delete(placeOf(decision.call));
+    const place = placeOf(decision.call);
+    // A reply or a timer names only the place, which may also be the id of an earlier approval.
+    if (this.waiting.has(place)) this.verdicts.set(this.waiting.get(place).id, decision.verdict);
+    this.waiting.delete(place);
+    if (decision.args) this.#edited.add(place);
   }
 
   #begin(key, kind, name, delay = 0) {

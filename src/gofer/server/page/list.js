@@ -95,7 +95,7 @@ class Row {
     this.link.ariaCurrent = address().run === run.id ? "page" : null;
     if (JSON.stringify(run) === this.drawn) return;
     this.drawn = JSON.stringify(run);
-    const took = statusOf(run) !== "running" && duration(run.seconds);
+    const took = (run.status !== "running" || run.interrupted) && duration(run.seconds);
     this.link.replaceChildren(
       el("span.title", run.question),
       el("time", moment(run.started_at)),

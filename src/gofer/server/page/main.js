@@ -2,7 +2,7 @@
 
 import { address, link } from "./address.js";
 import { get, runPath, sleep } from "./api.js";
-import { askBox } from "./ask.js";
+import { AskBox } from "./ask.js";
 import { byId, el, problem, setChildren } from "./dom.js";
 import { EvaluationList } from "./evaluation-list.js";
 import { evaluationView } from "./evaluation.js";
@@ -32,7 +32,7 @@ const header = el(
   el("span.served", facts(served.agent, served.model)),
   token() && signOutButton(),
 );
-const ask = served.agent !== null && askBox(t`Ask ${served.agent}`);
+const ask = served.agent !== null && new AskBox(t`Ask ${served.agent}`).element;
 let showing = new AbortController();
 let list = runs;
 let thread = null;

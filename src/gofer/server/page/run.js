@@ -2,7 +2,7 @@
 
 import { follow, get, now, runPath, sleep } from "./api.js";
 import { Controls } from "./controls.js";
-import { el, excerpt, setChildren } from "./dom.js";
+import { cached, el, excerpt, setChildren } from "./dom.js";
 import { Figures } from "./figures.js";
 import { fileList } from "./files.js";
 import { asText, moment, STATUSES } from "./format.js";
@@ -13,9 +13,12 @@ import { Timeline } from "./timeline.js";
 const TICK_SECONDS = 0.2;
 const POLL_SECONDS = 2;
 
-export const statusOf = (run) => (run.interrupted ? "interrupted" : run.status);
+const MARKS = { ...STATUSES, queued: t`Queued` };
 
-export const statusMark = (status) => el(`span.status.${status}`, STATUSES[status]);
+export const statusOf = ({ status, interrupted, queued }) =>
+  interrupted ? "interrupted" : queued ? "queued" : status;
+
+export const statusMark = (status) => el(`span.status.${status}`, MARKS[status]);
 
 /** A run that was handed to workers need not name its agent. */
 export const isServed = (run, served) =>
@@ -28,7 +31,9 @@ export class RunView {
   badge = el("span", { role: "status" });
   position = -1;
   status = null;
+  isFollowing = false;
   wake = () => {};
+  part = cached(excerpt);
 
   /** `run` is the server's summary. `changed` is called with each new status. */
   constructor(run, served, signal, changed) {
@@ -53,9 +58,16 @@ export class RunView {
     return !this.signal.aborted && !this.ledger.isOver;
   }
 
+  /** It is queued, or failed there. It has no events, so the server's summary is all there is. */
+  get isUnbegun() {
+    const { queued, status, started_at, updated_at } = this.run;
+    return this.position < 0 && started_at === updated_at && (queued || status === "failed");
+  }
+
   async followEvents() {
     while (this.isLive) {
       const woken = new Promise((resolve) => (this.wake = resolve));
+      this.isFollowing = true;
       try {
         for await (const events of follow(this.run.id, this.position, this.signal)) {
           for (const event of events) this.take(event);
@@ -65,24 +77,24 @@ export class RunView {
       } catch (error) {
         if (error.status === 404) return;
       }
+      this.isFollowing = false;
       // The run waits, or the connection broke. Somebody else may carry it on.
       await Promise.race([woken, sleep(POLL_SECONDS)]);
     }
   }
 
-  /** Move the clock between events. No event tells of a crash, so ask about that too. */
+  /** Move the clock between events. No event tells of a crash or a queue, so ask about those. */
   async keepTime() {
     for (let tick = 1; this.isLive; tick++) {
       await sleep(TICK_SECONDS);
-      if (this.ledger.status !== "running" || document.hidden) continue;
+      if (!(this.ledger.status === "running" || this.isFollowing) || document.hidden) continue;
       this.draw();
       if (tick % (POLL_SECONDS / TICK_SECONDS) === 0) this.askServer().catch(() => {});
     }
   }
 
   async askServer() {
-    const { status } = this.ledger;
-    const detail = status === "stopped" ? "" : "?brief=true";
+    const detail = this.ledger.status === "stopped" || this.isUnbegun ? "" : "?brief=true";
     this.run = await get(runPath(this.run.id, detail), this.signal);
     this.draw();
   }
@@ -102,13 +114,22 @@ export class RunView {
     setChildren(this.title, [excerpt("h1.question", question), fileList(this.run.id, files)]);
   }
 
+  drawUnbegun({ question, error }) {
+    setChildren(this.title, [
+      this.part("h1.question", question || t`The question shows once the run has begun.`),
+      error && this.part("p.problem", t`It failed before it could begin. ${error}`),
+    ]);
+  }
+
   draw() {
-    const { ledger, run } = this;
+    const { ledger, run, isUnbegun } = this;
     // A run's past is not to be acted on, so wait until its events have caught up with it.
-    if (this.signal.aborted || this.position < 0 || ledger.last < run.updated_at) return;
-    const isCurrent = ledger.last === run.updated_at;
+    const isBehind = this.position < 0 || ledger.last < run.updated_at;
+    if (this.signal.aborted || (isBehind && !isUnbegun)) return;
+    const isCurrent = isUnbegun || ledger.last === run.updated_at;
     const status = isCurrent ? statusOf(run) : ledger.status;
-    this.figures.draw(ledger, status === "running" ? ledger.clockAt(now()) : ledger.clock);
+    if (isUnbegun) this.drawUnbegun(run);
+    else this.figures.draw(ledger, status === "running" ? ledger.clockAt(now()) : ledger.clock);
     this.controls.draw(status, status === "stopped" && (isCurrent ? run.limit : ledger.reason));
     if (status === this.status) return;
     this.status = status;

@@ -3,7 +3,7 @@
 
 import { link } from "./address.js";
 import { findRuns, get, runPath, sleep } from "./api.js";
-import { askBox } from "./ask.js";
+import { AskBox } from "./ask.js";
 import { attempt, cached, el, excerpt, setChildren } from "./dom.js";
 import { duration, facts, moment, spending } from "./format.js";
 import { t } from "./language.js";
@@ -24,8 +24,7 @@ export class Thread {
   /** `changed` is called when the chosen run has a new status. */
   constructor(main, first, served, changed) {
     Object.assign(this, { main, served, changed, conversation: first.conversation });
-    const canAsk = this.conversation !== null && isServed(first, served);
-    this.box = canAsk && askBox(t`Ask a follow-up`, this.conversation);
+    this.box = new AskBox(t`Ask a follow-up`, this.conversation, this.conversation ?? first.id);
     new ResizeObserver(() => this.scroll()).observe(this.element);
   }
 
@@ -66,8 +65,13 @@ export class Thread {
   draw() {
     const { view, runs, box } = this;
     const turns = runs.map((run) => (run.id === view.run.id ? view.element : this.brief(run)));
-    setChildren(this.element, [...turns, view.element, box]);
-    if (box) box.querySelector(".primary").disabled = ["running", "paused"].includes(view.status);
+    const status = view.status ?? statusOf(view.run);
+    const isOpen = ["running", "queued", "paused"].includes(status);
+    // Outside a conversation there is no follow-up, but what has been typed must stay in view.
+    const isAlone = this.conversation === null;
+    const hasBox = isServed(view.run, this.served) && (isOpen || !isAlone || box.text.value);
+    box.aim(isOpen || isAlone ? view.run.id : null, status === "paused");
+    setChildren(this.element, [...turns, view.element, hasBox && box.element]);
   }
 
   scroll() {
@@ -85,7 +89,8 @@ export class Thread {
     };
     // Unfolding a text is for reading it, but an act on the run is for seeing what comes of it.
     const onClick = ({ target }) => {
-      if (target.matches("button")) this.pinned = target.matches(".guarded") && "end";
+      const isAct = target.matches(".guarded, .ask .primary");
+      if (target.matches("button")) this.pinned = isAct && "end";
     };
     main.addEventListener("scroll", onScroll, { signal });
     main.addEventListener("click", onClick, { signal });

@@ -2,13 +2,21 @@
 
 import { button, el, excerpt } from "./dom.js";
 import { fileList } from "./files.js";
-import { asText, count, duration, facts, json, money, spending, visible } from "./format.js";
+import {
+  asText, count, duration, facts, json, money, spending, visible, waitText,
+} from "./format.js";
 import { t } from "./language.js";
-import { placeOf, totalOf, UNREADABLE } from "./ledger.js";
+import { isWait, placeOf, totalOf, UNREADABLE } from "./ledger.js";
 import { Markdown } from "./markdown.js";
 import { showRequest } from "./request.js";
 
-const VERDICTS = { approve: t`approved`, deny: t`denied`, use: t`answered by a person` };
+const VERDICTS = { approve: t`approved`, deny: t`denied`, use: t`given its result` };
+const ENDS_OF_WAITS = { answer: t`answered`, deny: t`given up` };
+const IGNORED = {
+  text: t`A text was not used.`,
+  decision: t`A decision was not used.`,
+  reply: t`A reply was not used.`,
+};
 const REASONS = {
   max_iterations: t`It reached its limit on turns.`,
   max_execution_time: t`It reached its time limit.`,
@@ -63,9 +71,18 @@ export class Timeline {
     if (summary) this.add("note", t`Earlier turns of the conversation were given as a summary`);
   }
 
-  onRequested() {
+  onReceived({ text, draft }) {
+    const title = draft ? t`Text received before the answer was given` : t`Text received`;
+    this.add("received", el("h2", title), excerpt("p.text", text));
+  }
+
+  onIgnored({ kind, why }) {
+    this.add("ignored", el("h2", IGNORED[kind]), excerpt("p.text", why));
+  }
+
+  onRequested({ purpose }) {
     this.turn?.interrupt();
-    this.turn = new Turn(this.runId, this.ledger);
+    this.turn = new Turn(this.runId, this.ledger, purpose === "summary");
     this.element.append(this.turn.element);
   }
 
@@ -104,6 +121,18 @@ export class Timeline {
     this.calls[event.call].began = null;
   }
 
+  onEmitted(event) {
+    this.calls[event.call].report(event);
+  }
+
+  onSpent(event) {
+    this.calls[event.call].requests.push(this.ledger.requests.at(-1));
+  }
+
+  onWaiting(event) {
+    this.calls[event.call].beginWait(event);
+  }
+
   onCallEnded(event) {
     this.calls[event.call].end(event);
   }
@@ -112,14 +141,26 @@ export class Timeline {
     this.add("note", t`The context was full, so earlier results were cut`);
   }
 
+  onSummarised({ text, turns, first_call, read }) {
+    if (read) return; // the next request goes on with it
+    const done = turns ? t`Earlier turns were summarised` : t`Earlier steps were summarised`;
+    const none = first_call ? t`Earlier steps were left out` : t`The model wrote no summary`;
+    this.add("note", text ? done : none);
+  }
+
+  onWarned({ limit, text }) {
+    const near = t`The model was told that it nears its ${limit}`;
+    if (text) this.add("note", limit ? near : t`The model was told that it has room again`);
+  }
+
   onPaused({ pending }) {
     this.interrupt();
-    for (const { id } of pending) this.callAt(placeOf(id)).say("waiting", t`waits for a person`);
+    for (const each of pending) if (!isWait(each)) this.callAt(placeOf(each.id)).ask();
   }
 
   onDecided({ decision }) {
     this.callAt(placeOf(decision.call)).decide(decision);
-    this.decided = true;
+    this.decided = this.ledger.status === "paused";
   }
 
   onResumed() {
@@ -167,14 +208,15 @@ class Turn {
   said = el("div");
   facts = el("span.facts", t`thinking…`);
 
-  constructor(runId, ledger) {
-    this.ledger = ledger;
+  constructor(runId, ledger, isSummary) {
+    Object.assign(this, { ledger, isSummary });
     this.began = ledger.clock;
     const { number, model, position } = (this.request = ledger.requests.at(-1));
     this.name = el("span.name", model);
     const open = button(".link", t`Request`, () => showRequest(runId, position));
     open.ariaLabel = t`Request ${number}`;
-    const head = el("div.head", el("b", `${number}`), this.name, this.facts, open);
+    const tag = isSummary && el("span.tag", t`summary`);
+    const head = el("div.head", el("b", `${number}`), this.name, tag, this.facts, open);
     this.element = el("li.turn.busy", head, this.said);
     this.blank();
   }
@@ -200,6 +242,7 @@ class Turn {
       used.cost && money(used.cost),
       cut_off && t`cut off`,
     );
+    if (this.isSummary) return this.said.replaceChildren(excerpt("p.reasoning", asText(content)));
     if (this.text.text !== content) this.text = new Markdown(asText(content));
     this.said.replaceChildren(excerpt("p.reasoning", reasoning.trim()), this.text.element);
   }
@@ -222,8 +265,10 @@ class Call {
   facts = el("span.facts");
   /** The run's clock when the tool was called. It is null before that, and after a result. */
   began = null;
-  /** What a sub-agent has asked its model. */
+  /** What a sub-agent, or the tool itself, has asked a model. */
   requests = [];
+  /** The tool has returned a wait, and so is known to have run. */
+  waits = false;
 
   constructor({ tool, tool_input }, { runId, ledger }) {
     Object.assign(this, { tool, runId, ledger, input: argumentsText(tool_input) });
@@ -256,6 +301,23 @@ class Call {
     this.say("busy", t`running…`);
   }
 
+  /** Only the latest report is shown, since a tool may make thousands. */
+  report({ data }) {
+    this.progress?.remove();
+    this.args.after((this.progress = excerpt("pre.progress", asText(data))));
+  }
+
+  beginWait(event) {
+    this.waits = true;
+    if (event.question) this.element.append(excerpt("p.text", event.question));
+    this.say("waiting", waitText(event));
+  }
+
+  ask() {
+    if (this.state === "decided") this.tag(t`asked again`);
+    this.say("waiting", t`waits for a person`);
+  }
+
   end({ result, failed, timed_out, files }) {
     const ran = this.began !== null && !this.skipped;
     const broke = failed && !this.skipped;
@@ -272,19 +334,21 @@ class Call {
 
   decide({ verdict, args }) {
     this.skipped = verdict !== "approve";
-    this.tag(args ? t`edited and approved` : VERDICTS[verdict]);
+    const label = (this.waits ? ENDS_OF_WAITS : VERDICTS)[verdict];
+    if (label) this.tag(args ? t`edited and approved` : label);
     this.say("decided", "");
   }
 
   /** This call or the ones inside it, if a tool was called and has given no result. */
   unfinished() {
-    if (this.began === null) return [];
+    if (this.began === null || this.waits) return [];
     return this.timeline ? this.timeline.calls.flatMap((call) => call.unfinished()) : [this];
   }
 
   interrupt() {
     this.timeline?.interrupt();
     if (this.state !== "busy" && this.state !== "waiting") return;
+    if (this.waits && !this.ledger.isOver) return;
     if (this.unfinished().length) this.say("unsure", t`may have taken effect`);
     else this.say("left", this.began === null ? t`not run` : t`not ended`);
   }
@@ -295,12 +359,13 @@ class Call {
       this.element.classList.add("nested");
       this.element.append(this.timeline.element);
     }
-    if (event.type === "Requested") {
-      if (!this.requests.length) this.tag(t`sub-agent`);
-      this.requests.push(this.ledger.requests.at(-1));
-    }
+    if (event.type === "Requested" && !this.isAgent) this.tag(t`sub-agent`);
+    this.isAgent ||= event.type === "Requested";
+    const isRequest = event.type === "Requested" || event.type === "Spent";
+    if (isRequest) this.requests.push(this.ledger.requests.at(-1));
     this.timeline.isScript = !this.timeline.turn;
-    if (this.state !== "busy") this.say("busy", t`running…`);
+    // A tool that timed out may still ask a model, after this call has ended.
+    if (this.state !== "busy" && event.type !== "Spent") this.say("busy", t`running…`);
     this.timeline.apply(event, scope);
   }
 }
