@@ -14,6 +14,7 @@ from gofer import (
     AgentExecutor,
     AIMessage,
     ChatPromptTemplate,
+    ContextOverflow,
     ScriptedModel,
     Usage,
     create_tool_calling_agent,
@@ -159,3 +160,11 @@ def test_300_steps_killed_twice_send_the_requests_of_an_unbroken_run(tmp_path):
     whole, cut = (Path(tmp_path, name).read_text().splitlines() for name in ("whole", "cut"))
     assert cut == whole
     assert sum(bool(re.match(r"\[\(\), ", json.loads(line))) for line in whole) > 10
+
+
+def test_changes_are_listed_in_the_order_that_they_were_made():
+    ship = tool("ship")(pay)
+    script = [call(name, to=f"port-{n}") for n, name in enumerate(["pay", "ship", "pay", "ship"])]
+    model = ScriptedModel([*script, ContextOverflow("Too long."), "Notes.", "Done."])
+    Agent(model, [pay, ship]).run("Go")
+    assert re.findall(r"port-(\d)", model.requests[-1].messages[1].content) == ["0", "1", "2"]

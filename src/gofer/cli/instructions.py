@@ -9,6 +9,7 @@ from gofer.core.errors import ToolException, UsageError
 from gofer.reading import decode
 from gofer.toolkits.bounds import cut
 from gofer.toolkits.folder import AGENTS_FILE, Folder
+from gofer.toolkits.opening import read_resolved
 from gofer.tools.tool import Tool, also_asking
 
 MAX_CHARS = 32_000
@@ -70,5 +71,5 @@ def _read(folder: Folder) -> str:
     if file.stat().st_size > MAX_BYTES:
         raise UsageError(f"{named} is over {MAX_BYTES // 10**6} MB. Shorten it.")
     return "\n".join(
-        decode(file.read_bytes(), str(named)).text.lstrip("\ufeff").splitlines()
+        decode(read_resolved(file, MAX_BYTES), str(named)).text.lstrip("\ufeff").splitlines()
     ).strip()

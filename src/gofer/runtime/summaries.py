@@ -4,10 +4,9 @@ Each is one request and one event, so the loop checks the budgets between any tw
 """
 
 from bisect import bisect_right
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import accumulate
 from typing import NamedTuple, TypeAlias
 
 from gofer.core.call_state import CallState
@@ -38,6 +37,7 @@ STEPS_TASK = (
     "with exact names, paths and numbers, what you have changed, what failed, and what is left to "
     "do. Keep what still matters from any earlier notes. Reply with the notes alone."
 )
+_MORE_CHANGES = f"(Some older ones are left out here. {READ_RESULT} lists them all.)"
 
 
 class _Line(NamedTuple):
@@ -224,19 +224,15 @@ def _change(tool: str, args: object, result: str) -> str:
     return f"{tool} {shorten(as_text(args), 120)} -> {shorten(' '.join(result[:200].split()), 60)}"
 
 
-def _trimmed(ctx: ActiveAgent, changes: Iterable[str]) -> tuple[str, ...]:
+def _trimmed(ctx: ActiveAgent, changes: list[str]) -> tuple[str, ...]:
     """Keep the newest lines of each tool, so that a busy one does not crowd out one payment."""
-    by_tool: dict[str, list[str]] = defaultdict(list)
-    for line in changes:
-        by_tool[line.partition(" ")[0]].append(line)
-    model = ctx.config.model
+    model, lines = ctx.config.model, [line for line in changes if line != _MORE_CHANGES]
     window = (model and model.context_window) or estimate_size(ctx.run.window.messages)
     characters = min(max(window, turns_size(ctx), 3_000), MOST_TOKENS) // 3
-    share = characters // max(len(by_tool), 1)
-    lines = []
-    for tool, own in by_tool.items():
-        fitting = sum(size <= share for size in accumulate(map(len, reversed(own)))) or 1
-        if fitting < len(own):
-            lines.append(f"{tool} (and earlier calls, which {READ_RESULT} lists)")
-        lines += own[-fitting:]
-    return tuple(lines)
+    tools = [line.partition(" ")[0] for line in lines]
+    share, used, kept = characters / max(len(set(tools)), 1), Counter[str](), []
+    for tool, line in zip(reversed(tools), reversed(lines), strict=True):
+        if used[tool] <= share:
+            kept.append(line)
+        used[tool] += len(line)
+    return (*([_MORE_CHANGES] if len(kept) < len(changes) else []), *reversed(kept))

@@ -144,7 +144,8 @@ class Access:
                 if guarded:
                     state = "read-only" if self.protected[guarded[0]] else "hidden"
                     name = os.path.relpath(guarded[0], self.folder)
-                    yield f"The sandbox keeps {name} {state}. Only the user can allow it."
+                    way = f"Only the user can allow it, with --allow {name} or `allow=`."
+                    yield f"The sandbox keeps {name} {state}. {way}"
                 elif path.parts[1:2] in [("dev",), ("proc",), ()] or not path.exists():
                     continue
                 elif not self.can_read(path):
