@@ -7,7 +7,17 @@ from dataclasses import replace
 from typing import Any
 
 from gofer.core.errors import RunBusy, StoreError
-from gofer.core.events import CallEnded, Event, Recalled, Replied, Started, Summarised, Waiting
+from gofer.core.events import (
+    CallEnded,
+    Emitted,
+    Event,
+    Recalled,
+    Replied,
+    Spent,
+    Started,
+    Summarised,
+    Waiting,
+)
 from gofer.core.packing import Files, pack, to_json
 from gofer.core.run import Run
 from gofer.core.turn import turn_of
@@ -23,7 +33,8 @@ DELETE_UNUSED_FILES = (
 )
 PATIENCE_SECONDS = 30
 """How long a write waits for a database that is away, if it holds what cannot be had again."""
-_PAID_FOR = (Replied, CallEnded, Waiting)
+_PAID_FOR = (Replied, CallEnded, Waiting, Emitted, Spent)
+"""The last two come during a call, which is given up if their write is."""
 _LONG_TEXT = 5_000
 """A longer search text is indexed again only when its run stops running, not at each new error."""
 
@@ -49,7 +60,9 @@ class SqlLog(LeasedLog):
     def append(self, events: Sequence[Event], run: Run, wake_at: float | None = None) -> None:
         if self.failure:
             raise self.failure
-        patience = PATIENCE_SECONDS if any(isinstance(e, _PAID_FOR) for e in events) else 0
+        # While a sub-agent writes, a call may be under way beside it.
+        is_dear = any(isinstance(event, _PAID_FOR) or event.scope for event in events)
+        patience = PATIENCE_SECONDS if is_dear else 0
         statements = (*self._state(run, wake_at), *self._statements(events, run), self._unread())
         try:
             written = self.database.write(*self.lease.fence, *statements, patience=patience)
