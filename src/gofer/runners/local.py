@@ -11,7 +11,7 @@ from gofer.core.events import Event, Started
 from gofer.core.text import printable
 from gofer.drivers.asynchronous import adrive
 from gofer.drivers.jobs import Flow, Job, call, wait
-from gofer.runners.sweep import Sweep
+from gofer.runners.sweep import Sweep, is_agents_run
 from gofer.runtime.base import BaseAgent, open_session
 from gofer.runtime.client import Entry, Following, Runs
 from gofer.runtime.session import Session
@@ -21,6 +21,7 @@ MAX_RUNS = 256
 GRACE_SECONDS = 8
 """How long a stopping server waits for the calls under way. Docker kills it after 10."""
 QUIET_SECONDS = 15
+MOMENT_SECONDS = 0.5
 
 log = logging.getLogger("gofer.server")
 
@@ -110,6 +111,9 @@ class LocalRunner:
     def wake(self, info: RunInfo) -> Flow[None]:
         yield from call(self._wake, info)
 
+    def is_own(self, info: RunInfo) -> bool:
+        return is_agents_run(self.agent, self.sweep.origin, info)
+
     def live(self, run_id: str, position: int) -> Following | None:
         live = self._live.get(run_id)
         if live and live.entries and not live.task.done() and position >= live.entries[0].position:
@@ -134,14 +138,13 @@ class LocalRunner:
     async def _wake(self, info: RunInfo) -> None:
         """Where this does nothing, the run has a session already, or stays due for the sweep."""
         if info.status != "running" and (live := self._live.get(info.id)):
-            await asyncio.wait(
-                [live.task], timeout=0.5
-            )  # a pause is seen just before its task ends
+            # A pause is seen just before its task ends.
+            await asyncio.wait([live.task], timeout=MOMENT_SECONDS)
         if self._room():
-            with suppress(RunBusy):
-                await self._launch(info.id)
+            with suppress(RunBusy):  # the wait is short, or a slow hook would hold up the sweep
+                await self._launch(info.id, MOMENT_SECONDS)
 
-    async def _launch(self, run: Started | str) -> None:
+    async def _launch(self, run: Started | str, timeout: float | None = None) -> None:
         """Give a session a task that outlives the request, and wait for it to begin."""
         run_id = run.run_id if isinstance(run, Started) else run
         if self._closing:
@@ -151,8 +154,8 @@ class LocalRunner:
         session = open_session(self.agent, run, stream_tokens=True, unattended=True)
         live = self._live[run_id] = _Live(session)
         live.task.add_done_callback(lambda _: self._live.pop(run_id))
-        await asyncio.wait([live.begun, live.task], return_when="FIRST_COMPLETED")
-        if not live.begun.done():
+        await asyncio.wait([live.begun, live.task], timeout=timeout, return_when="FIRST_COMPLETED")
+        if live.task.done() and not live.begun.done():
             if live.task.cancelled():
                 raise Stopping
             live.task.result()

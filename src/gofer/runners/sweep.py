@@ -90,9 +90,11 @@ def is_agents_run(agent: BaseAgent, origin: dict[str, Any], info: RunInfo) -> bo
     # Unrelated agents share the default name, and the command's default store.
     if "options" in info.origin:
         return _identity(info.origin) == _identity(origin)
+    # Only its tools can tell. A new release may have added some or, of a server, taken some away.
+    fewer, more = set(agent.store.started(info.id).tools), set(agent.config.tools)
     if "server" in info.origin and info.origin["server"] == origin.get("server"):
-        return True
-    return set(agent.store.load(info.id).started.tools) <= agent.config.tools.keys()
+        fewer, more = sorted((fewer, more), key=len)
+    return fewer <= more if fewer else not more
 
 
 def _identity(origin: dict[str, Any]) -> list[object]:

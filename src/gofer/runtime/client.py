@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 from gofer.core import events as ev
 from gofer.core.calls import Decision
 from gofer.core.context import Context
-from gofer.core.errors import Blocked, RunEnded, RunNotFound, UsageError
+from gofer.core.errors import Blocked, Conflict, RunEnded, RunNotFound, StoreError, UsageError
 from gofer.core.run import Run
 from gofer.drivers.jobs import Flow, Job, call, sleep
 from gofer.runtime.admission import apply_question_hooks, screened
@@ -59,6 +59,9 @@ class Runner(Protocol):
 
     def wake(self, info: RunInfo) -> Flow[None]:
         """Have a session look at a run. The store says whether there is work, so twice is safe."""
+
+    def is_own(self, info: RunInfo) -> bool:
+        """Say whether to take a run up without being asked to resume it. It may read the store."""
 
     def live(self, run_id: str, position: int) -> Following | None:
         """Follow a session of this process, tokens included, if one has written from there on."""
@@ -122,7 +125,12 @@ class Runs:
             return
         if isinstance(message, Decision):
             run = yield from self._ask(self.store.load, run_id)
-            check_decisions(run, [message], self._config_for(info))
+            try:
+                check_decisions(run, [message], self._config_for(info))
+            except Conflict:
+                if (yield from self._is_repeat(info, item)):  # its twin was taken meanwhile
+                    return
+                raise
         yield from self._deliver(info, [(yield from self._screened(info, item))])
 
     def reply(self, token: str, result: object) -> Flow[None]:
@@ -193,8 +201,10 @@ class Runs:
 
     def _deliver(self, info: RunInfo, items: Sequence[Item]) -> Flow[None]:
         if (yield from self._ask(self.store.send, info.id, items)) and self.runner:
-            with suppress(ConnectionError):  # it is stored, so a sweep wakes the run in the end
-                yield from self.runner.wake(info)
+            # It is stored, so a sweep wakes the run in the end.
+            with suppress(ConnectionError, StoreError):
+                if items[-1].kind == "resume" or (yield from self._ask(self.runner.is_own, info)):
+                    yield from self.runner.wake(info)
 
     def _is_repeat(self, info: RunInfo, item: Item) -> Flow[bool]:
         """A repeat succeeds even once the run is over, or a webhook would be retried for days."""
@@ -210,10 +220,12 @@ class Runs:
         is_text = not isinstance(event, ev.Decided) or event.decision.verdict == "answer"
         if not (is_text and is_own and self.hooks.on_question):
             return item
-        events = yield from self._ask(self.store.events, info.id)
-        if not events or (events[0].context is not None and not self.config):
+        started = yield from self._ask(self.store.started, info.id)
+        if started.context is not None and not self.config:
             return item  # the hooks cannot be given its context here, so the session applies them
-        event = yield from screened(event, self.hooks, self._context(events[0]))
+        event = yield from screened(event, self.hooks, self._context(started))
+        if item.kind == "decision" and isinstance(event, ev.Ignored):
+            item = replace(item, name=new_run_id())  # which leaves the question open to another
         return replace(item, event=event, screened=True)
 
     def _check_same(self, started: ev.Started) -> Flow[None]:

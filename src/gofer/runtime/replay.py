@@ -144,6 +144,8 @@ class _Replay(LogWriter):
     def record(self, event: ev.Event, scope: ev.Scope = ()) -> None:
         if isinstance(event, ev.CallEnded) and (was := self._ended(self.run.at(scope), event.call)):
             event = replace(event, compact=was.compact)
+        elif isinstance(event, ev.Waiting):  # the recording says how it ends, and not the clock
+            event = replace(event, due=None)
         if isinstance(event, ev.Finished) and not scope and self.exchanges[()]:
             if any(isinstance(each, ev.Received) for each in self.exchanges[()][0].changes):
                 self.run.live_output = None  # it was sent a text just before it could end

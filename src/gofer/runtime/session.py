@@ -35,6 +35,7 @@ from gofer.runtime.result import Result
 from gofer.runtime.run_access import run_end_callbacks
 from gofer.store.inbox import Item
 from gofer.store.store import Store
+from gofer.tools.masking import mask
 
 NOT_KEPT = "[This run was cancelled before any hook had seen its question, so that was not kept.]"
 
@@ -68,10 +69,13 @@ class Session:
             yield from _load(writer, self.start, patient=not self.unattended)
             try:
                 has_work = yield from self._open()
-            except GoferError as error:
-                if self.unattended and not (self.start or isinstance(error, StoreError)):
-                    yield from self._refuse(str(error))
-                raise
+            except Exception as error:
+                if not self.unattended or self.start or isinstance(error, StoreError):
+                    raise
+                why = mask(f"{type(error).__name__}: {error}")
+                failure = error if isinstance(error, GoferError) else GoferError(why)
+                yield from self._refuse(str(failure))
+                raise failure from error.__cause__
             if has_work:
                 yield from writer.with_commits(self._work())
         except GoferError as error:
@@ -128,14 +132,18 @@ class Session:
             return redacted_start(started), ev.Stopped("blocked", str(blocked))
 
     def _refuse(self, why: str) -> Generator[list[Job] | ev.Event, Any, None]:
-        if not self.writer.log.events:
-            yield from self.writer.use_store(self.writer.log.refuse, why)
+        writer = self.writer
+        if writer.log.events:
+            if self.run.status == "running":  # it crashed, and the time since then is downtime
+                writer.record(ev.Resumed())
+            writer.record(ev.Failed(why))
+        else:
+            yield from writer.use_store(writer.log.refuse, why)
             self.run.apply(ev.Failed(why))
-            return
-        if self.run.status == "running":  # it crashed, and the time since then is downtime
-            self.writer.record(ev.Resumed())
-        self.writer.record(ev.Failed(why))
-        yield from self.writer.finish()
+            yield from writer.read_inbox()
+            if writer.log.is_cancelled:  # its sender found the run held, and left the rest to us
+                _prepare_cancel(writer)
+        yield from writer.finish()
 
     def _work(self) -> Flow[None]:
         writer, run = self.writer, self.run

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
+from email.message import Message
 
 from anyio.to_thread import run_sync
 from fastapi import APIRouter, Request, Response
@@ -11,6 +12,7 @@ from gofer.core.calls import Decision, Pending
 from gofer.core.errors import Conflict
 from gofer.core.messages import File
 from gofer.drivers.asynchronous import run_async
+from gofer.reading.text import decode
 from gofer.runtime.decisions import choose_pending, choose_question
 from gofer.server.callers import Caller, CallerOf
 from gofer.server.errors import HTTPError
@@ -124,8 +126,11 @@ def reply_routes(service: Service) -> APIRouter:
     async def reply(token: str, request: Request) -> dict[str, str]:
         """Give a call its result: the body, as JSON or text. It may come early, or twice."""
         await run_sync(service.runs.call_of, token)  # before a stranger's body is read
-        result = (await request.body()).decode(errors="replace")
-        if "json" in request.headers.get("content-type", ""):
+        header = Message()
+        header["content-type"] = request.headers.get("content-type", "")
+        body, charset = await request.body(), header.get_content_charset("utf-8")
+        result = decode(body, "the body", encoding=charset).text.removeprefix("\ufeff")
+        if "json" in header.get_content_subtype():
             try:
                 result = json.loads(result or "null")
             except (RecursionError, ValueError):

@@ -19,7 +19,14 @@ from gofer.core.turn import turn_of
 from gofer.evaluation import Evaluation, EvaluationInfo, Score
 from gofer.store.inbox import Item, Unread, ended
 from gofer.store.search import SearchText
-from gofer.store.store import ConversationInfo, LeasedLog, RunInfo, Store, check_owner
+from gofer.store.store import (
+    REMIND_SECONDS,
+    ConversationInfo,
+    LeasedLog,
+    RunInfo,
+    Store,
+    check_owner,
+)
 
 MOST_RUNS, MOST_CHARACTERS = 100, 50_000_000
 """What is remembered, besides the runs that are under way or wait for a person."""
@@ -82,6 +89,11 @@ class MemoryStore(Store):
     def events(self, run_id: str, start: int = 0) -> list[ev.Event]:
         return self._row(run_id).events[start:]
 
+    def started(self, run_id: str) -> ev.Started:
+        with self._lock:
+            row = self._row(run_id)
+            return Run.of(row.events[:1] or [row.inbox[0].event]).started
+
     def enqueue(self, info: RunInfo, start: Item) -> bool:
         with self._lock:
             if info.id in self._rows or info.id in self._holders:
@@ -122,6 +134,8 @@ class MemoryStore(Store):
         with self._lock:
             if self._wake_at.get(run_id) == wake_at:
                 del self._wake_at[run_id]
+                if self._rows[run_id].status == "paused":
+                    self._wake_at[run_id] = time.time() + REMIND_SECONDS
 
     def run(self, run_id: str) -> RunInfo:
         with self._lock:

@@ -43,6 +43,11 @@ _SETTINGS = {
     "tcp_user_timeout": 25_000,
 }
 _EXPIRY = f"clock_timestamp() + interval '{LEASE_SECONDS} seconds'"
+# No lease could be renewed while the server was down, so after a restart each gets time for that.
+_IS_HELD = (
+    "greatest(lease.expires, pg_postmaster_start_time() + "
+    f"interval '{3 * RENEW_SECONDS} seconds') >= clock_timestamp()"
+)
 
 _LEASES = [
     """CREATE TABLE gofer_leases (
@@ -129,9 +134,9 @@ class Postgres(Database):
     def lease(self, run: str) -> Lease | None:
         holder = secrets.token_hex(16)
         take = (
-            f"INSERT INTO gofer_leases AS old VALUES (?, ?, {_EXPIRY}) ON CONFLICT (run) DO UPDATE "
-            "SET holder = excluded.holder, expires = excluded.expires "
-            "WHERE old.expires < clock_timestamp() OR old.holder = excluded.holder"
+            f"INSERT INTO gofer_leases AS lease VALUES (?, ?, {_EXPIRY}) ON CONFLICT (run) "
+            "DO UPDATE SET holder = excluded.holder, expires = excluded.expires "
+            f"WHERE NOT {_IS_HELD} OR lease.holder = excluded.holder"
         )
         if not self.write((take, run, holder)).changed:
             return None
@@ -144,7 +149,7 @@ class Postgres(Database):
         return Lease(partial(self._release, holder), [("SELECT gofer_fence(?)", holder)])
 
     def leased(self, runs: Sequence[str]) -> set[str]:
-        sql = "SELECT run FROM gofer_leases WHERE run = ANY (?) AND expires >= clock_timestamp()"
+        sql = f"SELECT run FROM gofer_leases AS lease WHERE run = ANY (?) AND {_IS_HELD}"
         return {run for (run,) in self.read(sql, list(runs))}
 
     def add_text(self, run: str, text: str) -> Statement:

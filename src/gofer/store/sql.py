@@ -21,7 +21,7 @@ from gofer.core.run import Run
 from gofer.core.turn import turn_of
 from gofer.evaluation import Evaluation, EvaluationInfo, Score
 from gofer.store.cancels import CancelWatcher
-from gofer.store.codec import decode, encode_item, unpack
+from gofer.store.codec import decode, decode_item, encode_item, unpack
 from gofer.store.database import Database, Lease, Statement, as_key, from_key
 from gofer.store.inbox import Item, Unread, ended
 from gofer.store.leased_log import (
@@ -35,7 +35,14 @@ from gofer.store.leased_log import (
     touch_conversation,
 )
 from gofer.store.search import SearchText, newest_runs
-from gofer.store.store import ConversationInfo, LeasedLog, RunInfo, Store, check_owner
+from gofer.store.store import (
+    REMIND_SECONDS,
+    ConversationInfo,
+    LeasedLog,
+    RunInfo,
+    Store,
+    check_owner,
+)
 
 _NO_LIMIT = 2**31 - 1
 
@@ -71,6 +78,12 @@ class SqlStore(Store):
             self._find(run_id, "number")
             return events if start else self._events(run_id, 0)  # it began between the two reads
         return events
+
+    def started(self, run_id: str) -> Started:
+        sql = f"SELECT body FROM gofer_inbox WHERE run = {RUN_NUMBER} AND number = 0"
+        for (body,) in self.database.read(f"{sql} AND body IS NOT NULL", as_key(run_id)):
+            return Run.of([self._load(body, partial(decode_item, number=0)).event]).started
+        return Run.of(self._events(run_id, 0, most=1) or self.events(run_id)).started
 
     def enqueue(self, info: RunInfo, start: Item) -> bool:
         key, found_by = as_key(info.id), Started(info.id, {"input": info.question}, info.agent)
@@ -132,8 +145,12 @@ class SqlStore(Store):
             yield from ((from_key(key), wake_at) for wake_at, key in rows if key not in held)
 
     def woken(self, run_id: str, wake_at: float) -> None:
-        sql = "UPDATE gofer_runs SET wake_at = NULL WHERE id = ? AND wake_at = ?"
-        self.database.write((sql, as_key(run_id), wake_at))
+        # A worker whose clock is behind finds a timer not yet due, and stores the same time again.
+        sql = (
+            "UPDATE gofer_runs SET wake_at = CASE WHEN status = 'paused' THEN ? END "
+            "WHERE id = ? AND wake_at = ?"
+        )
+        self.database.write((sql, time.time() + REMIND_SECONDS, as_key(run_id), wake_at))
 
     def run(self, run_id: str) -> RunInfo:
         return self._with_interruptions([self._info(*self._row(run_id, "info, status"))])[0]
@@ -346,12 +363,13 @@ class SqlStore(Store):
                 DELETE_UNUSED_FILES,
             )
 
-    def _events(self, run_id: str, start: int) -> list[Event]:
+    def _events(self, run_id: str, start: int, most: int = _NO_LIMIT) -> list[Event]:
         rows = self.database.read(
             f"SELECT event, format FROM gofer_events WHERE run = {RUN_NUMBER} AND position >= ? "
-            "ORDER BY position",
+            "ORDER BY position LIMIT ?",
             as_key(run_id),
             _bounded(start),
+            most,
         )
         load_file = cache(self._file)
         events = [

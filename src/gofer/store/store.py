@@ -15,6 +15,8 @@ from gofer.core.usage import Usage
 from gofer.evaluation import Evaluation, EvaluationInfo, Score
 from gofer.store.inbox import Item
 
+REMIND_SECONDS = 60
+
 
 @dataclass(frozen=True)
 class RunInfo:
@@ -155,6 +157,10 @@ class Store(ABC):
         A run has none until it has begun.
         """
 
+    @abstractmethod
+    def started(self, run_id: str) -> Started:
+        """Read a run's first event or, until it has begun, what that is to be made from."""
+
     def load(self, run_id: str) -> Run:
         """Fold a run's events. For one that has not begun, make do with what is known of it."""
         if events := self.events(run_id):
@@ -196,7 +202,7 @@ class Store(ABC):
 
     @abstractmethod
     def woken(self, run_id: str, wake_at: float) -> None:
-        """Clear a run's `wake_at`, unless it has been set again."""
+        """Clear a run's `wake_at`, unless it has been set again. A paused run's is only put off."""
 
     @abstractmethod
     def run(self, run_id: str) -> RunInfo:

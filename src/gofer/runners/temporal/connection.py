@@ -81,6 +81,10 @@ class Temporal:
             )
         )
 
+    def is_own(self, info: RunInfo) -> bool:
+        """Only the workers' own sweep can tell whether any other run is their agent's."""
+        return "temporal" in info.origin
+
     def live(self, run_id: str, position: int) -> None:
         """Workers stream no tokens."""
 
