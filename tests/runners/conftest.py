@@ -3,6 +3,7 @@ import secrets
 from pathlib import Path
 
 import pytest
+from runners import desks
 from support.served import until
 
 from gofer import Workers
@@ -69,3 +70,27 @@ def fleet(temporal_address, postgres_url, command):
     fleet = Fleet(command, temporal_address, postgres_url)
     yield fleet
     fleet.client.store.close()
+
+
+_DESKS = {"agent": desks.Desk, "async": desks.AsyncDesk, "server": desks.ServerDesk}
+
+
+@pytest.fixture(
+    params=[
+        *("agent-memory", "agent-sqlite", "agent-postgres", "async-sqlite"),
+        *("server-memory", "server-sqlite", "server-postgres"),
+        pytest.param("workers-postgres", marks=pytest.mark.temporal),
+    ]
+)
+def desk(request, tmp_path):
+    """Each runner, on each store that it can use."""
+    runner, store = request.param.split("-")
+    location = tmp_path / "runs.db" if store == "sqlite" else None
+    if store == "postgres":
+        location = request.getfixturevalue("postgres_url")
+    if runner == "workers":
+        desk = desks.WorkersDesk(location, request.getfixturevalue("temporal_address"))
+    else:
+        desk = _DESKS[runner](location)
+    yield desk
+    desk.close()
