@@ -1,32 +1,37 @@
-"""What the first format stored must keep opening whole, whatever gofer becomes."""
+"""What earlier formats stored must keep opening whole, whatever gofer becomes."""
 
 import json
 import sqlite3
 from contextlib import closing
-from dataclasses import MISSING
+from dataclasses import MISSING, replace
 from pathlib import Path
 
 import psycopg
 import pytest
-from store import depot, office
+from fastapi.testclient import TestClient
+from runners.desks import everything_in
+from store import depot, harbour, office
+from support.served import until
 
-from gofer import Agent, ScriptedModel, Usage, open_store
+from gofer import Agent, RunEnded, ScriptedModel, Usage, asgi_app, open_store
 from gofer.core import packing
-from gofer.core.events import Event
+from gofer.core.events import Event, Recalled
 from gofer.core.run import Run
 from gofer.models.prices import priced
+from gofer.runtime.result import Result
 from gofer.store import codec
 from gofer.store.store import RunInfo
 
 FORMAT_1 = Path(__file__).with_name("fixtures") / "format1"
+FORMAT_2 = FORMAT_1.with_name("format2")
 FIELDS = json.loads((FORMAT_1 / "fields.json").read_text())
 
 
-def restore(location, *statements):
-    """Make a store of format 1. Return it, and the events that it held before gofer opened it."""
+def restore(location, *statements, fixtures=FORMAT_1):
+    """Make an old store. Return it, and the events that it held before gofer opened it."""
     postgres = "://" in location
     with closing((psycopg.connect if postgres else sqlite3.connect)(location)) as connection:
-        dump = (FORMAT_1 / ("postgres.sql" if postgres else "sqlite.sql")).read_text("utf-8")
+        dump = (fixtures / ("postgres.sql" if postgres else "sqlite.sql")).read_text("utf-8")
         (connection.execute if postgres else connection.executescript)(dump)
         for statement in statements:
             connection.execute(statement)
@@ -128,15 +133,108 @@ def test_its_replies_get_the_price_of_their_own_time():
     assert usage.cost == priced(Usage(1_000_000), "deepseek:deepseek-chat", events[-2].at).cost > 0
 
 
-def test_no_field_has_gone_and_no_default_has_changed():
+@pytest.fixture
+def second(location):
+    """The agent of the store of format 2, the calls that it makes, and that store's events."""
+    store, written = restore(location, fixtures=FORMAT_2)
+    deeds = []
+    yield harbour.agent(store, lambda *deed: deeds.append(deed)), deeds, written
+    store.close()
+
+
+def test_every_run_of_format_2_reads_as_it_was_written(second):
+    agent, _, written = second
+    store, runs = agent.store, agent.store.runs()[::-1]
+    events = [event for run in runs for event in store.events(run.id)]
+    assert len(runs) == 11
+    for event, was in zip(events, written, strict=True):
+        was.pop("queued", None)
+        if isinstance(event, Recalled):  # whose turns have rows of their own
+            assert (event.summary, event.covered) == (was["summary"], was["covered"])
+        else:
+            assert json.loads(codec.encode(event, {})) == was
+    assert [run.id for run in runs if run.queued] == ["queued", "unseen"]
+    assert [replace(run, queued=False, interrupted=False) for run in runs] == [
+        RunInfo.of(store.load(run.id)) for run in runs
+    ]
+    assert [run.id for run in store.runs(search="Paid 40")] == ["edited"]
+    assert dict(store.due("harbour")).keys() == {"queued", "unseen", "served"}
+    with pytest.raises(RunEnded):
+        agent.send("edited", "Too late.")
+
+
+def test_the_unfinished_runs_of_format_2_go_on_and_then_replay(second):
+    agent, deeds, _ = second
+    [approval], [doubt] = agent.resume("paused").pending, agent.resume("half-done").pending
+    assert (approval.kind, doubt.kind, doubt.args, deeds) == ("approval", "uncertain", {"n": 7}, [])
+    agent.send("paused", approval.approve())
+    agent.send("half-done", doubt.use("It went."))
+    outputs = {
+        "paused": "Paid 4.",
+        "half-done": "It went.",
+        "decided": "Paid 50.",
+        "served": "潮" * 8,
+        "queued": "Card ****",
+        "unseen": "Card ****",
+    }
+    assert {name: agent.resume(name).output for name in outputs} == outputs
+    assert deeds == [("pay", 4), ("pay", 50), ("read", 7)]
+    assert {agent.store.run(name).question for name in ("queued", "unseen")} == {"Card ****!"}
+    assert "4111-x" not in everything_in(agent.store)
+    assert agent.store.messages("bills", user="ada")[-1].content == "Paid 4."
+    for run in agent.store.runs():
+        assert agent.replay(run.id).output == agent.store.load(run.id).finished.output
+
+
+def test_a_queued_run_of_format_2_can_be_told_things_or_cancelled(second):
+    agent = second[0]
+    agent.send("queued", "Hello")
+    assert agent.resume("queued").output == "Hello"
+    agent.cancel("unseen")
+    assert agent.store.run("unseen").reason == "cancelled"
+    assert "4111-x" not in everything_in(agent.store)
+
+
+def test_a_server_takes_up_the_run_that_one_of_format_2_left(second):
+    agent = second[0]
+    with TestClient(asgi_app(agent)):
+        until(lambda: agent.store.run("served").status == "finished")
+    assert agent.store.run("half-done").interrupted
+
+
+def test_a_summary_of_format_2_is_kept(second):
+    agent = second[0]
+    agent.run("More?", conversation="tides")
+    assert "They spoke of tides." in agent.model.requests[0].messages[0].content
+    assert len(agent.store.messages("tides")) == 6
+
+
+@pytest.mark.parametrize("name", ["paused", "edited", "summarised", "shrunk", "warned"])
+def test_the_exports_of_format_2_replay(name):
+    path = FORMAT_2 / f"{name}.json"
+    recorded = Result.of(Run.of(codec.loads(path.read_text("utf-8"))))
+    replayed = harbour.agent().replay(path)
+    assert (replayed.text, replayed.steps) == (recorded.text, recorded.steps)
+
+
+@pytest.mark.parametrize("name", ["half-done", "queued"])
+def test_the_unfinished_exports_of_format_2_load(name):
+    events = codec.loads((FORMAT_2 / f"{name}.json").read_text("utf-8"))
+    assert (events[0].run_id, Run.of(events).status) == (name, "running")
+
+
+@pytest.mark.parametrize("fixtures", [FORMAT_1, FORMAT_2], ids=["1", "2"])
+def test_no_field_has_gone_and_no_default_has_changed(fixtures):
     """A default is not written, so to change one would change every stored run."""
     now = {
         cls.__name__: {name: "required" if v is MISSING else repr(v) for name, v in fields.items()}
         for cls in (*Event.__subclasses__(), *packing.PARTS.values())
         for fields in [packing.defaults(cls)]
     }
-    for name, fields in FIELDS.items():
-        if name in ("Planned", "AgentAction"):  # the upgrade turns these into calls
+    pinned = json.loads((fixtures / "fields.json").read_text())
+    pinned["Started"].pop("queued", None)  # the upgrade moves such a run to its inbox
+    for name, fields in pinned.items():
+        if fixtures == FORMAT_1 and name in ("Planned", "AgentAction"):  # and makes calls of these
             continue
         assert fields.items() <= now[name].items()
         assert all(now[name][added] != "required" for added in now[name].keys() - fields.keys())
