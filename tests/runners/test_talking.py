@@ -19,6 +19,7 @@ from gofer import (
     events,
     tool,
 )
+from gofer.drivers.blocking import run_sync
 
 call = ScriptedModel.call
 ASK = call("ask_user", question="Which colour?")
@@ -268,6 +269,9 @@ def test_a_queued_run_whose_instructions_raise_fails_once(desk):
     tries = []
     desk.hire(["Done."], instructions=instructions)
     desk.start()
+    assert desk.settled().status == "failed"
+    run_sync(desk.client.temporal.wake(desk.store.run("r")))
+    asyncio.run(desk.client.temporal.client.get_workflow_handle("gofer-r").result())
     assert (desk.settled().status, tries) == ("failed", [1])
     desk.resume()
     assert desk.settled().output == "Done."

@@ -100,6 +100,11 @@ class Session:
         if log.is_cancelled:
             _prepare_cancel(writer)
             return True
+        if self.unattended and not (log.events or self.start):  # it may have been woken twice
+            info = yield from writer.use_store(writer.store.run, writer.run_id)
+            if info.refusal:
+                self.run.apply(ev.Failed(info.refusal))
+                return False
         sent = [item.event.decision for item in log.inbox if isinstance(item.event, ev.Decided)]
         check_agent(self.run, self.config, [*self.decisions, *sent])
         for decision in self.decisions:
