@@ -142,3 +142,12 @@ def test_recorded(run, tmp_path):
     recording = {"id": "a", "solved": True, "system": "", "turns": turns}
     (tmp_path / "runs.gz").write_bytes(gzip.compress(json.dumps(recording).encode()))
     assert "1/1" in run("import recorded; recorded.main()", "runs.gz", "--window", "2000")
+
+
+def test_waiting(run):
+    program = """
+import waiting
+waiting.WAITING, waiting.SAMPLES, waiting.IDLE_SECONDS = 100, 2, 0.1
+waiting.measure("SQLite", waiting.Path("runs.db").resolve())
+"""
+    assert run(program).count("median") == 4
