@@ -56,7 +56,7 @@ def timed_writes(store, steps):
     from gofer.store.leased_log import SqlLog
 
     batches = []
-    with patch.object(SqlLog, "append", lambda _, events, run: batches.append(events)):
+    with patch.object(SqlLog, "append", lambda _, events, *state: batches.append(events)):
         gofer_run(store, steps)
     (started, *opening), *later = batches
     for copy in range(TOTAL // steps):

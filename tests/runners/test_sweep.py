@@ -196,3 +196,17 @@ def test_a_result_outlasts_an_outage_that_is_longer_than_a_lease(desk, postgres_
     assert not desk.store.run("r").interrupted  # so nobody else could take it, either
     assert (desk.settled().output, desk.heard()) == ("Done.", ["", "shipped"])
     assert (len(shipped), desk.events(events.Resumed)) == (1, [])
+
+
+@on("workers-postgres")
+def test_what_is_handed_over_while_temporal_is_away_is_taken_up_later(desk, monkeypatch):
+    async def refuse(*args, **options):
+        raise RuntimeError("Connection refused")
+
+    desk.hire([ASK, "Done."], [ask_user], working=False)
+    with monkeypatch.context() as patch:
+        patch.setattr(desk.client.temporal.client, "start_workflow", refuse)
+        desk.start()
+        desk.send("Hello.")
+    desk.begin_work()
+    assert (desk.settled().status, desk.heard()) == ("paused", ["Hello."])

@@ -95,7 +95,7 @@ def crash(location, folder, point):
     settle(manager(location, Ledger(f"{folder}/{point}.log")), str(point))
 
 
-def crash_everywhere(location, folder):
+def crash_everywhere(location, folder, crash=crash):
     """Start runs 0, 1, 2... each in a process that dies at that point, until one gets through."""
     for point in itertools.count():
         process = multiprocessing.Process(target=crash, args=(location, folder, point))

@@ -1,13 +1,12 @@
 """The other processes of test_inbox.py: one that sends, and many that are killed."""
 
 import itertools
-import multiprocessing
 import os
 import sys
 import time
 from datetime import UTC, datetime, timedelta
 
-from store.office import KILL, Ledger
+from store import office
 from support.served import until
 
 from gofer import Agent, Context, RunEnded, ScriptedModel, Wait, ask_user
@@ -34,7 +33,7 @@ def story(location, folder, run_id):
 
     The server works only on a run that is due, and a sender repeats only what did not return.
     """
-    ledger = Ledger(f"{folder}/{run_id}.log")
+    ledger = office.Ledger(f"{folder}/{run_id}.log")
 
     def once(name, method, *args, **options):
         if ("sent", name) not in ledger.read("sent"):
@@ -89,7 +88,7 @@ def crash(location, folder, point):
 
     def pass_a_point():
         if next(points) == point:
-            os.kill(os.getpid(), KILL)
+            os.kill(os.getpid(), office.KILL)
 
     def deadly(*args, **options):
         pass_a_point()
@@ -103,13 +102,7 @@ def crash(location, folder, point):
 
 
 def crash_everywhere(location, folder):
-    for point in itertools.count():
-        process = multiprocessing.Process(target=crash, args=(location, folder, point))
-        process.start()
-        process.join()
-        if abs(process.exitcode) != KILL:
-            print(point)
-            sys.exit(process.exitcode)
+    office.crash_everywhere(location, folder, crash)
 
 
 if __name__ == "__main__":
