@@ -18,7 +18,7 @@ def make(root, files):
 
 
 def names(folder, **options):
-    return [path.relative_to(folder.root).as_posix() for path in folder.files(**options)]
+    return [name for name, _ in folder.scan(**options)]
 
 
 @pytest.mark.parametrize(

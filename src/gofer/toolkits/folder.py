@@ -23,8 +23,6 @@ from gofer.toolkits.globs import Test, any_of
 from gofer.toolkits.opening import read, read_resolved
 from gofer.toolkits.walk import GENERATED, marked, walk
 
-__all__ = ["AGENTS_FILE", "SKILL_FILE", "Folder", "Found", "is_store_file", "skills_in_use"]
-
 AGENTS_FILE, SKILL_FILE = "AGENTS.md", "SKILL.md"
 
 skills_in_use: set[Path] = set()
@@ -94,7 +92,7 @@ class Folder:
             raise ToolException(f"{path} is outside the working folder. Use a path inside it.")
         if is_store_file(real):
             raise ToolException(f"{path} belongs to a store of runs, which no tool may open.")
-        if self._is_secret(given) or self._is_secret(real) or self._aliases([real]):
+        if self._is_secret(given) or self._is_secret(real) or self._is_alias(real):
             raise ToolException(
                 f"{path} may hold secrets, so it is hidden. Only the user can allow it."
             )
@@ -166,9 +164,9 @@ class Folder:
                             continue
                 yield folder + name, contents
 
-    def files(self, start: Path | None = None, *, gitignore: bool = False) -> list[Path]:
+    def files(self) -> list[Path]:
         """List the paths that `scan` finds."""
-        return [self.root / name for name, _ in self.scan(start, gitignore=gitignore)]
+        return [self.root / name for name, _ in self.scan()]
 
     def folders(self) -> list[Path]:
         """List the folders that `files` looks in, and those next to them that it passes over."""
@@ -270,11 +268,9 @@ class Folder:
             for pattern in self.allow
         )
 
-    def _aliases(self, paths: list[Path]) -> set[Path]:
-        """Pick out those that are hard links to a hidden file."""
-        linked = {path for path in paths if _link_count(path) > 1}
-        protected = self.protected() if linked else {}
-        return {path for path in linked if protected.get(path) is False}
+    def _is_alias(self, path: Path) -> bool:
+        """Whether it is a hard link to a hidden file."""
+        return _link_count(path) > 1 and self.protected().get(path) is False
 
 
 def _link_count(path: Path) -> int:

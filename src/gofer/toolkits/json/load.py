@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from gofer.reading import UnreadableFile, decode, formats
-from gofer.toolkits.folder import is_store_file
+from gofer.store.sqlite import is_store_file
 
 MAX_DEPTH = 200
 MAX_ALIASED_VALUES = 10_000_000

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -96,8 +96,7 @@ class Access:
     @property
     def hidden(self) -> list[Path]:
         """The hidden files and folders, less those inside another."""
-        hidden = {path for path, readable in self.protected.items() if not readable}
-        return sorted(path for path in hidden if hidden.isdisjoint(path.parents))
+        return outermost({path for path, readable in self.protected.items() if not readable})
 
     def can_write(self, path: Path) -> bool:
         is_protected = any(map(path.is_relative_to, self.protected))
@@ -167,6 +166,10 @@ def held(path: Path) -> Iterator[int]:
 
 def is_refusal(output: str) -> bool:
     return bool(re.search(r"(?i)read-only file|permission denied|只读", output[-20_000:]))
+
+
+def outermost(paths: Collection[Path]) -> list[Path]:
+    return sorted(path for path in paths if not any(above in paths for above in path.parents))
 
 
 def _outside(writable: Iterable[Path], paths: Iterable[Path]) -> tuple[Path, ...]:

@@ -19,7 +19,6 @@ class Loopback:
     def __init__(self) -> None:
         self._libc = ctypes.CDLL(None, use_errno=True)
         self._handles: list[int] = []
-        weakref.finalize(self, _close, self._handles)
         words = [str(BWRAP), "--unshare-user", "--unshare-net", "--ro-bind", "/", "/"]
         maker = Launch([*words, "/bin/sh", "-c", "echo $$; read line"], Path("/"), {})
         with maker.start(stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as child:
@@ -28,7 +27,9 @@ class Loopback:
                 raise OSError("bubblewrap cannot make a user namespace")
             # Joining the user namespace first gives the right to join the network's.
             for kind in "user", "net":
-                self._handles.append(os.open(f"/proc/{pid}/ns/{kind}", os.O_RDONLY))
+                handle = os.open(f"/proc/{pid}/ns/{kind}", os.O_RDONLY)
+                weakref.finalize(self, os.close, handle)
+                self._handles.append(handle)
         trial = Launch([*words, "/bin/sh", "-c", ":"], Path("/"), {}, self.join)
         try:
             with trial.start(stderr=subprocess.DEVNULL) as child:
@@ -42,8 +43,3 @@ class Loopback:
         for handle in self._handles:
             if self._libc.setns(handle, 0):
                 raise OSError(ctypes.get_errno(), "setns failed")
-
-
-def _close(handles: list[int]) -> None:
-    for handle in handles:
-        os.close(handle)

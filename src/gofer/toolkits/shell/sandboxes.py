@@ -2,13 +2,13 @@
 
 import os
 import subprocess
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
 
 from gofer.core.errors import UsageError
-from gofer.toolkits.shell.access import Access, held
+from gofer.toolkits.shell.access import Access, held, outermost
 from gofer.toolkits.shell.environment import BWRAP
 from gofer.toolkits.shell.landlock import landlock
 from gofer.toolkits.shell.process import Launch
@@ -52,17 +52,13 @@ def bubblewrap(access: Access, launch: Launch) -> Iterator[Launch]:
 
 def _pinned(access: Access) -> list[Path]:
     """The folders above what is protected. Were one renamed, another could take its place."""
-    above = {folder for path in _outermost(access.protected) for folder in path.parents}
+    above = {folder for path in outermost(access.protected) for folder in path.parents}
     return sorted(each for each in above if any(root in each.parents for root in access.writable))
-
-
-def _outermost(paths: Collection[Path]) -> list[Path]:
-    return sorted(path for path in paths if not any(above in paths for above in path.parents))
 
 
 def _covers(access: Access, bind: Callable[[Path, bool], list[str]]) -> Iterator[str]:
     """Mount over each protected path. What is mounted on cannot be deleted or renamed either."""
-    for path in _outermost(access.protected):
+    for path in outermost(access.protected):
         if access.protected[path]:
             yield from bind(path, False)
     for path in access.hidden:

@@ -22,8 +22,8 @@ from gofer.core.text import printable
 from gofer.extras import needs_extra
 from gofer.reading.columns import Spelling
 from gofer.reading.tables import csv_line
+from gofer.store.sqlite import is_store_file
 from gofer.toolkits.bounds import MAX_SCRIPT_CHARS, cut, cut_lines, most_chars, most_lines
-from gofer.toolkits.folder import is_store_file
 from gofer.toolkits.sql import describe, sessions, spreadsheets
 from gofer.toolkits.sql.guard import READ_ONLY, Statement
 from gofer.tools.values import to_plain

@@ -17,7 +17,8 @@ from gofer.reading.cells import MISSING, is_value, number
 from gofer.reading.columns import Column, Spelling, settle
 from gofer.reading.tables import SUFFIXES, Table, read_tables, unique
 from gofer.reading.workbooks import Row
-from gofer.toolkits.folder import Folder, is_store_file
+from gofer.store.sqlite import is_store_file
+from gofer.toolkits.folder import Folder
 from gofer.toolkits.sql.describe import Note
 
 MAX_COLUMNS = 1_999
