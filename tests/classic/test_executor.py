@@ -123,7 +123,7 @@ def test_a_react_prompt_shows_types_without_their_notes():
     assert model.requests[0].messages[0].content.startswith("ship(item: str, count: int = 1) - ")
 
 
-def test_a_react_journal_holds_its_prompt_once(chat_server, tmp_path):
+def test_a_react_log_holds_its_prompt_once(chat_server, tmp_path):
     actions = [f"Action: length\nAction Input: {'a' * n}" for n in range(1, 9)]
     executor = reacting(chat_server(*actions, "Final Answer: 8"))
     executor.invoke({"input": "Go"}, run_id="r")

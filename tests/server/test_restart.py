@@ -38,9 +38,9 @@ def test_a_killed_server_finishes_its_run_and_a_client_sees_each_event_once(
     second = serve("--store", store, port=first.port)
     later = second.follow(run_id, after=seen[-1][0])
     seen += [(position, event["type"]) for position, event in later if position is not None]
-    journal = open_store(store).events(run_id)
-    assert seen == [(position, type(event).__name__) for position, event in enumerate(journal)]
-    assert (journal[-1].output, len(requests), gate.calls()) == ("Done.", 3, 2)
+    log = open_store(store).events(run_id)
+    assert seen == [(position, type(event).__name__) for position, event in enumerate(log)]
+    assert (log[-1].output, len(requests), gate.calls()) == ("Done.", 3, 2)
 
 
 def test_only_its_own_server_takes_a_run_up_and_repeats_no_unsafe_call(serve, script, gate):

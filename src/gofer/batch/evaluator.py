@@ -54,12 +54,9 @@ class Evaluator(Batch):
 
     @property
     def evaluation(self) -> Evaluation:
-        return Evaluation.of(self._about, list(self.scores.values()))
-
-    @property
-    def _about(self) -> EvaluationInfo:
         name = self.name or self.questions.name
-        return EvaluationInfo(self.id, name, self.backend.agent, self._began, self.total)
+        about = EvaluationInfo(self.id, name, self.backend.agent, self._began, self.total)
+        return Evaluation.of(about, list(self.scores.values()))
 
     async def run(self) -> None:
         await asyncio.to_thread(self.store.save_evaluation, self.evaluation.info)

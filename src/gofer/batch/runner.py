@@ -101,7 +101,7 @@ class Batch:
         columns = self._survey()
         with ExitStack() as stack:
             if results := self.results:
-                stack.callback(self._claim(results).release)
+                stack.callback(self._acquire(results).release)
                 if (earlier_id := results.earlier_id()) and not self.fresh:
                     earlier = self._find_earlier(earlier_id)
                     if self._resumes(earlier, results):
@@ -148,7 +148,7 @@ class Batch:
             raise UsageError("The results would replace the questions. Give another --output.")
         return list(columns)
 
-    def _claim(self, results: ResultsFile) -> LeasedLog:
+    def _acquire(self, results: ResultsFile) -> LeasedLog:
         """Take a lease in the file's name. That of a batch that has died takes a while to end."""
         give_up = time.monotonic() + self.store.lease_seconds
         while True:

@@ -31,7 +31,7 @@ from gofer.tools.schema import lean
 ask_through_run: ContextVar[Callable[[Model, Request], Flow[AIMessage]] | None] = ContextVar(
     "ask_through_run", default=None
 )
-"""Set while a run calls a user's pipe, so that it can journal and budget any model in there."""
+"""Set while a run calls a user's pipe, so that it can log and budget any model in there."""
 
 
 class ModelStage(Runnable[Any]):

@@ -28,6 +28,7 @@ class EventStream(StreamingResponse):
     media_type = "text/event-stream"
 
     def __init__(self, texts: AsyncIterable[str], status_code: int = 200) -> None:
+        # Nobody passes `status_code`, but FastAPI reads its default to describe the route.
         super().__init__(_kept_alive(texts), status_code, {"X-Accel-Buffering": "no"})
 
 

@@ -27,11 +27,7 @@ from gofer.runtime.result import Result
 from gofer.server.callers import Caller, CallerOf
 from gofer.server.errors import HTTPError
 from gofer.server.responses import EventStream, Json, sse
-from gofer.server.schemas import (
-    ModelRequest,
-    RunDetail,
-    RunSummary,
-)
+from gofer.server.schemas import ModelRequest, RunDetail, RunSummary
 from gofer.store.store import Store
 
 SLICE = 200
