@@ -84,3 +84,16 @@ def test_a_sub_agent_at_its_limit_is_asked_what_it_has_found(limit):
     boss = Agent(ScriptedModel([call("helper", task="Count"), "Done."]), [helper])
     [found] = results(boss.run("Go"))
     assert found.endswith("Seen: 0 1 2") and next(iter(limit)) in found
+
+
+def test_a_typed_sub_agent_at_its_limit_may_say_in_words_what_it_found():
+    def look() -> str:
+        """Look."""
+        return "B-7"
+
+    model = ScriptedModel([ScriptedModel.call("look"), "So far, B-7."])
+    scout = Agent(
+        model, [look], name="scout", description="Looks.", output_type=list[int], max_iterations=1
+    )
+    result = Agent(ScriptedModel([ScriptedModel.call("scout", task="Go"), "Ok."]), [scout]).run("?")
+    assert result.steps[0].observation.endswith("It had found:]\nSo far, B-7.")

@@ -74,6 +74,9 @@ class ToolCalling:
         try:
             return Finished(self.output_type.read(reply.content), reply.content)
         except ValueError as error:
+            # A sub-agent at its limit has no other try, and its parent can read any text.
+            if ctx.run.started.scope and ctx.run.must_answer and not ctx.hooks.on_answer:
+                return Finished(reply.content, reply.content)
             advice = f"Your answer is not valid ({_problems(error)})."
             return send_back(reply.content, f"{advice} {self.output_type.instructions}")
 
