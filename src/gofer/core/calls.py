@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from gofer.core.errors import UsageError
 from gofer.core.frozen import Frozen, thaw
+from gofer.core.text import as_text, shorten
 
 PendingKind: TypeAlias = Literal["approval", "uncertain", "question", "result", "timer"]
 
@@ -102,6 +103,13 @@ class Pending:
     def answer(self, answer: object) -> Decision:
         """Answer a question: with text or, if it has a schema, with any JSON value."""
         return Decision(self.id, "answer", result=answer)
+
+
+def short_arguments(args: object, limit: int) -> str:
+    """If they must be cut, short ones go first, so that a file's text does not hide its path."""
+    if isinstance(args, dict) and len(as_text(args)) > limit:
+        args = dict(sorted(args.items(), key=lambda item: len(as_text(item[1]))))
+    return shorten(as_text(args), limit)
 
 
 def path_of(pending_id: str) -> tuple[int, ...]:

@@ -322,9 +322,16 @@ class Summarised(Event):
     read. The summary then stands for nothing yet."""
 
 
+_MADE = "Calls that were made, and may have changed something:\n"
+
+
 def summary_text(text: str, changes: Sequence[str], kept: Sequence[str] = ()) -> str:
-    made = "\n".join(["Calls that were made, and may have changed something:", *changes])
-    return "\n\n".join(filter(None, [text, made if changes else "", *kept]))
+    return "\n\n".join(filter(None, [text, _MADE + "\n".join(changes) if changes else "", *kept]))
+
+
+def changes_of(summary: str) -> list[str]:
+    """Read the changes back out of the `summary_text` of a run's steps."""
+    return summary.rpartition(_MADE)[2].split("\n") if f"\n\n{_MADE}" in summary else []
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,12 @@ from typing import Any, Protocol, Unpack
 
 from gofer.core import events as ev
 from gofer.core.call_state import CallState
-from gofer.core.calls import path_of
+from gofer.core.calls import path_of, short_arguments
 from gofer.core.context import Context
 from gofer.core.errors import UsageError
 from gofer.core.messages import AIMessage
 from gofer.core.requests import ToolSpec
 from gofer.core.run import Limits, Run
-from gofer.core.text import as_text, shorten
 from gofer.core.usage import Usage
 from gofer.drivers.jobs import Flow
 from gofer.models.model import Model
@@ -161,7 +160,7 @@ def effects(run: Run, tools: Iterable[Tool]) -> str:
     """List what a sub-agent did before it failed, so that its caller does not repeat it."""
     changing = {tool.name for tool in tools if not tool.idempotent}
     lines = [
-        f"{call.started.tool} {shorten(as_text(call.started.args), 200)}"
+        f"{call.started.tool} {short_arguments(call.started.args, 200)}"
         + (" (failed)" if call.ended and call.ended.failed and not call.ended.timed_out else "")
         for call in run.calls
         if call.started and call.started.tool in changing
