@@ -8,7 +8,7 @@ from typing import Annotated
 import pytest
 from pydantic import AfterValidator, BaseModel, Field, SecretStr
 
-from gofer import Agent, ScriptedModel, ToolException, UsageError, tool
+from gofer import Agent, ScriptedModel, Tool, ToolException, UsageError, tool
 
 call = ScriptedModel.call
 Cents = Annotated[int, AfterValidator(lambda dollars: dollars * 100)]
@@ -149,3 +149,49 @@ def test_an_edit_is_checked_strictly_in_words_for_a_person(case, changes):
         paused.approve(**changes)
     assert "JSON" not in str(refused.value)
     assert paused.approve() == [(5, "")]
+
+
+def transfer(
+    source: Annotated[str, Field(alias="account")],
+    amount: Annotated[Cents, Field(alias="dollars")],
+    key: Annotated[int, Field(default_factory=count().__next__)],
+) -> tuple:
+    """Transfer."""
+    return source, amount, key
+
+
+@pytest.mark.parametrize(
+    ("hooks", "changes", "paid"),
+    [
+        ([], {}, ("a", 500)),
+        ([], {"account": "b"}, ("b", 500)),
+        ([], {"dollars": 400}, ("a", 400)),
+        ([Hook(lambda args: {"source": "b"})], {}, ("b", 500)),
+        ([Hook(lambda args: {"amount": args["amount"] + 10})], {"account": "b"}, ("b", 510)),
+    ],
+)
+def test_arguments_with_aliases_are_paid_as_shown(case, hooks, changes, paid):
+    paused = case(transfer, {"account": "a", "dollars": 5}, *hooks)
+    shown = paused.shown | changes
+    assert paused.approve(**changes) == [(*paid, shown["key"])] == [tuple(shown.values())]
+
+
+@pytest.mark.parametrize("prices", [[500], [500, 400], [400, 500, 500]])
+def test_items_that_stay_in_an_edited_list_are_not_converted_again(case, prices):
+    def buy(prices: list[Cents]) -> list:
+        """Buy."""
+        return prices
+
+    assert case(buy, {"prices": [4, 5]}).approve(prices=prices) == [prices]
+
+
+@pytest.mark.parametrize("amount", ["", "all", None, 11])
+def test_an_edit_is_checked_against_a_bare_json_schema(amount):
+    schema = {"properties": {"amount": {"type": "integer", "maximum": 10}, "to": {"enum": ["a"]}}}
+    refund = Tool("refund", lambda **args: args, "Refund.", args_schema=schema, needs_approval=True)
+    agent = Agent(ScriptedModel([call("refund", amount=5, to="b"), "Done."]), [refund])
+    [pending] = agent.run("Go", run_id="r").pending
+    with pytest.raises(UsageError, match=r"still waits\. amount: "):
+        agent.resume("r", pending.approve({"amount": amount, "to": "b"}))
+    result = agent.resume("r", pending.approve({"amount": 7, "to": "b"}))
+    assert result.steps[0].observation == {"amount": 7, "to": "b"}

@@ -21,7 +21,7 @@ from gofer.runtime.config import ActiveAgent, SubAgent
 from gofer.runtime.metering import CallMeter
 from gofer.runtime.old_results import can_read_results, read_result_tool
 from gofer.tools.arguments import read_arguments
-from gofer.tools.edits import Arguments, as_shown, differs, with_values
+from gofer.tools.edits import Arguments, as_shown, by_alias, differs, with_values
 from gofer.tools.execute import ToolOutput
 from gofer.tools.masking import mask
 from gofer.tools.tool import Tool, apply_handler
@@ -151,13 +151,12 @@ class PreparedCall:
         given, typed = state.planned.tool_input, state.typed
         values = None
         if state.edited is not None:
-            values = as_shown(*read_arguments(tool, given)) | typed
+            values = as_shown(tool, *read_arguments(tool, given)) | typed
             values = {name: values[name] for name in state.edited if name in values}
         copy = with_values(tool, given, values, typed)[1]
-        before, context = to_jsonable(copy), ctx.user_context(state.number)
-        after = to_jsonable(
-            (yield from ctx.hooks.apply("before_tool", context, tool.name, value=copy))
-        )
+        before, context = by_alias(tool, to_jsonable(copy)), ctx.user_context(state.number)
+        hooked = yield from ctx.hooks.apply("before_tool", context, tool.name, value=copy)
+        after = by_alias(tool, to_jsonable(hooked))
         edit = state.decision.args if state.decision else None
         if after == before or (state.decision and edit is None):  # what was approved stands
             ctx.record(CallChecked(state.number))
@@ -177,7 +176,8 @@ class PreparedCall:
         state, tool = self.state, self.tool
         if decision := state.decision:
             # Nobody has approved what a hook or a validator made of an edit.
-            is_other = decision.args and differs(decision.args, as_shown(self.args, self.validated))
+            edit = decision.args
+            is_other = edit and differs(edit, as_shown(tool, self.args, self.validated))
             return self._pending("approval") if is_other else None
         if state.waiting:
             return self._pending(state.waiting.kind)
@@ -289,7 +289,7 @@ class PreparedCall:
             return False
 
     def _pending(self, kind: PendingKind) -> Pending:
-        state, args = self.state, as_shown(self.args, self.validated)
+        state, args = self.state, as_shown(self.tool, self.args, self.validated)
         id = self.ctx.run.path(state.number) + (
             f"-{state.decisions + 1}" if state.decisions else ""
         )
