@@ -15,6 +15,7 @@ from gofer import (
     AIMessage,
     ChatPromptTemplate,
     ContextOverflow,
+    File,
     ScriptedModel,
     Usage,
     create_tool_calling_agent,
@@ -168,3 +169,81 @@ def test_changes_are_listed_in_the_order_that_they_were_made():
     model = ScriptedModel([*script, ContextOverflow("Too long."), "Notes.", "Done."])
     Agent(model, [pay, ship]).run("Go")
     assert re.findall(r"port-(\d)", model.requests[-1].messages[1].content) == ["0", "1", "2"]
+
+
+def write(content: str, path: str) -> str:
+    """Write a file."""
+    return "Written."
+
+
+@tool(idempotent=True)
+def text(piece: str, times: int, day: int = 0) -> str:
+    """Give a long text."""
+    return piece * times + "The end."
+
+
+def strict(script, window=4000, declared=True):
+    """A model that refuses what does not fit."""
+
+    def reply(request):
+        if request.estimated_tokens > window:
+            raise ContextOverflow("Too long.")
+        return (script.pop(0) if script else "Done.") if request.tools else "Notes."
+
+    return ScriptedModel(reply, context_window=window if declared else None)
+
+
+def days(count):
+    return [call("read", day=n) for n in range(count)]
+
+
+@pytest.mark.parametrize("declared", [True, False])
+@pytest.mark.parametrize(
+    "huge", [days(20), days(64), call("write", content="x y " * 4000, path="a.py")]
+)
+def test_a_run_outlasts_one_iteration_that_is_larger_than_the_context(huge, declared):
+    agent = Agent(strict([*days(3), huge, *days(30)], declared=declared), [read, write])
+    result = agent.run("Go")
+    assert result.output == "Done." and agent.replay(result.run_id).output == "Done."
+
+
+def test_a_question_that_seems_to_fill_the_context_does_not_cost_the_latest_result():
+    model = ScriptedModel([call("rules"), "Done."], context_window=4000)
+    Agent(model, TOOLS).run("word " * 2500)
+    assert last_text(model.requests[-1]) == rules()
+
+
+@pytest.mark.parametrize("piece", ["sea", "风"])
+def test_old_results_are_cut_before_a_summary_is_paid_for_in_chinese_too(piece):
+    model = strict([call("text", piece=piece, times=900, day=n) for n in range(5)])
+    Agent(model, [text]).run("Go")
+    assert all(request.tools for request in model.requests)
+    assert "Cut at character 200" in str(model.requests[-1].messages)
+
+
+def test_a_skill_stays_whole_and_once_however_often_it_is_loaded():
+    skill = tool("skill", idempotent=True, keep_result=True)(text.func)
+    load = call("skill", piece="Sail. ", times=500)
+    model = strict([*(each for day in days(60) for each in (load, day)), *days(60), days(4)])
+    Agent(model, [skill, read]).run("Go")
+    assert str(model.requests[-1].messages).count("Sail. " * 500 + "The end.") == 1
+
+
+def test_a_change_keeps_its_path_through_a_summary_of_steps_and_then_of_turns():
+    model = strict([call("write", content="x y " * 100, path="a.py"), *days(60)])
+    agent = Agent(model, [read, write])
+    for question in ["Go", *["word " * 700] * 4]:
+        agent.run(question, conversation="c")
+        assert 'write {"path": "a.py"' in str(model.requests[-1].messages)
+    assert "A summary of our conversation" in model.requests[-1].messages[0].content
+
+
+def test_a_picture_that_was_left_out_can_be_seen_again():
+    chart = File(b"\x89PNG\r\n\x1a\n", "image/png")
+    draw = tool("draw", description="Draw.")(lambda: chart)
+    again = call("read_result", result=0)
+    model = ScriptedModel([call("draw"), *days(1), ContextOverflow("Too long."), again, "Done."])
+    Agent(model, [draw, read]).run("Go")
+    first, *_, last = (each for each in model.requests[-1].messages if each.type == "tool")
+    assert not first.files and 'read_result with {"result": 0}' in first.content
+    assert last.files == (chart,)

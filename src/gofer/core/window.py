@@ -11,9 +11,11 @@ from gofer.core.calls import READ_RESULT, UNREADABLE, Call
 from gofer.core.events import CallEnded, Received, Shrunk, Summarised, summary_text
 from gofer.core.messages import AIMessage, HumanMessage, Message, ToolMessage, text_of
 from gofer.core.requests import estimate_size
-from gofer.core.text import as_text
+from gofer.core.text import as_text, estimate_tokens
 
 STUB, SMALLEST_PAGE = 200, 500
+KEPT_PAGES = 3
+"""A kept result, such as a skill, is whole up to so many pages."""
 NOTICE = 200
 """Room for the notice that ends a page. A text within this much of the limit is not cut."""
 FILES_LEFT_OUT = "The files are left out, as the context is full."
@@ -22,7 +24,7 @@ SUMMARISED = (
     f"{READ_RESULT} lists those calls and reads their results. Go on with the task.]"
 )
 NO_NOTES = "Some steps are left out here, and I have no notes on them."
-_OFFER = re.compile(rf'(To read on, call {READ_RESULT} with {{)(?="result")')
+_OFFER = re.compile(rf'(, call {READ_RESULT} with {{)(?="result")')
 
 
 def page_of(text: str, start: int, size: int, **source: object) -> str:
@@ -62,17 +64,13 @@ class Entry:
 
     @property
     def size(self) -> int:
-        """In characters, as it is shown."""
-        return 3 * estimate_size(self.messages)
+        """In tokens, as it is shown."""
+        return estimate_size(self.messages)
 
     @property
     def first(self) -> int:
         """The number of its first call, or -1 if it is no real iteration."""
         return self.calls[0].number if self.calls else -1
-
-    @property
-    def is_kept(self) -> bool:
-        return self.received is not None or any(map(_is_kept, self.calls))
 
 
 class ContextWindow:
@@ -113,8 +111,9 @@ class ContextWindow:
         notes = summary_text(summary.text or NO_NOTES, summary.changes)
         call = CallState(-1, Call(UNREADABLE, "", text=notes), ())
         call.ended = CallEnded(-1, UNREADABLE, SUMMARISED)
-        at = next(n for n, entry in enumerate(self._entries) if entry.first >= summary.first_call)
-        self._entries[:at] = [*(e for e in self._entries[:at] if e.is_kept), Entry([call])]
+        staying = (n for n, entry in enumerate(self._entries) if entry.first >= summary.first_call)
+        at = next(staying, len(self._entries))
+        self._entries[:at] = [*_kept(self._entries[:at]), Entry([call])]
         self.bounds = replace(self.bounds, first=summary.first_call, page=self._full_page)
         self.summary, self.has_cuts = summary, True
         self._rebuild()
@@ -129,6 +128,16 @@ class ContextWindow:
                 break
         return [entry.calls for entry in entries]
 
+    def newest(self) -> Entry | None:
+        """The latest iteration, unless it has been summarised."""
+        last = self._last_iteration()
+        return last if last and last.first >= self.bounds.first else None
+
+    def smallest(self) -> Shrunk | None:
+        """Cut every result to a stub, even a kept one, if that saves anything."""
+        can_save = self.bounds.page > STUB and _savings(self.results, STUB)
+        return Shrunk(self.bounds.first, self.bounds.recent, STUB) if can_save else None
+
     def smaller(self) -> Shrunk | None:
         """Choose a cut that saves a lot, or any that saves something if no summary would."""
         if not (last := self._last_iteration()):
@@ -140,7 +149,8 @@ class ContextWindow:
         if recent < last.first and _savings(stubbed, STUB) >= a_lot:
             return Shrunk(first, last.first, page)
         shorter = max(min(max(_size(each.message) for each in newest), page) // 3, SMALLEST_PAGE)
-        savings = _savings(self.results, shorter) if shorter < page else 0
+        paged = [shown for shown in self.results if not _is_kept(shown.call)]
+        savings = _savings(paged, shorter) if shorter < page else 0
         if savings and (savings >= 2 * a_lot or not self.older()):
             return Shrunk(first, recent, shorter)
         return None
@@ -148,8 +158,10 @@ class ContextWindow:
     def show(self, call: CallState, notes: Sequence[str] = ()) -> Shown:
         assert call.ended is not None
         observation, text = call.ended.result, call.ended.text
-        is_stub = call.number < self.bounds.recent and not call.ended.kept
-        size = STUB if is_stub else self.bounds.page
+        if call.ended.kept and self.bounds.page > STUB:
+            size = KEPT_PAGES * self._full_page
+        else:
+            size = STUB if call.number < self.bounds.recent else self.bounds.page
         if len(text) > size + NOTICE:
             observation = text = page_of(text, 0, size, result=call.number)
             self.has_cuts = True
@@ -160,7 +172,9 @@ class ContextWindow:
         message = result_message(call, text)
         # A file cannot be cut, so once the context has been full it has to fit or go.
         if call.ended.files and size < self._full_page and _size(message) > size + NOTICE:
-            message = result_message(call, f"{text}\n[{FILES_LEFT_OUT}]", with_files=False)
+            offer = f'To see them, call {READ_RESULT} with {{"result": {call.number}}}.'
+            message = result_message(call, f"{text}\n[{FILES_LEFT_OUT} {offer}]", with_files=False)
+            self.has_cuts = True
         return Shown(call, observation, message)
 
     def _last_iteration(self) -> Entry | None:
@@ -192,8 +206,21 @@ def _is_kept(call: CallState) -> bool:
     return call.ended is not None and call.ended.kept
 
 
+def _kept(entries: Sequence[Entry]) -> list[Entry]:
+    """Choose those that outlast a summary. A skill that was loaded again stays only once."""
+    kept, seen = [], set[tuple[object, ...]]()
+    for entry in entries:
+        results = {(e.tool, e.text, e.files) for c in entry.calls if (e := c.ended) and e.kept}
+        if entry.received or results - seen:
+            kept.append(entry)
+        seen |= results
+    return kept
+
+
 def _savings(results: Sequence[Shown], size: int) -> int:
-    return sum(max(_size(result.message) - size - NOTICE, 0) for result in results)
+    """Guess the tokens that a cut to `size` characters would save."""
+    cut = (result.message for result in results if _size(result.message) > size + NOTICE)
+    return sum(estimate_tokens(text_of(m)[size + NOTICE :]) + m.estimated_file_tokens for m in cut)
 
 
 def _size(message: Message) -> int:

@@ -6,7 +6,7 @@ from gofer.core.errors import ContextOverflow, HookFailed
 from gofer.core.events import Event, Purpose, Replied
 from gofer.core.frozen import FrozenList, thaw
 from gofer.core.messages import AIMessage, as_messages
-from gofer.core.requests import Request, ToolSpec
+from gofer.core.requests import Request, ToolSpec, estimate_size
 from gofer.drivers.jobs import Flow
 from gofer.models.model import Model
 from gofer.models.retry import Attempts
@@ -33,8 +33,12 @@ def ask_for_move(ctx: ActiveAgent, model: Model, request: Request) -> Flow[AIMes
         request = request._replace(tool_choice="none")
     # Some servers cut a long request without saying so, so do not wait to be told.
     window = model.context_window
-    if window and request.estimated_tokens > window * FULL and _can_make_room(ctx):
-        raise ContextOverflow(f"The request nearly fills the context of {model.name}.")
+    if window and (size := request.estimated_tokens) > window * FULL:
+        steps = run.window
+        # The size is a guess, so the latest iteration is given up only if it is clearly the cause.
+        is_cause = size > window and size - estimate_size(steps.messages) < window * FULL
+        if _can_make_room(ctx) or (is_cause and (steps.smallest() or steps.newest())):
+            raise ContextOverflow(f"The request nearly fills the context of {model.name}.")
     if ctx.hooks.on_answer:  # the reply may be an answer, which nobody sees before the hooks do
         return ask(ctx, model, request, hold=True)
     return ask(ctx, model, request, stream=ctx.writer.stream_tokens)

@@ -11,7 +11,7 @@ NEAR = 0.8
 MOST_STEPS_AHEAD = 20
 
 _WRAP_UP = "Finish what matters most, and then give your answer."
-_ANSWER = "Call no more tools. Give your answer now: what you have found, and what is left to do."
+_ANSWER = "Call no more tools in this turn. Give your answer now: your findings, and what is left."
 _RAISED = "Your limit has been raised, so go on with the task."
 
 

@@ -106,9 +106,9 @@ def _make_room(ctx: ActiveAgent) -> Flow[bool]:
     smaller, older = window.smaller(), window.older()
     if summaries.turns_size(ctx) > (estimate_size(window.messages) if smaller or older else 0):
         yield from summaries.summarise_turns(ctx, needed=ctx.run.summary_failed)
-    elif smaller:
-        ctx.record(smaller)
-    elif older:
+    elif cut := smaller or (not older and window.smallest()):
+        ctx.record(cut)
+    elif window.newest():
         yield from summaries.summarise_steps(ctx)
     else:
         return False

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 
 from pydantic import NonNegativeInt
 
-from gofer.core.calls import READ_RESULT, UNREADABLE
+from gofer.core.calls import READ_RESULT, UNREADABLE, short_arguments
 from gofer.core.errors import RunNotFound, ToolException
+from gofer.core.messages import File
 from gofer.core.requests import ToolSpec
 from gofer.core.run import Run
-from gofer.core.text import as_text, shorten
+from gofer.core.text import shorten
 from gofer.core.window import page_of
 from gofer.runtime.config import ActiveAgent
 from gofer.runtime.run_access import earlier_runs
@@ -38,19 +40,21 @@ def can_read_results(ctx: ActiveAgent) -> bool:
 
 
 def read_result_tool(ctx: ActiveAgent) -> Tool:
-    def read(result: NonNegativeInt | None = None, start: NonNegativeInt = 0, run: str = "") -> str:
+    def read(result: NonNegativeInt | None = None, start: NonNegativeInt = 0, run: str = "") -> Any:
         """Read a page."""
         source: dict[str, object] = {"run": run} if run else {}
+        files: tuple[File, ...] = ()
         if result is None:
             text = "\n".join(_calls(ctx, run))
         else:
             calls, source["result"] = _find_run(ctx, run).calls, result
             if result >= len(calls) or (ended := calls[result].ended) is None:
                 raise ToolException(f"There is no result {result}. Leave it out, to list them.")
-            text = ended.text
+            text, files = ended.text, () if start else ended.files
         if start and start >= len(text):
             raise ToolException(f"That text has only {len(text)} characters.")
-        return page_of(text, start, ctx.run.window.bounds.page, **source)
+        page = page_of(text, start, ctx.run.window.bounds.page, **source)
+        return [page, *files] if files else page
 
     return tool(READ_RESULT, idempotent=True)(read)
 
@@ -74,5 +78,5 @@ def _calls(ctx: ActiveAgent, run_id: str) -> Iterator[str]:
         yield "This turn:" if run is ctx.run else f"run {run.started.run_id} ({question}):"
         for call in run.calls:
             if call.ended and call.planned.tool not in (UNREADABLE, READ_RESULT):
-                args = shorten(as_text(call.input), 100)
+                args = short_arguments(call.input, 100)
                 yield f"result {call.number}: {call.planned.tool} {args}"

@@ -10,15 +10,16 @@ from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from gofer.core.call_state import CallState
-from gofer.core.calls import READ_RESULT
+from gofer.core.calls import READ_RESULT, short_arguments
 from gofer.core.errors import ContextOverflow, ModelError
-from gofer.core.events import Summarised
+from gofer.core.events import Summarised, changes_of
 from gofer.core.messages import AIMessage, HumanMessage, Message, ToolMessage, text_of
 from gofer.core.requests import Request, estimate_size
 from gofer.core.text import as_text, estimate_tokens, shorten
 from gofer.core.turn import FAILED
 from gofer.drivers.jobs import Flow
 from gofer.models.files import files_in
+from gofer.parsing.coerce import find_tool
 from gofer.runtime.ask import ask
 from gofer.runtime.config import ActiveAgent
 
@@ -111,8 +112,9 @@ def summarise_turns(ctx: ActiveAgent, needed: bool = False) -> Flow[None]:
     for message in (message for turn in turns[:count] for message in turn):
         if isinstance(message, AIMessage):
             args = {call["id"]: call["args"] for call in message.tool_calls}
+            changes += changes_of(message.content)  # if it is a summary of the turn's steps
         elif isinstance(message, ToolMessage) and message.status == "success":
-            tool = ctx.config.tools.get(message.name or "")
+            tool = ctx.config.tools.get(find_tool(message.name or "", ctx.config.tools) or "")
             if tool and tool.keep_result:
                 kept.append(f"The result of {tool.name}:\n{message.content}")
             elif tool and not tool.idempotent:
@@ -124,6 +126,8 @@ def summarise_steps(ctx: ActiveAgent) -> Flow[None]:
     """Move the run's older iterations into its summary. If the model writes none, they still go."""
     window = ctx.run.window
     before, older = window.summary or Summarised(""), window.older()
+    if not older and (newest := window.newest()):
+        older = [newest.calls]
     text, count = "", len(older)
     if ctx.config.model:
         question = f"User: {shorten(ctx.run.started.question, ctx.run.started.page // 4)}"
@@ -221,7 +225,7 @@ def _iteration(calls: Sequence[CallState]) -> _Part:
 
 
 def _change(tool: str, args: object, result: str) -> str:
-    return f"{tool} {shorten(as_text(args), 120)} -> {shorten(' '.join(result[:200].split()), 60)}"
+    return f"{tool} {short_arguments(args, 120)} -> {shorten(' '.join(result[:200].split()), 60)}"
 
 
 def _trimmed(ctx: ActiveAgent, changes: list[str]) -> tuple[str, ...]:
