@@ -27,7 +27,7 @@ from support.served import Served, until
 
 WAITING, SAMPLES, IDLE_SECONDS = 100_000, 20, 20
 MOST_IDLE_PERCENT = 1
-STEP_SECONDS, DAY = 0.1, 86_400
+DAY = 86_400
 
 
 def wait(seconds: float) -> Wait:
@@ -108,10 +108,10 @@ class Trial:
             )
 
     def texts(self):
-        return self._told(STEP_SECONDS, lambda run_id: agent.send(run_id, "Stop."), events.Received)
+        return self._told(lambda run_id: agent.send(run_id, "Stop."), events.Received)
 
     def cancels(self):
-        return self._told(DAY, agent.cancel, events.Stopped)
+        return self._told(agent.cancel, events.Stopped)
 
     def takeovers(self):
         runs = [self.server.start(f"work {DAY}") for _ in range(SAMPLES)]
@@ -120,18 +120,19 @@ class Trial:
         killed = time.time()
         return [self.time_of(run_id, events.Resumed) - killed for run_id in runs]
 
-    def _told(self, call_seconds, tell, kind):
+    def _told(self, tell, kind):
         for _ in range(SAMPLES):
-            run_id = self.server.start(f"work {call_seconds}")
+            run_id = self.server.start(f"work {DAY}")
             time.sleep(random.uniform(0.1, 0.35))
             sent = time.time()
             tell(run_id)
             yield self.time_of(run_id, kind) - sent
+            agent.cancel(run_id)
 
 
 DELAYS = {
     "a timer fires": (Trial.timers, 2),
-    f"a text is read, between calls of {STEP_SECONDS} s": (Trial.texts, 1),
+    "a text reaches a run in a long async call": (Trial.texts, 1),
     "a cancel ends a long async call": (Trial.cancels, 1),
     "a killed server's runs go on": (Trial.takeovers, 10),
 }

@@ -213,8 +213,11 @@ def test_a_cancel_interrupts_an_async_call(desk, inside):
     desk.cancel()
     assert (desk.settled().reason, len(desk.model.requests)) == ("cancelled", 1)
     assert interrupted.wait(60)
-    assert [each.why for each in desk.events(events.Ignored)] == ["The run was cancelled first."]
-    assert "Unread." not in everything_in(desk.store)
+    # The text was logged during the call, unless the cancel overtook it.
+    ignored = [each.why for each in desk.events(events.Ignored)]
+    was_logged = bool(desk.events(events.Received))
+    assert ignored == ([] if was_logged else ["The run was cancelled first."])
+    assert ("Unread." in everything_in(desk.store)) == was_logged
 
 
 @pytest.mark.parametrize("during", ["call", "request", "answer"])

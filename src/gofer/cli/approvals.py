@@ -10,12 +10,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias
 
-from gofer.core.calls import Decision, Pending
+from gofer.core.calls import Decision, Pending, path_of
 from gofer.core.events import Event, Replied
 from gofer.core.run import Run
 from gofer.drivers.blocking import run_sync
 from gofer.drivers.jobs import call
-from gofer.runtime import terminal
 from gofer.runtime.config import AgentConfig, SubAgent
 from gofer.runtime.session import Session
 from gofer.tools.arguments import read_arguments
@@ -41,7 +40,7 @@ class Approvals:
             self.last_model[len(event.scope)] = event.model
 
     def ask(self, pending: Pending) -> Decision | None:
-        tool = terminal.tool_of(self.original, self.session.run, pending)
+        tool = self.original.tool_at(self.session.run, path_of(pending.id))
         if tool is None or pending.kind != "approval" or not self._is_ours(tool, pending):
             return self.ask_person(pending, tool, None)
         if tool.name in _trusted:  # since the run paused
@@ -50,7 +49,7 @@ class Approvals:
 
     def _is_ours(self, tool: Tool, pending: Pending) -> bool:
         """Whether only the model is the reason to ask. "Always" never lifts a tool's own rule."""
-        guarded = terminal.tool_of(self.session.config, self.session.run, pending)
+        guarded = self.session.config.tool_at(self.session.run, path_of(pending.id))
         if not guarded or guarded.needs_approval is tool.needs_approval:
             return False
         if not callable(rule := tool.needs_approval):

@@ -11,7 +11,7 @@ from gofer.core.text import as_text, shorten
 from gofer.observe.verbose import CYAN, DIM, RED, Log, describe
 from gofer.runtime.config import AgentConfig
 from gofer.runtime.result import WAITING
-from gofer.runtime.terminal import DIFF_COLOURS, diff_of, tool_at
+from gofer.runtime.terminal import DIFF_COLOURS, diff_of
 
 MOST_DIFF_LINES = 60
 
@@ -60,7 +60,7 @@ class Diffs(Log):
 
     def lines(self, event: ev.Event, run: Run) -> Iterator[tuple[str, str]]:
         if isinstance(event, ev.CallStarted):
-            diff = diff_of(tool_at(self.config, run, event.scope, event.tool), event.args)
+            diff = diff_of(self.config.tool_at(run, (*event.scope, event.call)), event.args)
             for line in diff[:MOST_DIFF_LINES]:
                 yield DIFF_COLOURS.get(line[:1], DIM), shorten(line, 500)
             if len(diff) > MOST_DIFF_LINES:

@@ -106,7 +106,7 @@ class Report:
 
     def advice_on_waits(self, run: Run) -> Iterator[str]:
         questions = [pending.id for pending in run.pending if pending.kind == "question"]
-        others = [pending for pending in run.pending if pending.kind in ("result", "timer")]
+        others = [pending for pending in run.pending if not pending.is_for_a_person]
         if questions:
             named = f" --call {questions[0]}" if questions[1:] else ""
             yield f"To answer:  {self.command('answer')}{named} TEXT"

@@ -123,7 +123,7 @@ class Turn:
             self.note("That is none of the answers, so it is taken as a message.")
             lines.put(line)
 
-        if pending.kind in ("result", "timer"):
+        if not pending.is_for_a_person:
             return None
         with self.prompt.question(lambda: self._has_moved_on([pending])):
             return terminal.ask(pending, tool, always, pass_on)
@@ -133,7 +133,7 @@ class Turn:
         if self._has_moved_on(run.pending):
             time.sleep(POLL_SECONDS)  # another process may be at work on it
             return True
-        if any(pending.kind not in ("result", "timer") for pending in run.pending):
+        if any(pending.is_for_a_person for pending in run.pending):
             return False
         for pending in run.pending:
             self.note(describe_pending(pending))

@@ -85,6 +85,10 @@ class Pending:
     def is_wait(self) -> bool:
         return self.kind not in ("approval", "uncertain")
 
+    @property
+    def is_for_a_person(self) -> bool:
+        return self.kind not in ("result", "timer")
+
     def to_dict(self) -> dict[str, Any]:
         return {name: thaw(value) for name, value in vars(self).items() if value is not None}
 

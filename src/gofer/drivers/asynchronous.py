@@ -82,7 +82,7 @@ class _Jobs:
             job.begin()
             self.tasks[job] = _start(job)
         wanted = [job for job in wanted if job.started]
-        if len(wanted) == 1 and not wanted[0].reports:  # or cancelling the wait would cancel it
+        if len(wanted) == 1 and not wanted[0].survives:  # or cancelling the wait would cancel it
             done = wanted[0]
         else:
             await asyncio.wait(map(self.tasks.__getitem__, wanted), return_when="FIRST_COMPLETED")

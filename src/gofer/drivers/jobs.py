@@ -36,8 +36,8 @@ class Job:
     """If not, its async form needs no task or context of its own, and the caller may await it."""
     serial: bool = False
     """It never runs beside another serial job of the same run."""
-    reports: bool = False
-    """It may have news before it is done, and then must not be dropped by an interruption."""
+    survives: bool = False
+    """It runs on if the wait for it is interrupted. That costs a little, so not all do."""
     context: Context = field(default_factory=copy_context)
     started: bool = False
     value: Any = None
@@ -57,7 +57,7 @@ class Job:
 class Interruptible(list[Job]):
     """Jobs whose wait another thread can end early. The driver then sends None in place of one.
 
-    Those that report run on, and can be waited for again. The others must be given up.
+    Those that survive that can be waited for again. The others must be given up.
     """
 
     interrupted = False
@@ -67,8 +67,8 @@ class Interruptible(list[Job]):
 
     def interrupt(self) -> None:
         self.interrupted = True
-        if self.on_interrupt:
-            self.on_interrupt()
+        if callback := self.on_interrupt:
+            callback()
 
 
 Flow: TypeAlias = Generator[list[Job], Job, T]
@@ -90,7 +90,7 @@ def await_result(job: Job) -> Flow[Any]:
     """Wait for a user's function, and then for its result if that turns out to be a coroutine."""
     value = yield from wait(job)
     if iscoroutine(value):
-        rest = Job(None, lambda: value, job.deadline, reports=job.reports, context=job.context)
+        rest = Job(None, lambda: value, job.deadline, survives=job.survives, context=job.context)
         return (yield from wait(rest))
     return value
 

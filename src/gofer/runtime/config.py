@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Protocol, Unpack
@@ -109,6 +109,14 @@ class AgentConfig:
 
     def tool_of(self, call: CallState) -> Tool | None:
         return self.tools.get(find_tool(call.planned.tool, self.tools) or "")
+
+    def tool_at(self, run: Run, path: Sequence[int]) -> Tool | None:
+        """The tool of a call, by the numbers of the calls that lead to it and its own."""
+        call, rest = run.calls[path[0]], path[1:]
+        if not rest:
+            return self.tool_of(call)
+        agent = self.sub_agent(call)
+        return agent.tool_at(run.children[call.number], rest) if agent else None
 
     def sub_agent(self, call: CallState) -> AgentConfig | None:
         return tool.config() if isinstance(tool := self.tool_of(call), SubAgent) else None

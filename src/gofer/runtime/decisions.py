@@ -109,10 +109,7 @@ def _check_schema(answer: Any, schema: dict[str, Any]) -> None:
 
 
 def _check_edit(run: Run, config: AgentConfig, call: CallState, decision: Decision) -> None:
-    agent: AgentConfig | None = config
-    for number in path_of(decision.call)[:-1]:
-        run, agent = run.children[number], agent and agent.sub_agent(run.calls[number])
-    if agent and (tool := agent.tool_of(call)):
+    if tool := config.tool_at(run, path_of(decision.call)):
         edit = to_jsonable(decision.args)
         changed = call.changed | changes_in(edit, call.settled or {})
         check_edit(tool, call.planned.tool_input, edit, changed)

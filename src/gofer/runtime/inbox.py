@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from gofer.core.call_state import CallState
 from gofer.core.calls import Decision, path_of
-from gofer.core.errors import ToolException, UsageError
+from gofer.core.errors import HookFailed, ToolException, UsageError
 from gofer.core.events import Decided, Event, Ignored, Received, Resumed
 from gofer.core.frozen import thaw
 from gofer.core.run import Run
@@ -41,6 +41,19 @@ def take_inbox(ctx: ActiveAgent, draft: str = "") -> Flow[bool]:
     return decided
 
 
+def take_texts(ctx: ActiveAgent) -> Flow[None]:
+    """Take in texts while calls are under way. Anything else has to wait for those to end."""
+    writer = ctx.writer
+    yield from writer.read_inbox()
+    try:
+        while writer.log.inbox and (item := writer.log.inbox[0]).kind == "text":
+            event = yield from _event_for(ctx, item)
+            writer.log.take(item)
+            ctx.record(event)
+    except HookFailed:  # the loop meets it again, once no call would be lost to it
+        writer.during_calls = None
+
+
 def _event_for(ctx: ActiveAgent, item: Item) -> Flow[Event]:
     event = item.event
     if isinstance(event, Decided) and (why := _why_not(ctx, item, event.decision)):
@@ -56,12 +69,8 @@ def end_due_waits(ctx: ActiveAgent) -> bool:
     """Say whether any was due. Take the inbox first, so that a reply wins over its timeout."""
     found, now = False, time.time()
     for run, call in ctx.run.all_open_calls():
-        if (
-            (wait := call.waiting)
-            and wait.due is not None
-            and wait.due <= now
-            and not call.decision
-        ):
+        wait = None if call.decision else call.waiting
+        if wait and wait.due is not None and wait.due <= now:
             when = datetime.fromtimestamp(wait.due, UTC).isoformat(timespec="seconds")
             decision = Decision(run.path(call.number), "deny", reason=f"Nothing came by {when}.")
             if wait.kind == "timer":
@@ -77,11 +86,8 @@ def _changes_nothing(run: Run, event: Resumed) -> bool:
 
 def _why_not(ctx: ActiveAgent, item: Item, decision: Decision) -> str:
     if item.kind == "reply":
-        return (
-            ""
-            if _takes_reply(ctx.run.call_at(decision.call))
-            else "Its call does not wait for one."
-        )
+        call = ctx.run.call_at(decision.call)
+        return "" if _takes_reply(call) else "Its call does not wait for one."
     try:
         check_decisions(ctx.run, [decision], ctx.config)
     except UsageError as error:

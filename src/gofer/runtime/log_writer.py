@@ -51,6 +51,9 @@ class LogWriter:
         self.stop_requested = self.is_closed = False
         self.refused_answer: ev.Finished | None = None
         """The run did not end with this after all, because it had just been sent something."""
+        self.during_calls: Callable[[], Flow[None]] | None = None
+        """Is run beside calls that take long, once the run has been sent something."""
+        self._has_notice = False
         self._unsaved: list[ev.Event] = []
         self._posted: list[ev.Event] = []
         self._unshown: list[ev.Event] = []
@@ -72,7 +75,7 @@ class LogWriter:
             try:
                 yield from self.use_store(acquire)
                 self._stored_count = len(self.log.events)
-                self.log.on_cancel = lambda: self._awaited.interrupt()
+                self.log.on_notice = self._notice
                 return self.log.events
             except RunBusy:  # the holder may be dead, and then its lease will expire
                 if time.monotonic() >= give_up:
@@ -101,7 +104,7 @@ class LogWriter:
         awaited = self._awaited
         if awaited.blocked_thread == get_ident():  # a stream gets it only once the job is done
             self._unshown.extend(drive(self._flush()))
-        elif any(job.reports for job in awaited):
+        elif any(job.survives for job in awaited):
             awaited.interrupt()
 
     def posted_usage(self) -> Usage:
@@ -192,12 +195,20 @@ class LogWriter:
             self._awaited = awaited = Interruptible(jobs)
             if self.log.is_cancelled:
                 return None
-            if self._posted and any(job.reports for job in jobs):  # it came during the write
+            if self._posted and any(job.survives for job in jobs):  # it came during the write
                 continue
             done: Job | None = yield awaited
             awaited.blocked_thread = None
             if done:
                 return done
+            if self._has_notice and self.during_calls and not self.log.is_cancelled:
+                self._has_notice = False
+                yield from self.during_calls()
+
+    def _notice(self) -> None:
+        self._has_notice, awaited = True, self._awaited
+        if self.log.is_cancelled or any(job.survives for job in awaited):
+            awaited.interrupt()
 
     def _record_posted(self) -> None:
         while self._posted:
@@ -262,7 +273,7 @@ class LogWriter:
                 with suppress(StoreError):
                     self.log.append(stored, self.run, self._wake_at())
         finally:
-            self.log.on_cancel = None
+            self.log.on_notice = self.during_calls = None
             self.log.release()
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from gofer.core import events as ev
@@ -27,7 +28,7 @@ from gofer.drivers.jobs import Flow, Job, call
 from gofer.runtime.admission import prepare_start, redacted_start
 from gofer.runtime.config import ActiveAgent, AgentConfig
 from gofer.runtime.decisions import check_agent, check_decisions
-from gofer.runtime.inbox import end_due_waits, take_inbox
+from gofer.runtime.inbox import end_due_waits, take_inbox, take_texts
 from gofer.runtime.inputs import accepts_none, check_same_question
 from gofer.runtime.log_writer import LogWriter
 from gofer.runtime.loop import advance
@@ -200,7 +201,7 @@ class Session:
                 yield from self.writer.read_inbox()  # somebody else may have been quicker
                 self._add(decision)
                 yield from take_inbox(ctx)
-            if pending in self.run.pending and pending.kind not in ("result", "timer"):
+            if pending in self.run.pending and pending.is_for_a_person:
                 self.approver = None
                 return False
         return self.run.status == "paused" and self.run.pending != before
@@ -209,6 +210,7 @@ class Session:
 def _advance(ctx: ActiveAgent) -> Flow[None]:
     """Work until the run pauses or ends, or until it is kept from that by what it is sent."""
     writer, run = ctx.writer, ctx.run
+    writer.during_calls = partial(take_texts, ctx)
     yield from take_inbox(ctx)
     end_due_waits(ctx)
     if pending := (yield from advance(ctx)):

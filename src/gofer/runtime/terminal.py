@@ -3,15 +3,14 @@
 import json
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from gofer.core.calls import Decision, Pending, path_of
+from gofer.core.calls import Decision, Pending
 from gofer.core.events import Event, Ignored
 from gofer.core.run import Run
 from gofer.core.text import as_text, printable
-from gofer.runtime.config import AgentConfig
 from gofer.tools.arguments import read_arguments
 from gofer.tools.tool import Tool
 
@@ -27,19 +26,6 @@ def explain_refusal(event: Event, run: Run) -> None:
     """A listener that says why the person is asked again, as after an edit that does not fit."""
     if isinstance(event, Ignored) and event.kind == "decision":
         _say(f"{event.why}\n")
-
-
-def tool_of(config: AgentConfig, run: Run, pending: Pending) -> Tool | None:
-    return tool_at(config, run, path_of(pending.id)[:-1], pending.tool)
-
-
-def tool_at(config: AgentConfig, run: Run, scope: Sequence[int], name: str) -> Tool | None:
-    """Find a tool of the agent, or of the sub-agent that works in this scope."""
-    for number in scope:
-        if not (agent := config.sub_agent(run.calls[number])):
-            return None
-        config, run = agent, run.children[number]
-    return config.tools.get(name)
 
 
 def diff_of(tool: Tool | None, args: dict[str, Any]) -> list[str]:

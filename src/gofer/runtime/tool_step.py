@@ -86,9 +86,12 @@ def _prepare(ctx: ActiveAgent, state: CallState, tool: Tool | None) -> Flow[Prep
     """Read a call's arguments and pass them by the hooks, or else end the call without running."""
     name = state.planned.tool
     if state.decision and state.decision.verdict in ("use", "answer"):  # it has passed the hooks
-        direct = bool(state.waiting and tool and tool.return_direct)
-        polling = bool(tool and tool.polling)
-        ctx.record(CallEnded(state.number, name, state.decision.result, False, direct, polling))
+        ended = CallEnded(state.number, name, state.decision.result)
+        if tool and state.waiting:
+            ended = replace(
+                ended, direct=tool.return_direct, polling=tool.polling, kept=tool.keep_result
+            )
+        ctx.record(ended)
         return None
     try:
         prepared = _read(ctx, state, tool)
@@ -214,7 +217,8 @@ class PreparedCall:
         job.deadline = ctx.deadline()
         timeouts = (tool.timeout, *(limit.tool_timeout for limit in ctx.limits))
         job.timeout = next(filter(None, timeouts), None)
-        job.reports = tool.takes_context
+        # It may report progress, or another process may send the run a text meanwhile.
+        job.survives = tool.takes_context or ctx.writer.store.is_blocking
         job.context.run(current_meter.set, CallMeter(ctx, number, current_meter.get()))
         ctx.record(CallStarted(number, tool.name, self.args))
         try:

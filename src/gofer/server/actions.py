@@ -22,7 +22,6 @@ from gofer.server.service import Service
 
 CANCEL_SECONDS = 2
 """How long a cancel's response waits to show its effect. A sync call may take longer."""
-_NOT_THEIRS = ("result", "timer")
 
 
 def write_routes(service: Service) -> APIRouter:
@@ -47,7 +46,7 @@ def write_routes(service: Service) -> APIRouter:
             raise HTTPError(403, "Somebody else must decide on this call.")
         if decisions and not caller.staff:
             calls = (await run_sync(store.load, run_id)).all_open_calls()
-            waits = {c.pending.id for _, c in calls if c.pending and c.pending.kind in _NOT_THEIRS}
+            waits = {c.pending.id for _, c in calls if c.pending and not c.pending.is_for_a_person}
             if any(each.verdict == "use" or each.call in waits for each in decisions):
                 raise HTTPError(403, "Only staff may give a call's result, or end its wait.")
         await run_async(service.runs.resume(run_id, decisions))

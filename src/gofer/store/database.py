@@ -70,8 +70,6 @@ MIGRATIONS: list[list[str]] = [
             run BIGINT NOT NULL REFERENCES gofer_runs ON DELETE CASCADE, number INTEGER NOT NULL,
             key TEXT, checksum TEXT NOT NULL, body TEXT,
             PRIMARY KEY (run, number), UNIQUE (run, key))""",
-        """CREATE INDEX gofer_cancels ON gofer_inbox (run)
-            WHERE key = 'cancel:' AND body IS NOT NULL""",
         "ALTER TABLE gofer_runs ADD sent INTEGER NOT NULL DEFAULT 0",
         "ALTER TABLE gofer_runs ADD taken INTEGER NOT NULL DEFAULT 0",
         # When a message races a run's end, this refuses whichever of the two comes second.

@@ -117,7 +117,7 @@ class MemoryStore(Store):
                 if row.status in item.restarts:
                     row.status = "running"
                 if item.kind == "cancel" and (holder := self._holders.get(run_id)):
-                    holder.cancel()
+                    holder.notify(cancel=True)
             return self._wake_at.get(run_id, math.inf) <= now
 
     def checksum(self, run_id: str, key: str) -> str | None:

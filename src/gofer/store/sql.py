@@ -20,7 +20,6 @@ from gofer.core.packing import pack, to_json
 from gofer.core.run import Run
 from gofer.core.turn import turn_of
 from gofer.evaluation import Evaluation, EvaluationInfo, Score
-from gofer.store.cancels import CancelWatcher
 from gofer.store.codec import decode, decode_item, encode_item, unpack
 from gofer.store.database import Database, Lease, Statement, as_key, from_key
 from gofer.store.inbox import Item, Unread, ended
@@ -43,6 +42,7 @@ from gofer.store.store import (
     Store,
     check_owner,
 )
+from gofer.store.watcher import InboxWatcher
 
 _NO_LIMIT = 2**31 - 1
 
@@ -53,7 +53,7 @@ class SqlStore(Store):
         self.name, self.is_shared = database.name, database.is_shared
         self.lease_seconds = database.lease_seconds
         self._indexing = Lock()
-        self._cancels = CancelWatcher(database)
+        self._watcher = InboxWatcher(database)
         self._older_counts: dict[tuple[str, float], int] = {}
         weakref.finalize(self, database.close)
 
@@ -67,7 +67,7 @@ class SqlStore(Store):
             log = SqlLog(self.database, lease, run_id, self._events(run_id, 0))
             if log.events and (info := self._info(log.info)).queued and not info.is_final:
                 log.requeue()
-            self._cancels.watch(log)
+            self._watcher.watch(log)
             return log
         except BaseException:
             lease.release()
@@ -379,7 +379,7 @@ class SqlStore(Store):
         return [self._with_turns(run_id, e) if isinstance(e, Recalled) else e for e in events]
 
     def _with_turns(self, run_id: str, recalled: Recalled) -> Recalled:
-        """Put back the turns that the journal left out, as they were at the time."""
+        """Put back the turns that the log left out, as they were at the time."""
         if recalled.turns or not recalled.numbers:
             return recalled
         conversation = self._find(run_id, "conversation")

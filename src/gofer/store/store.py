@@ -94,8 +94,8 @@ class LeasedLog(ABC):
         self.freed: list[Item] = []
         """Of those, the ones that may be sent again."""
         self.is_cancelled = False
-        self.on_cancel: Callable[[], object] | None = None
-        """Is called, on any thread, when a cancel is sent."""
+        self.on_notice: Callable[[], object] | None = None
+        """Is called, on any thread, when the run is found to have been sent something."""
 
     def take(self, item: Item, free: bool = False) -> None:
         self.inbox.remove(item)
@@ -106,11 +106,13 @@ class LeasedLog(ABC):
     def deliver(self, items: Iterable[Item]) -> None:
         for item in items:
             self.inbox.append(item)
-            self.is_cancelled |= item.kind == "cancel"
+            if item.kind == "cancel":
+                self.is_cancelled = True
 
-    def cancel(self) -> None:
-        self.is_cancelled = True
-        if callback := self.on_cancel:
+    def notify(self, cancel: bool) -> None:
+        if cancel:
+            self.is_cancelled = True
+        if callback := self.on_notice:
             callback()
 
     @abstractmethod

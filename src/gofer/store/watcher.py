@@ -1,8 +1,9 @@
-"""Telling this process's runs of a cancel, while they are in a long job."""
+"""Telling this process's runs of a text or a cancel, while they are in a long job."""
 
 import time
 from contextlib import suppress
 from threading import Lock, Thread
+from typing import Any
 from weakref import WeakValueDictionary
 
 from gofer.core.errors import StoreError
@@ -10,15 +11,11 @@ from gofer.store.database import Database
 from gofer.store.leased_log import SqlLog
 
 POLL_SECONDS = 0.25
-
-# As the partial index spells it, so that this reads only the few cancels that are not yet taken.
-_CANCELLED = (
-    "SELECT (SELECT id FROM gofer_runs WHERE gofer_runs.number = run) FROM gofer_inbox "
-    "WHERE key = 'cancel:' AND body IS NOT NULL"
-)
+MOST_AT_ONCE = 500
+"""Older SQLite takes only 999 values in a statement."""
 
 
-class CancelWatcher:
+class InboxWatcher:
     """One thread and one query for all of a store's live runs, for as long as it has any."""
 
     def __init__(self, database: Database) -> None:
@@ -31,7 +28,7 @@ class CancelWatcher:
         with self.guard:
             self.logs[log.key] = log
             if not (self.thread and self.thread.is_alive()):  # none survives a fork
-                self.thread = Thread(target=self._poll, name="gofer-cancels", daemon=True)
+                self.thread = Thread(target=self._poll, name="gofer-inboxes", daemon=True)
                 self.thread.start()
 
     def _poll(self) -> None:
@@ -41,7 +38,16 @@ class CancelWatcher:
                 if not (live := {key: log for key, log in self.logs.items() if not log.failure}):
                     self.thread = None
                     return
+            keys = list(live)
             with suppress(StoreError):  # a run also reads its inbox at each write
-                for (key,) in self.database.read(_CANCELLED):
-                    if key in live:
-                        live[key].cancel()
+                for start in range(0, len(keys), MOST_AT_ONCE):
+                    for run, item in self._unread(keys[start : start + MOST_AT_ONCE]):
+                        live[run].notify(cancel=item == "cancel:")
+
+    def _unread(self, runs: list[str]) -> list[Any]:
+        return self.database.read(
+            "SELECT id, key FROM gofer_runs AS runs JOIN gofer_inbox AS inbox "
+            f"ON run = runs.number WHERE id IN ({', '.join('?' * len(runs))}) "
+            "AND inbox.number > taken AND (key = 'cancel:' OR substr(key, 1, 5) = 'text:')",
+            *runs,
+        )
