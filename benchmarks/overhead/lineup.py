@@ -26,8 +26,8 @@ LINEUP = {
     "openai_agents": Entry("openai-agents", "openai-agents", (*USUAL, "size")),
     "pydantic_ai": Entry("pydantic-ai", "pydantic-ai", (*USUAL, "size")),
     "smolagents": Entry("smolagents", "smolagents", (*USUAL, "size")),
-    "bare_loop": Entry("Bare loop, urllib3 and aiohttp", "gofer", (*USUAL, *AT_SCALE)),
-    "bare_httpx2": Entry("Bare loop, httpx2", "gofer"),
+    "bare_loop": Entry("Bare loop, urllib3 and aiohttp", "bare", (*USUAL, *AT_SCALE)),
+    "bare_httpx2": Entry("Bare loop, httpx2", "bare"),
     "gofer_sqlite": Entry("gofer Agent, SQLite", "gofer", (*STEPS, "calls")),
     "langgraph_sqlite": Entry("LangGraph, SQLite", "langchain", STEPS),
 }

@@ -114,7 +114,7 @@ def _table(titles, rows):
 
 def chart(samples):
     """One panel of bars for each CPU measure, each on a linear scale of its own."""
-    peers = [name for name, entry in LINEUP.items() if entry.environment != "gofer"]
+    peers = [name for name, entry in LINEUP.items() if entry.environment not in ("gofer", "bare")]
     names = [name for name in (GOFER, *peers) if RUNS200.value(samples, name)]
     columns, left, panel, longest, line = (COLD, STEP10, STEP100, RUNS200), 150, 180, 110, 24
     shapes = [_text(12, 22, "CPU time. Shorter is better.", 'fill="#555"')]

@@ -376,11 +376,10 @@ for _ in range(3):
     assert program(chat_server("Hello there.", repeat=True), code).communicate() == ("", "")
 
 
-def test_a_blocking_request_loads_only_its_own_client(chat_server):
-    code = (
-        f"{ASKS[0]}; import sys; print({{'aiohttp', 'truststore', 'httptools'}} & {{*sys.modules}})"
-    )
-    assert program(chat_server("Hello."), code).communicate()[0] == "{'httptools'}\n"
+@pytest.mark.parametrize("ask", ASKS)
+def test_a_direct_request_loads_no_client_library(chat_server, ask):
+    code = f"{ask}; import sys; print({{'aiohttp', 'truststore', 'urllib3'}} & {{*sys.modules}})"
+    assert program(chat_server("Hello."), code).communicate()[0] == "set()\n"
 
 
 REPLY = b'{"choices": [{"message": {"content": "Hello."}, "finish_reason": "stop"}]}'
@@ -445,7 +444,8 @@ def test_a_refusal_that_comes_before_the_end_of_the_request_is_read(tcp_server):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the variable names OpenSSL's store")
-def test_tls_inside_a_tunnel_that_is_itself_encrypted(chat_server, tls, tcp_server):
+@pytest.mark.parametrize("is_async", [False, True])
+def test_tls_inside_a_tunnel_that_is_itself_encrypted(chat_server, tls, tcp_server, is_async):
     server, asked = chat_server("Hello.", "Again.", tls=tls[0]), []
 
     def tunnel(connection):
@@ -459,6 +459,7 @@ def test_tls_inside_a_tunnel_that_is_itself_encrypted(chat_server, tls, tcp_serv
 
     proxy = f"https://ada:p%40ss@{tcp_server(tunnel)}"
     env = {"OPENAI_BASE_URL": remote(server), "HTTPS_PROXY": proxy, "SSL_CERT_FILE": tls[1]}
-    code = f"print({ASKS[0]}.content, {ASKS[0]}.content)"
+    ask = "(await model.ainvoke('Hi'))" if is_async else ASKS[0]
+    code = f"async def main(): print({ask}.content, {ask}.content)\nasyncio.run(main())"
     assert program(server, code, **env).communicate()[0] == "Hello. Again.\n"
     assert len(asked) == 1 and base64.b64encode(b"ada:p@ss") in asked[0]

@@ -1,91 +1,174 @@
-"""The async transport, on aiohttp."""
+"""The async transport, on asyncio's connections, which are kept for reuse within their loop."""
 
 from __future__ import annotations
 
 import asyncio
-import atexit
-import io
-import math
+import re
+import ssl
+from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
-from typing import TypeAlias
+from typing import Any, TypeAlias, cast
 
-import aiohttp
-
+from gofer.models.transport.http import (
+    FAULTS,
+    LARGEST_HEAD,
+    Response,
+    Target,
+    address,
+    name_of,
+    target_of,
+)
 from gofer.models.transport.route import CONNECT_SECONDS, LINGER_SECONDS, Head, Route
 
-_FAULTS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
+IDLE_SECONDS = 15
+"""A connection that has rested for longer may have been dropped on the way, with no word."""
+MOST_UNREAD = 1 << 18
 
-_Key: TypeAlias = tuple[asyncio.AbstractEventLoop, str | None]
-_sessions: dict[_Key, AsyncIterator[aiohttp.ClientSession]] = {}
+_Idle: TypeAlias = dict[Target, list["_Connection"]]
+_pools: dict[asyncio.AbstractEventLoop, AsyncIterator[_Idle]] = {}
 
 
 async def post(
     route: Route, headers: dict[str, str], body: bytes, seconds: float, is_over: Callable[[], bool]
 ) -> AsyncIterator[Head | bytes]:
-    timeout = aiohttp.ClientTimeout(seconds, sock_connect=CONNECT_SECONDS, ceil_threshold=math.inf)
-    socks, faults = (route.proxy, _socks_faults()) if route.is_socks else (None, _FAULTS)
+    loop = asyncio.get_running_loop()
+    deadline, response = loop.time() + seconds, Response()
     try:
-        async with (await _session(socks)).post(
-            route.url,
-            data=body if len(body) < 2**20 else io.BytesIO(body),  # or aiohttp warns
-            headers=headers,
-            timeout=timeout,
-            proxy=None if socks else route.proxy,
-            ssl=route.tls or True,
-            allow_redirects=False,
-        ) as response:
-            yield Head(response.status, response.headers)
-            while not is_over() and (piece := await response.content.readany()):
-                yield piece
-            if not response.content.is_eof():
-                with suppress(*_FAULTS):
-                    await asyncio.wait_for(response.content.read(), LINGER_SECONDS)
-    except faults as error:
+        target = target_of(route.url, route.proxy)
+        idle = (await _pool(loop))[target]
+        if not (connection := _take(idle, loop.time())):
+            async with asyncio.timeout(min(seconds, CONNECT_SECONDS)):
+                connection = await _connect(target, route.tls)
+        try:
+            connection.transport.write(target.post(headers, body))
+            while not (response.is_complete or is_over()):
+                for piece in response.feed(await connection.read(deadline)):
+                    yield piece
+            deadline = loop.time() + LINGER_SECONDS
+            with suppress(*FAULTS):
+                while not response.is_complete:
+                    deque(response.feed(await connection.read(deadline)), maxlen=0)
+        finally:
+            if response.keeps_alive and not connection.transport.get_write_buffer_size():
+                connection.rests_until = loop.time() + IDLE_SECONDS
+                idle.append(connection)
+            else:
+                connection.close()
+    except FAULTS as error:
         raise route.failure(error) from None
 
 
-def _socks_faults() -> tuple[type[Exception], ...]:
-    from aiohttp_socks import ProxyConnectionError, ProxyError, ProxyTimeoutError
+class _Connection(asyncio.Protocol):
+    transport: asyncio.Transport
 
-    return *_FAULTS, ProxyError, ProxyConnectionError, ProxyTimeoutError, EOFError
+    def __init__(self) -> None:
+        self.unread = b""
+        self.is_lost = False
+        self.error: Exception | None = None
+        self.rests_until = 0.0
+        self._news: asyncio.Future[None] | None = None
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+
+    def data_received(self, data: bytes) -> None:
+        self.unread += data
+        if len(self.unread) > MOST_UNREAD:
+            self.transport.pause_reading()
+        self._wake()
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self.is_lost, self.error = True, error
+        self._wake()
+
+    async def read(self, deadline: float) -> bytes:
+        """Give what has come, or nothing once the server has hung up."""
+        loop = asyncio.get_running_loop()
+        if loop.time() >= deadline:
+            raise TimeoutError
+        if not (self.unread or self.is_lost):
+            self._news, timer = loop.create_future(), loop.call_at(deadline, self._wake)
+            try:
+                await self._news
+            finally:
+                timer.cancel()
+        data, self.unread = self.unread, b""
+        if len(data) > MOST_UNREAD:
+            self.transport.resume_reading()
+        if not data and (self.error or not self.is_lost):
+            raise self.error or TimeoutError
+        return data
+
+    def close(self) -> None:
+        with suppress(RuntimeError):  # an abandoned stream may be collected after its loop
+            self.transport.abort()
+
+    def _wake(self) -> None:
+        if self._news and not self._news.done():
+            self._news.set_result(None)
 
 
-async def _session(socks_proxy: str | None) -> aiohttp.ClientSession:
-    """The running loop's session. Connections cannot be shared between loops."""
-    key = asyncio.get_running_loop(), socks_proxy
-    if key not in _sessions:
-        for other in list(_sessions):
-            if other[0].is_closed():
-                _sessions.pop(other, None)
-        _sessions[key] = _keep_session(key)
-    return await anext(_sessions[key])
+def _take(idle: list[_Connection], now: float) -> _Connection | None:
+    while idle:
+        connection = idle.pop()
+        if not (connection.is_lost or connection.unread or now > connection.rests_until):
+            return connection
+        connection.close()
+    return None
 
 
-async def _keep_session(key: _Key) -> AsyncIterator[aiohttp.ClientSession]:
+async def _connect(target: Target, tls: ssl.SSLContext | None) -> _Connection:
+    loop, peer = asyncio.get_running_loop(), target.peer
+    options: dict[str, Any]
+    if target.is_socks:
+        options = {"sock": await asyncio.to_thread(target.through_socks, CONNECT_SECONDS)}
+    else:
+        host, port = address(peer)
+        options = {"host": host, "port": port, "happy_eyeballs_delay": 0.25}
+    if peer.scheme == "https":
+        options |= {"ssl": tls, "server_hostname": name_of(peer)}
+    _, connection = await loop.create_connection(_Connection, **options)
+    if tls and target.is_tunnelled:
+        try:
+            await _tunnel(connection, target, tls)
+        except BaseException:
+            connection.close()
+            raise
+    return connection
+
+
+async def _tunnel(connection: _Connection, target: Target, tls: ssl.SSLContext) -> None:
+    loop, head = asyncio.get_running_loop(), b""
+    connection.transport.write(target.connect())
+    while not re.search(rb"\n\r?\n", head) and len(head) < LARGEST_HEAD:
+        if not (data := await connection.read(loop.time() + CONNECT_SECONDS)):
+            break
+        head += data
+    if not re.match(rb"HTTP/1\.[01] 200\b", head):
+        status = head.partition(b"\n")[0][:200].decode("latin-1").strip()
+        raise ConnectionError(f"It gave no tunnel. {status}")
+    name = name_of(target.url)
+    secure = await loop.start_tls(connection.transport, connection, tls, server_hostname=name)
+    connection.transport = cast(asyncio.Transport, secure)
+
+
+async def _pool(loop: asyncio.AbstractEventLoop) -> _Idle:
+    if loop not in _pools:
+        for other in list(_pools):
+            if other.is_closed():
+                _pools.pop(other, None)
+        _pools[loop] = _keep_pool(loop)
+    return await anext(_pools[loop])
+
+
+async def _keep_pool(loop: asyncio.AbstractEventLoop) -> AsyncIterator[_Idle]:
     """A generator, because closing those is the one thing that `asyncio.run` does for a library."""
-    connector = _connector(key[1])
-    session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
-    atexit.register(session.detach)
+    pool: _Idle = defaultdict(list)
     try:
         while True:
-            yield session
+            yield pool
     finally:
-        _sessions.pop(key, None)
-        atexit.unregister(session.detach)
-        await session.close()
-
-
-def _connector(socks_proxy: str | None) -> aiohttp.TCPConnector:
-    if not socks_proxy:
-        return _Connector(limit=0)
-    from aiohttp_socks import ProxyConnector
-
-    class SocksConnector(_Connector, ProxyConnector): ...
-
-    return SocksConnector.from_url(socks_proxy, rdns=True, limit=0)
-
-
-class _Connector(aiohttp.TCPConnector):
-    def __del__(self, _warnings: object = None) -> None:
-        """Do not warn of open connections: a loop run by hand may never close its generators."""
+        _pools.pop(loop, None)
+        for connection in (each for idle in pool.values() for each in idle):
+            connection.close()

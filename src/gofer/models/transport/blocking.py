@@ -1,8 +1,4 @@
-"""The blocking transport: a kept socket, and llhttp's parser.
-
-Python's own client reads headers with its e-mail parser. That and a pool above it cost more CPU
-than half of a whole step, so urllib3 is used only to tunnel through a proxy.
-"""
+"""The blocking transport, on sockets that are kept for reuse."""
 
 from __future__ import annotations
 
@@ -10,43 +6,46 @@ import os
 import socket
 import ssl
 import time
-import zlib
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import lru_cache
+from typing import cast
 
-from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
-
-from gofer.models.transport.connections import pool_for
+from gofer.models.transport.http import FAULTS, Response, Target, address, name_of, target_of
 from gofer.models.transport.route import CONNECT_SECONDS, LINGER_SECONDS, Head, Route
 
+IDLE_CONNECTIONS = 100
 READ_SLICE_SECONDS = 0.125
 """A read waits in slices, because on Windows Ctrl-C does not interrupt a blocked one."""
-LARGEST_HEAD, PIECE = 1 << 20, 1 << 16
 
 
 def post(
     route: Route, headers: dict[str, str], body: bytes, seconds: float, is_over: Callable[[], bool]
 ) -> Iterator[Head | bytes]:
-    deadline = time.monotonic() + seconds
+    deadline, response = time.monotonic() + seconds, Response()
     try:
-        pool = pool_for(os.getpid(), route.url, route.proxy, route.tls)
-        sock, response = pool.take(min(seconds, CONNECT_SECONDS)), _Response()
+        target = target_of(route.url, route.proxy)
+        idle = _idle(os.getpid(), target, route.tls)
+        sock = idle.take() or _connect(target, route.tls, min(seconds, CONNECT_SECONDS))
         try:
             sock.settimeout(max(deadline - time.monotonic(), 0.001))
             # A server may refuse a long request and hang up before its end. Its reason can be read.
             with suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
-                sock.sendall(pool.head(headers, len(body)) + body)
+                sock.sendall(target.post(headers, body))
             sock.settimeout(READ_SLICE_SECONDS)
             while not (response.is_complete or is_over()):
                 yield from response.feed(_receive(sock, deadline))
             deadline = time.monotonic() + LINGER_SECONDS
-            with suppress(OSError, HttpParserError):
+            with suppress(*FAULTS):
                 while not response.is_complete:
                     deque(response.feed(_receive(sock, deadline)), maxlen=0)
         finally:
-            pool.give_back(sock, response.keeps_alive)
-    except (OSError, HttpParserError, HttpParserUpgrade, UnicodeError, zlib.error) as error:
+            if response.keeps_alive and len(idle) < IDLE_CONNECTIONS:
+                idle.append(sock)
+            else:
+                sock.close()
+    except FAULTS as error:
         raise route.failure(error) from None
 
 
@@ -54,70 +53,74 @@ def _receive(sock: socket.socket, deadline: float) -> bytes:
     """One deadline covers all reads, so that no slow drip can outlast it."""
     while time.monotonic() < deadline:
         try:
-            return sock.recv(PIECE)
+            return sock.recv(1 << 16)
         except TimeoutError as error:
             if error.errno:  # the system has given the connection up
                 raise
     raise TimeoutError
 
 
-class _Response:
-    """The parser calls the methods whose names start with `on_`."""
+class _Idle(list[socket.socket]):
+    def take(self) -> socket.socket | None:
+        with suppress(IndexError):
+            while not _is_quiet(sock := self.pop()):
+                sock.close()
+            return sock
+        return None
 
-    def __init__(self) -> None:
-        parser = HttpResponseParser(self)
-        # Home-made gateways get these wrong, and the async transport allows them too.
-        parser.set_dangerous_leniencies(
-            lenient_headers=True,
-            lenient_optional_cr_before_lf=True,
-            lenient_spaces_after_chunk_size=True,
-        )
-        self.parser: HttpResponseParser | None = parser
-        self.is_complete = self.keeps_alive = self.has_head = False
-        self.headers: dict[str, str] = {}
-        self.ready: list[Head | bytes] = []
-        self.head_size = 0
-        self.unzip: zlib._Decompress | None = None
+    def __del__(self) -> None:
+        for sock in self:
+            sock.close()
 
-    def feed(self, data: bytes) -> Iterator[Head | bytes]:
-        assert self.parser
-        if data:
-            self.parser.feed_data(data)
-        elif self.has_head and not self.headers.keys() & {"content-length", "transfer-encoding"}:
-            self.is_complete = True  # such a body ends with its connection
-        else:
-            raise ConnectionResetError("The server hung up before the end of its response")
-        self.head_size += 0 if self.has_head else len(data)
-        if self.head_size > LARGEST_HEAD:
-            raise ConnectionError("The response's headers have no end")
-        if self.is_complete:
-            self.parser = None  # it refers to this object, and cycles are slow to collect
-        ready, self.ready = self.ready, []
-        for piece in ready:
-            if self.unzip and isinstance(piece, bytes):
-                while piece:  # a little at a time, so that the limit on a reply's size holds
-                    yield self.unzip.decompress(piece, 1 << 24)
-                    piece = self.unzip.unconsumed_tail
-            else:
-                yield piece
 
-    def on_header(self, name: bytes, value: bytes) -> None:
-        self.headers[name.decode("latin-1").lower()] = value.decode("latin-1").strip()
+@lru_cache
+def _idle(pid: int, target: Target, tls: ssl.SSLContext | None) -> _Idle:
+    """Keyed by process, so that a forked child never talks on its parent's connections."""
+    return _Idle()
 
-    def on_headers_complete(self) -> None:
-        assert self.parser
-        if (status := self.parser.get_status_code()) < 200:  # the real response follows
-            self.headers = {}
-            return
-        self.has_head = True
-        self.ready.append(Head(status, self.headers))
-        if self.headers.get("content-encoding", "").lower() in ("gzip", "deflate"):
-            self.unzip = zlib.decompressobj(zlib.MAX_WBITS | 32)
 
-    def on_body(self, piece: bytes) -> None:
-        self.ready.append(piece)
+def _is_quiet(sock: socket.socket) -> bool:
+    """An idle connection with anything to read has been closed by its server."""
+    try:
+        sock.settimeout(0)
+        sock.recv(1)
+    except OSError as error:
+        return isinstance(error, BlockingIOError | ssl.SSLWantReadError)
+    return False
 
-    def on_message_complete(self) -> None:
-        assert self.parser
-        if self.has_head:
-            self.is_complete, self.keeps_alive = True, self.parser.should_keep_alive()
+
+def _connect(target: Target, tls: ssl.SSLContext | None, seconds: float) -> socket.socket:
+    if target.is_tunnelled:
+        return _tunnel(target, tls, seconds)
+    if target.is_socks:
+        sock = target.through_socks(seconds)
+    else:
+        sock = socket.create_connection(address(target.peer), seconds)
+    sock.settimeout(seconds)
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    if tls and target.peer.scheme == "https":
+        return tls.wrap_socket(sock, server_hostname=name_of(target.peer))
+    return sock
+
+
+def _tunnel(target: Target, tls: ssl.SSLContext | None, seconds: float) -> socket.socket:
+    """This is left to urllib3, as Python's own sockets cannot speak TLS inside TLS."""
+    from http.client import HTTPException
+
+    from urllib3.connection import HTTPSConnection, ProxyConfig
+    from urllib3.exceptions import HTTPError
+    from urllib3.util import parse_url
+
+    connection = HTTPSConnection(
+        *address(target.proxy),
+        timeout=seconds,
+        ssl_context=tls,
+        proxy=parse_url(target.proxy.geturl()),
+        proxy_config=ProxyConfig(tls, False, None, None),
+    )
+    connection.set_tunnel(*address(target.url), target.login, target.proxy.scheme)
+    try:
+        connection.connect()
+    except (HTTPError, HTTPException) as error:
+        raise ConnectionError from error
+    return cast(socket.socket, connection.sock)

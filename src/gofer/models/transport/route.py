@@ -38,12 +38,11 @@ class Route:
         parts = urlsplit(url)
         self.url, self.host = url, parts.netloc
         self.proxy = proxy_for(url)
-        self.is_socks = (self.proxy or "").startswith("socks")
         secure = parts.scheme == "https" or (self.proxy or "").startswith("https")
         self.tls = _system_trust() if secure else None
 
     def failure(self, error: BaseException) -> ModelError:
-        """Name a fault by its root cause, which reads the same under both client libraries."""
+        """Name a fault by its root cause, which reads the same under both transports."""
         while not isinstance(error, TimeoutError) and (cause := error.__cause__ or _wrapped(error)):
             error = cause
         where = self.host
@@ -56,8 +55,7 @@ class Route:
             )
         if isinstance(error, TimeoutError):
             return TransientError(f"The request to {where} timed out.")
-        # aiohttp puts the proxy's URL, password and all, in the text of some errors.
-        reason = getattr(error, "message", None) or str(error) or type(error).__name__
+        reason = str(error) or type(error).__name__
         return TransientError(f"The connection to {where} failed: {reason}")
 
 

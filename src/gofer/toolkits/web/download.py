@@ -7,12 +7,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import aiohttp
 import truststore
 
 from gofer.core.errors import ToolException
 from gofer.core.text import shorten
+from gofer.extras import needs_extra
 from gofer.toolkits.web.addresses import Network, is_permitted
+
+with needs_extra("web"):
+    import aiohttp
 
 _HEADERS = {"User-Agent": "Mozilla/5.0 (compatible; gofer)"}
 ELSEWHERE = "Try another page."

@@ -9,14 +9,15 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-import aiohttp
-
 from gofer.core.errors import ToolException, UsageError
 from gofer.core.text import shorten
 from gofer.drivers.blocking import run_sync
 from gofer.drivers.jobs import call
 from gofer.extras import needs_extra
 from gofer.toolkits.web.download import read_body, system_trust
+
+with needs_extra("web"):
+    import aiohttp
 
 _MAX_REPLY_BYTES = 5_000_000
 _ATTEMPTS = 3
