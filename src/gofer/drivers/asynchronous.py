@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import AsyncGenerator, Generator
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -14,6 +14,8 @@ from gofer.drivers.jobs import DeadlineExceeded, Flow, Interruptible, Job, start
 
 T = TypeVar("T")
 Item = TypeVar("Item")
+
+_NO_TIMER = nullcontext()
 
 
 async def adrive(flow: Generator[list[Job] | Item, Any, object]) -> AsyncGenerator[Item, None]:
@@ -102,15 +104,15 @@ def _start(job: Job) -> asyncio.Future[None]:
 
 
 async def _perform(job: Job) -> None:
-    timer = asyncio.timeout(None if job.deadline is None else job.deadline - time.monotonic())
+    timer = None if job.deadline is None else asyncio.timeout(job.deadline - time.monotonic())
     try:
-        async with timer:
+        async with timer or _NO_TIMER:
             if job.arun:
                 job.value = await job.arun()
             else:
                 await _on_thread(job)
     except Exception as error:
-        job.error = DeadlineExceeded() if timer.expired() else error
+        job.error = DeadlineExceeded() if timer and timer.expired() else error
 
 
 def _on_thread(job: Job) -> asyncio.Future[None]:
