@@ -77,7 +77,7 @@ def main(rows=10_000):
     def is_sound(result):
         row = result["question"]
         answered = result["output"].startswith(f"Row {row}.") and calls[row]
-        return answered or "uncertain" in result["error"]
+        return answered or (result["status"] == "paused" and "already have run" in result["error"])
 
     early, late = (
         max(size for made, size in memory.items() if made <= share * rows) for share in (0.4, 1)

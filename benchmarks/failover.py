@@ -39,7 +39,7 @@ SLOWEST_TAKEOVER, LEAST_SPEEDUP = 15, 2.5
 
 
 def note(what, run, step):
-    """Keep a record of what the workers really did, apart from the journal."""
+    """Keep a record of what the workers really did, apart from the store."""
     entry = {"what": what, "run": run, "step": step, "pid": os.getpid(), "at": time.time()}
     with Path("ledger").open("a") as ledger:
         ledger.write(json.dumps(entry | {"cpu": time.process_time()}) + "\n")
@@ -185,16 +185,16 @@ def with_faults(trial):
         ledger[entry["run"]].append(entry)
     outcomes, late_calls = Counter(), 0
     for run in trial.runs:
-        journal, entries = trial.client.store.events(run), ledger[run]
+        stored, entries = trial.client.store.events(run), ledger[run]
         interrupted = None
-        for taken in [event.at for event in journal if isinstance(event, events.Resumed)]:
+        for taken in [event.at for event in stored if isinstance(event, events.Resumed)]:
             holders = [entry["pid"] for entry in entries if entry["at"] < taken]
             if holders and taken > struck.get(holders[-1], taken):
                 interrupted = struck[holders[-1]]
                 takeovers[holders[-1]].append(taken - interrupted)
                 late = (e for e in entries if e["pid"] == holders[-1] and e["at"] > taken)
                 late_calls += sum(entry["what"] != "model" for entry in late)
-        outcomes[outcome(journal, entries, interrupted)] += 1
+        outcomes[outcome(stored, entries, interrupted)] += 1
     charges = Counter((e["run"], e["step"]) for e in trial.ledger() if e["what"] == "charge")
     repeats = sum(count > 1 for count in charges.values())
 
@@ -217,14 +217,14 @@ def with_faults(trial):
     }
 
 
-def outcome(journal, entries, interrupted):
-    """Judge a run by its journal, its entries in the ledger, and when its worker was struck."""
+def outcome(stored, entries, interrupted):
+    """Judge a run by its events, its entries in the ledger, and when its worker was struck."""
     charged = {entry["step"] for entry in entries if entry["what"] == "charge"}
-    if isinstance(journal[-1], events.Finished) and len(charged) == STEPS.count("charge"):
+    if isinstance(stored[-1], events.Finished) and len(charged) == STEPS.count("charge"):
         return "finished"
-    if isinstance(journal[-1], events.Paused) and interrupted:
-        last = [e for e in journal if isinstance(e, events.CallStarted | events.CallEnded)][-1]
-        uncertain = [(call.kind, call.tool) for call in journal[-1].pending]
+    if isinstance(stored[-1], events.Paused) and interrupted:
+        last = [e for e in stored if isinstance(e, events.CallStarted | events.CallEnded)][-1]
+        uncertain = [(call.kind, call.tool) for call in stored[-1].pending]
         in_flight = isinstance(last, events.CallStarted) and last.at < interrupted + 0.1
         if in_flight and uncertain == [("uncertain", "charge")]:
             return "paused on a call in flight"

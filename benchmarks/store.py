@@ -61,16 +61,16 @@ def timed_writes(store, steps):
     (started, *opening), *later = batches
     for copy in range(TOTAL // steps):
         run = Run(replace(started, run_id=str(copy)))
-        journal, first = store.acquire(str(copy)), [run.started]
+        lease, first = store.acquire(str(copy)), [run.started]
         for events in (opening, *later):
             for event in events:
                 run.apply(event)
-            yield timed(journal.append, first + events, run)
+            yield timed(lease.append, first + events, run)
             first = []
-        journal.release()
+        lease.release()
 
 
-def journal_costs(new_store):
+def log_costs(new_store):
     """For each length of run: wall ms, CPU ms, bytes and commits per step."""
     stores = [new_store() for _ in LENGTHS]
     # They take turns write by write, so that a busy moment weighs on all of them alike.
@@ -126,8 +126,8 @@ def medians(measure, cases, rounds):
 
 def measure_database(name, new_store):
     """Print a database's figures, and return how much each cost that should be flat has grown."""
-    costs = list(journal_costs(new_store))
-    print(f"\n{name}, the journal per step: wall ms, CPU ms, bytes, commits")
+    costs = list(log_costs(new_store))
+    print(f"\n{name}, the log per step: wall ms, CPU ms, bytes, commits")
     for steps, (wall, cpu, size, commits) in zip(LENGTHS, costs, strict=True):
         print(f"  {steps:>5} steps {wall:8.2f} {cpu:8.2f} {size:8.0f} {commits:8.2f}")
     growth = [long / short for short, long in zip(costs[0], costs[-1], strict=True)]
