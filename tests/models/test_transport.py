@@ -361,6 +361,21 @@ both()
     assert before == after and len(before | child) == 4
 
 
+def test_a_stream_that_came_whole_and_is_left_unread_closes_with_its_loop(chat_server):
+    events = [chunk({"content": "Hello"}), chunk({"content": "."}, "stop"), "[DONE]"]
+    body = b"".join(sse(events).body)
+    server = chat_server(Raw([body], headers=sse([]).headers), repeat=True)
+    code = """
+async def leave_early():
+    kept.append(chunks := model.astream('Hi'))
+    await anext(chunks)
+kept = []
+for _ in range(20):  # a loop closes its generators in no set order
+    asyncio.run(leave_early())
+"""
+    assert program(server, code).communicate() == ("", "")
+
+
 def test_loops_end_without_warnings(chat_server):
     code = """
 async def leave_early():

@@ -50,7 +50,8 @@ async def post(
                 while not response.is_complete:
                     deque(response.feed(await connection.read(deadline)), maxlen=0)
         finally:
-            if response.keeps_alive and not connection.transport.get_write_buffer_size():
+            is_clean = response.keeps_alive and not connection.transport.get_write_buffer_size()
+            if is_clean and loop in _pools:  # an ending loop may close its pool before a stream
                 connection.rests_until = loop.time() + IDLE_SECONDS
                 idle.append(connection)
             else:
