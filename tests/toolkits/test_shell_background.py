@@ -98,6 +98,23 @@ def test_a_run_reaches_neither_another_runs_server_nor_the_hosts(shell):
     first.resume("r", paused.pending[0].approve())
 
 
+STARTS_A_THREAD_IN_EACH_FORK = """
+import os, sys, threading, time
+from gofer import ShellTool
+
+os.register_at_fork(after_in_child=lambda: threading.Thread(target=time.sleep, args=[5]).start())
+terminal = ShellTool(sys.argv[1], sandbox="bubblewrap")
+terminal.invoke({"commands": sys.argv[2], "background": True})
+print(terminal.invoke(sys.argv[3]), terminal.invoke("kill %1"))
+"""
+
+
+@only_bubblewrap
+def test_a_server_is_reached_in_a_program_whose_forks_have_threads(shell, folder):
+    words = [sys.executable, "-c", STARTS_A_THREAD_IN_EACH_FORK, folder, SERVE, FETCH]
+    assert subprocess.check_output(words, text=True).startswith("began\nhello\n")
+
+
 @pytest.mark.parametrize("shell", ["landlock"], indirect=True)
 def test_a_sandbox_with_no_loopback_says_so(shell):
     assert "not even on localhost" in shell().invoke({"commands": "sleep 3", "background": True})

@@ -12,7 +12,7 @@ from gofer.reading import UnreadableFile
 from gofer.toolkits.opening import read
 
 # Found once, so that a command cannot put its own in a folder that comes earlier on PATH.
-BWRAP, GIT = shutil.which("bwrap"), shutil.which("git")
+BWRAP, GIT, NSENTER = map(shutil.which, ("bwrap", "git", "nsenter"))
 
 # A list of what may pass, since a secret can have any name.
 _PASSED_ON = """PATH LANG LC_ALL LC_CTYPE TZ USER HOME TMPDIR

@@ -42,9 +42,9 @@ def bubblewrap(access: Access, launch: Launch) -> Iterator[Launch]:
         words += ["--proc", "/proc", "--dev", "/dev", "--chdir", str(access.folder)]
         if all(path.name for path in access.writable):  # that is, unless / itself is writable
             words += ["--remount-ro", "/"]
+        command = [*words, "--", *launch.command]
         yield launch._replace(
-            command=[*words, "--", *launch.command],
-            confine=access.loopback.join if access.loopback else None,
+            command=access.loopback.joined(command) if access.loopback else command,
             handles=tuple(handles),
             on_start=stack.close,
         )
