@@ -102,6 +102,15 @@ def test_even_a_random_call_is_valid(model, seed):
     assert order.invoke(call["args"]) == "ordered"
 
 
+def test_an_object_that_takes_any_name_can_still_be_filled(model):
+    labels = {"type": "object", "additionalProperties": {"type": "boolean"}, "minProperties": 1}
+    box = {"type": "object", "properties": {"labels": labels}, "required": ["labels"]}
+    mark = gofer.Tool("mark", print, args_schema={"properties": {"box": box}, "required": ["box"]})
+    [call] = model.bind_tools([mark], tool_choice="required").invoke("It is fragile.").tool_calls
+    assert list(call["args"]["box"]) == ["labels"]
+    assert call["args"]["box"]["labels"]
+
+
 def test_a_schema_that_no_grammar_can_hold_still_gets_a_call(model):
     fields = {"code": {"type": "string", "pattern": "^(?!x).*$"}}
     find = gofer.Tool("find", print, args_schema={"properties": fields, "required": ["code"]})

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from gofer.core.requests import ToolSpec
 from gofer.core.text import as_text
+from gofer.models.wires.tool_specs import map_children
 
 MAX_CALLS = 8
 
@@ -73,7 +74,7 @@ def call_rules(tools: Sequence[ToolSpec]) -> list[str]:
     runs = (f'tool{n} (" and " tool{n}){{0,{MAX_CALLS - 1}}}' for n in range(len(tools)))
     rules = ["calls: " + " | ".join(runs)]
     for index, tool in enumerate(tools):
-        schema, rule = tool.parameters, f"tool{index}"
+        schema, rule = map_children(tool.parameters, _closed), f"tool{index}"
         fields = schema.get("properties", {})
         rules.append(f'{rule}: {_json(tool.name + "(")} {rule}_first0 ")"')
         # Arguments come in order. `first` is the rest of the list if none was written, else `next`.
@@ -86,6 +87,16 @@ def call_rules(tools: Sequence[ToolSpec]) -> list[str]:
                 rules.append(f"{rule}_{state}{at}: {given}{skipped}")
         rules += [f'{rule}_{state}{len(fields)}: ""' for state in ("first", "next")]
     return rules
+
+
+def _closed(schema: dict[str, Any]) -> dict[str, Any]:
+    """A tool refuses a name that an object does not list, whereas JSON Schema allows it."""
+    listed = schema.get("properties")
+    if "allOf" in schema or (listed and schema.keys() & {"anyOf", "oneOf", "$ref"}):
+        return schema  # each part lists only some of the names
+    schema = map_children(schema, _closed)
+    is_whole = listed and listed.keys() >= set(schema.get("required", ()))
+    return {"additionalProperties": False, **schema} if is_whole else schema
 
 
 def with_types_only(tool: ToolSpec) -> ToolSpec:

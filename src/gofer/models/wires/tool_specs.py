@@ -63,7 +63,7 @@ def portable_schema(tool: ToolSpec, basic: bool = False) -> Schema:
     return schema if legal_name(tool.name) == tool.name else {**schema, "title": tool.name}
 
 
-def _map_children(schema: Schema, change: Callable[[Schema], Schema]) -> Schema:
+def map_children(schema: Schema, change: Callable[[Schema], Schema]) -> Schema:
     """Apply `change` to each schema inside this one, but not to data such as a `default`."""
 
     def changed(value: Any) -> Any:
@@ -92,7 +92,7 @@ def _without_references(root: Schema, limit: int) -> Schema:
         nonlocal expansions
         own = {key: value for key, value in schema.items() if key not in _DEFINITIONS}
         tops = [each for key in _COMBINERS for each in own.get(key, ())] if is_top else []
-        own = _map_children(own, lambda child: expand(child, within, child in tops))
+        own = map_children(own, lambda child: expand(child, within, child in tops))
         if (target := _target(root, reference := own.get("$ref", ""))) is None:
             return own
         if reference in within or expansions >= (MAX_EXPANSIONS if is_top else limit):
@@ -153,7 +153,7 @@ def _type_in_branches(schema: Schema) -> Schema:
         schema = dict(schema)
         shared = {"type": schema.pop("type")}
         schema["anyOf"] = [shared | each if isinstance(each, dict) else each for each in branches]
-    return _map_children(schema, _type_in_branches)
+    return map_children(schema, _type_in_branches)
 
 
 def _basic(original: Schema | bool) -> Schema:
