@@ -237,10 +237,11 @@ def test_a_tool_keeps_its_thread_and_can_use_input(command, model, terminal):
 
 
 def test_what_a_child_process_writes_goes_above_the_prompt(command, model, terminal):
+    # Not os.system, which ignores a Ctrl-C that comes before its child has ended.
     command.write(
         "build.py",
-        'import os, time\ndef build(what: str):\n    """Build."""\n'
-        '    time.sleep(0.3)\n    os.system("echo built; printf unended >&2")\n    time.sleep(60)',
+        'import subprocess, time\ndef build(what: str):\n    """Build."""\n    time.sleep(0.3)\n'
+        '    subprocess.run("echo built; printf unended >&2", shell=True)\n    time.sleep(60)',
     )
     model(call("build", what=""))
     screen = terminal("chat", "--tools", "build.py")
