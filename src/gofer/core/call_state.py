@@ -18,6 +18,8 @@ class CallState:
     """The messages of the `Planned` event that holds it."""
     started: CallStarted | None = None
     waiting: Waiting | None = None
+    answered: tuple[Any, Any] = (None, None)
+    """The state and the answer with which its tool is to go on, after a question of its own."""
     ended: CallEnded | None = None
     attempts: int = 0
     """How often it has started without ending, since it was last deferred or its run failed."""
@@ -89,6 +91,9 @@ class CallState:
             self.typed |= (changes := changes_in(edit, self.settled or {}))
             self.changed |= changes
             self.edited, self.settled, self.rewritten = edit, edit, None
+        if decision.verdict == "answer" and self.waiting and self.waiting.state is not None:
+            self.answered, self.waiting = (self.waiting.state, decision.result), None
+            self.defer()  # like an approval, an answer covers one attempt
 
 
 def changes_in(new: dict[str, Any], old: dict[str, Any]) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from gofer.core.calls import Step
 
@@ -46,6 +46,10 @@ class Context(Generic[Data]):
     call_id: str = ""
     """Names one tool call among all runs, and stays the same if that call is tried again."""
     _run: RunAccess = field(default=RunAccess(), repr=False, compare=False)
+    state: Any = field(default=None, repr=False)
+    """What this call last gave to `Wait.question(state=)`, once that question has its answer."""
+    answer: Any = field(default=None, repr=False)
+    """That answer, as the hooks left it."""
 
     @property
     def steps(self) -> list[Step]:

@@ -259,13 +259,15 @@ class Spent(Event):
 
 @dataclass(frozen=True)
 class Waiting(Event):
-    """A tool returned a `Wait`. So its call is not uncertain, and never runs again."""
+    """A tool returned a `Wait`. So its call is not uncertain, and what it did is not repeated."""
 
     call: int
     kind: Literal["question", "result", "timer"]
     question: str | None = None
     schema: dict[str, Any] | None = None
     due: float | None = None
+    state: Any = field(default=None, repr=False)
+    """If there is one, the tool is called again with it and the answer."""
 
 
 @dataclass(frozen=True)

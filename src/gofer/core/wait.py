@@ -22,6 +22,7 @@ class Wait:
     schema: dict[str, Any] | None = None
     timeout: float | None = None
     at: float | None = None
+    state: Any = None
 
     def __post_init__(self) -> None:
         timeout = self.timeout
@@ -30,12 +31,20 @@ class Wait:
 
     @staticmethod
     def question(
-        text: str, schema: dict[str, Any] | None = None, *, timeout: float | None = None
+        text: str,
+        schema: dict[str, Any] | None = None,
+        *,
+        timeout: float | None = None,
+        state: object = None,
     ) -> Wait:
-        """Ask the run's user. The answer, which must fit any JSON Schema, is the call's result."""
+        """Ask the run's user. The answer, which must fit any JSON Schema, is the call's result.
+
+        With a `state`, which is stored as JSON, the answer goes to the tool instead. It is called
+        again, and finds both in its `Context`.
+        """
         if not (isinstance(text, str) and text.strip()):
             raise UsageError(f"The question is {text!r:.50}. Give it as text.")
-        return Wait("question", text, schema, timeout)
+        return Wait("question", text, schema, timeout, state=state)
 
     @staticmethod
     def result(timeout: float | None = None) -> Wait:

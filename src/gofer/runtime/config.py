@@ -13,6 +13,7 @@ from gofer.core.call_state import CallState
 from gofer.core.calls import path_of, short_arguments
 from gofer.core.context import Context
 from gofer.core.errors import UsageError
+from gofer.core.frozen import thaw
 from gofer.core.messages import AIMessage
 from gofer.core.requests import ToolSpec
 from gofer.core.run import Limits, Run
@@ -218,6 +219,7 @@ class ActiveAgent:
             root.conversation,
             "" if call is None else f"{root.run_id}:{self.run.path(call)}",
             LiveRun(self.writer, self.run, call),
+            *(() if call is None else thaw(self.run.calls[call].answered)),
         )
 
     def deadline(self) -> float | None:

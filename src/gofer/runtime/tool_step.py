@@ -238,7 +238,8 @@ class PreparedCall:
         else:
             if isinstance(wait := output.value, Wait):
                 due = wait.at if wait.timeout is None else time.time() + wait.timeout
-                ctx.record(Waiting(number, wait.kind, wait.text, to_jsonable(wait.schema), due))
+                schema, state = to_jsonable(wait.schema), to_jsonable(wait.state)
+                ctx.record(Waiting(number, wait.kind, wait.text, schema, due, state))
             else:
                 yield from self.end(output)
 
