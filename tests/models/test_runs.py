@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import suppress
 
 import pytest
 from pydantic import BaseModel
@@ -11,6 +12,7 @@ from support.strict_servers import SERVERS, MessagesServer
 from gofer import (
     Agent,
     AgentExecutor,
+    GoferError,
     ModelError,
     PromptTemplate,
     Tool,
@@ -168,3 +170,66 @@ def test_a_tool_that_is_renamed_after_a_run_is_offered_anew(chat_server):
         ("echo", "Echo."),
         ("repeat", "Repeat."),
     ]
+
+
+@pytest.mark.parametrize("wire", SERVERS)
+@pytest.mark.parametrize("streamed", [False, True])
+def test_an_empty_reply_counts_though_the_run_then_fails(chat_server, wire, streamed):
+    server = chat_server("", error(401, "The key has expired."), kind=SERVERS[wire])
+    agent = Agent(server.model(wire=wire, price=(1e4, 0)))
+    with pytest.raises(ModelError, match="expired"):
+        list(agent.stream("Hi", run_id="r")) if streamed else agent.run("Hi", run_id="r")
+    usage = agent.store.run("r").usage
+    assert (usage.total_tokens, usage.cost, usage.estimated) == (110, 1, False)
+
+
+@pytest.mark.parametrize("reason", ["network_error", "content_filter"])
+def test_a_failed_try_counts_at_the_price_of_its_own_model(chat_server, run, reason):
+    first = chat_server({"content": "", "finish_reason": reason}).model(price=(1e4, 0))
+    spare = chat_server("Hello.").model(price=(2e4, 0))
+    usage = run(Agent(first, fallbacks=[spare]), "Hi").usage
+    assert (usage.total_tokens, usage.cost) == (220, 3)
+
+
+@pytest.mark.parametrize(
+    "delta", [{"content": "word "}, {"tool_calls": [{"function": {"arguments": "word "}}]}]
+)
+def test_a_stream_that_breaks_off_is_estimated(chat_server, delta):
+    agent = Agent(chat_server(sse([chunk(delta)] * 500, cut=True), "Hello.").model())
+    list(agent.stream("Hi", run_id="r"))
+    usage = agent.store.run("r").usage
+    assert usage.estimated and 500 < usage.output_tokens < 1000
+
+
+def test_a_stream_that_is_abandoned_is_estimated(chat_server):
+    agent = Agent(chat_server("word " * 500).model())
+    stream = agent.stream("Hi", run_id="r")
+    tokens = (event for event in stream if isinstance(event, events.Token))
+    assert all(next(tokens) for _ in range(300))
+    stream.close()
+    assert agent.store.run("r").usage.output_tokens >= 300
+
+
+@pytest.mark.parametrize("reply", ["", {"content": "It is", "finish_reason": "network_error"}])
+def test_retries_pass_a_budget_by_one_reply_at_most(chat_server, run, reply):
+    server = chat_server(reply, repeat=True)
+    agent = Agent(server.model(), fallbacks=[server.model()], max_total_tokens=100)
+    with suppress(GoferError):
+        run(agent, "Hi", run_id="r")
+    assert (len(server.requests), agent.store.run("r").usage.total_tokens) == (1, 110)
+
+
+@pytest.mark.parametrize("wire", SERVERS)
+def test_a_reply_has_the_name_that_its_provider_gave_the_model(chat_server, wire):
+    agent = Agent(chat_server("Hello.", repeat=True, kind=SERVERS[wire]).model("xai:a", wire=wire))
+    for log in agent.stream("Hi"), agent.store.events(agent.run("Hi").run_id):
+        (replied,) = (event for event in log if isinstance(event, events.Replied))
+        assert (replied.model, replied.reported_model) == ("xai:a", "m")
+
+
+@pytest.mark.parametrize(("name", "caches"), [("deepseek:m", True), ("ollama:m", False)])
+def test_a_cut_result_leaves_the_tools_alone_where_there_is_a_cache(chat_server, name, caches):
+    server = chat_server(call("read", text="a"), call("read_result", result=0), "Done.")
+    read = Tool("read", lambda text: "word " * 5000, "Read.")
+    assert "word" in Agent(server.model(name), [read]).run("Go.").steps[1].observation
+    assert [len(request["tools"]) for request in server.requests] == [1 + caches, 2, 2]

@@ -26,6 +26,7 @@ Reason: TypeAlias = Literal[
 Purpose: TypeAlias = Literal["move", "summary"]
 
 PAGE = 16_000
+NO_CALL = -1
 UNEXPLAINED = "Something went wrong on our side."
 HOOK_BLOCKED = "A hook blocked it."
 
@@ -198,6 +199,8 @@ class Replied(Event):
     model: str
     message: AIMessage
     purpose: Purpose = "move"
+    reported_model: str = ""
+    """The provider's own name for the model that replied, such as a dated version."""
 
     @property
     def usage(self) -> Usage:
@@ -250,7 +253,8 @@ class Emitted(Event):
 
 @dataclass(frozen=True)
 class Spent(Event):
-    """A tool asked a model by itself, or through an agent of its own."""
+    """Tokens that no `Replied` has. A tool asked a model by itself, or through an agent of its own.
+    With `NO_CALL`, a try at the run's own request was empty, broke off or was abandoned."""
 
     call: int
     model: str

@@ -14,6 +14,7 @@ from gofer.core.errors import ModelError, TransientError
 from gofer.core.events import Token
 from gofer.core.requests import Request
 from gofer.core.text import printable, shorten
+from gofer.core.usage import Usage
 from gofer.models.endpoint import Endpoint
 from gofer.models.files import files_in, fit_files
 from gofer.models.model import Reply
@@ -85,8 +86,9 @@ class Exchange:
     def begin(self) -> tuple[Route, dict[str, str], bytes, float]:
         """What to post, and the seconds that it may take."""
         self.head = Head(200, {})  # until the server has spoken
-        self.key = self.endpoint.key()
         self.decoder = self.wire.decoder(self.wire.provider, self.request)
+        self.event_count = 0
+        self.key = self.endpoint.key()
         self.events: EventStream | None = None
         self.pieces: list[bytes] = []
         self.size, self.held = 0, ""
@@ -124,6 +126,7 @@ class Exchange:
                 yield from map(self.hold_back, tokens) if self.stops else tokens
             except _DECODING_ERRORS:
                 raise TransientError(f"The stream cannot be read at: {event}") from None
+            self.event_count += 1
 
     def hold_back(self, token: Token) -> Token:
         """Keep a stop string, what may yet become one, and all that follows one from the reader."""
@@ -165,7 +168,7 @@ class Exchange:
         for call in reply.calls:
             call.name = real_name(str(call.name or ""), self.request.tools)
             call.id = str(call.id or "")
-        reply.text = self.before_stop(reply.text)
+        reply.text, reply.model = self.before_stop(reply.text), str(self.decoder.model or "")
         if len(self.key) >= 20:  # some gateways report a bad key as a reply; short ones are words
             reply.text = reply.text.replace(self.key, "[key]")
         return reply
@@ -175,7 +178,7 @@ class Exchange:
         status = f"HTTP {self.head.status}: " if self.head.status != 200 else ""
         error.args = (self.describe(f"{status}{error}") + self.advice(),)
         if isinstance(error, ModelError):
-            raise error from None
+            raise self.with_usage(error) from None
         for quirks in self.remedies(error):
             wire = self.endpoint.wire_with(quirks)
             try:
@@ -186,7 +189,17 @@ class Exchange:
                 self.causes |= dict.fromkeys(quirks & ~self.wire.quirks, str(error))
                 self.wire, self.body = wire, body
                 return
-        raise error.as_error(self.head.headers) from None
+        raise self.with_usage(error.as_error(self.head.headers)) from None
+
+    def with_usage(self, error: ModelError) -> ModelError:
+        """Note what a failed try used. A stream that stops short counts a token for each event."""
+        usage = self.decoder.counted()
+        if self.event_count and not (usage and (self.decoder.finished or self.decoder.closed)):
+            usage = usage or Usage(self.request.estimated_tokens)
+            written = max(usage.output_tokens, self.event_count)
+            usage = replace(usage, output_tokens=written, estimated=True)
+        vars(error)["usage"] = usage
+        return error
 
     def remedies(self, error: ProviderError) -> Iterator[Quirk]:
         """Each set of quirks that might get past an error, the likeliest first."""

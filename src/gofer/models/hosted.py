@@ -85,6 +85,7 @@ class HostedModel(Model):
         self.rate_limit = _rate_limits.setdefault(account, RateLimit())
         self.timeout, self.max_retries = timeout, max_retries
         self.context_window, self.price = context_window, price
+        self.caches_prompts = self.endpoint.preset.caches or wire == "messages"
         # The address counts too, since others serve Anthropic's format and ignore its documents.
         takes_pdfs = self.endpoint.preset.takes_pdfs and preset_at(self._base_url).takes_pdfs
         usual = (*IMAGES, PDF) if takes_pdfs else IMAGES

@@ -38,6 +38,8 @@ class Reply:
     usage: Usage | None = None
     cut_off: bool = False
     """The model was stopped before it was done, by its limit on output or by a filter."""
+    model: str = ""
+    """The provider's own name for the model that replied."""
 
 
 AsyncReply: TypeAlias = Awaitable[Reply] | AsyncIterator[Token | Reply]
@@ -54,6 +56,8 @@ class Model(ABC):
     """A lower default for its agents, if it is too weak or slow to be left on a long job."""
     price: tuple[float, float] | None = None
     """US dollars for a million input and a million output tokens, in place of any other price."""
+    caches_prompts = False
+    """A request that begins as an earlier one did costs less, so its tools should never change."""
     max_retries = 4
     """After a `TransientError`. Rate limits are waited out and do not count, unless this is 0."""
     file_types: Sequence[str] = ()
@@ -72,6 +76,7 @@ class Model(ABC):
 
         It may be sync or async. Raise `TransientError` for a fault that may pass, `RateLimitError`
         for a rate limit, `ContextOverflow` if the request is too long, and else `ModelError`.
+        If the try was paid for all the same, set the error's `usage`.
         """
 
     agenerate: Callable[[Request], AsyncReply] | None = None

@@ -59,6 +59,11 @@ class Preset:
     price_list: str = ""
     """The provider's id in the price list, where that is not its name."""
 
+    @property
+    def caches(self) -> bool:
+        """All the services here bill a repeated start at less. Of other servers it is not known."""
+        return self.needs_key and self is not COMPATIBLE
+
 
 def _loopback(port: int) -> tuple[str, ...]:
     return f"localhost:{port}", f"127.0.0.1:{port}"

@@ -17,7 +17,7 @@ from gofer.core.errors import (
     TransientError,
     UsageError,
 )
-from gofer.core.events import Event, Replied, Retried, Token
+from gofer.core.events import NO_CALL, Event, Replied, Retried, Spent, Token
 from gofer.core.messages import AIMessage
 from gofer.core.requests import Request
 from gofer.core.text import estimate_tokens
@@ -82,10 +82,12 @@ class Attempts:
     """Whether the reader can discard tokens. If not, a fault after the first is not retried."""
     deadline: float | None = None
     """When the run's time is up. Past it, `DeadlineExceeded` is raised."""
+    is_logged: bool = False
+    """Each try that is paid for in vain is a `Spent` event. If not, the reply's usage has it."""
 
     def __post_init__(self) -> None:
         self.tokens = TokenFilter(self.emit, self.can_reset)
-        self.empty_replies_usage = NO_USAGE
+        self.wasted = NO_USAGE
         self.has_warned = False
 
     def flow(self) -> Flow[AIMessage]:
@@ -141,23 +143,30 @@ class Attempts:
 
     def _attempt(self, model: Model, has_spare: bool) -> Flow[AIMessage]:
         """Ask once more after an empty reply. A second is left to a fallback, or to the parser."""
-        message = yield from self._ask(model)
+        message, reported = yield from self._ask(model)
         if _is_empty(message):
-            self.empty_replies_usage += message.usage or NO_USAGE
+            self._waste(model, message.usage)
             self.tokens.clear()
             self.emit(Retried(model.name, "The reply was empty.", 0))
-            message = yield from self._ask(model)
+            message, reported = yield from self._ask(model)
             if _is_empty(message) and has_spare:
-                self.empty_replies_usage += message.usage or NO_USAGE
+                self._waste(model, message.usage)
                 raise TransientError(f"{model.name}: The reply was empty.")
-        if self.empty_replies_usage is not NO_USAGE:
-            message = replace(message, usage=self.empty_replies_usage + (message.usage or NO_USAGE))
+        if self.wasted is not NO_USAGE:
+            message = replace(message, usage=self.wasted + (message.usage or NO_USAGE))
         if self.stream:
             self.tokens.finish(message)
-        self.emit(Replied(model.name, message))
+        self.emit(Replied(model.name, message, reported_model=reported))
         return message
 
-    def _ask(self, model: Model) -> Flow[AIMessage]:
+    def _waste(self, model: Model, usage: Usage | None) -> None:
+        if usage and self.is_logged:
+            self.emit(Spent(NO_CALL, model.name, usage))
+        elif usage:
+            self.wasted += usage
+
+    def _ask(self, model: Model) -> Flow[tuple[AIMessage, str]]:
+        """Give a reply, and the provider's name for the model that wrote it."""
         request = self.request
         if model is not self.model and model.bound.options:
             request = request._replace(options={**request.options, **model.bound.options})
@@ -168,14 +177,20 @@ class Attempts:
         if meter := current_meter.get():
             meter.check(model)
         generation = _Generation(model, request)
-        while isinstance(piece := (yield from wait(generation.next_piece())), Token):
-            self.tokens.add(piece)
+        try:
+            while isinstance(piece := (yield from wait(generation.next_piece())), Token):
+                self.tokens.add(piece)
+        except BaseException as error:  # what was written before a cancel is paid for too
+            self._waste(model, usage := generation.usage_until(error))
+            if meter and usage:
+                meter.count(model.name, usage)
+            raise
         message = read_reply(piece, request, piece.usage and model.priced(piece.usage))
         if message.usage is None:
             message = replace(message, usage=model.priced(_estimated_usage(request, message)))
         if meter and message.usage:
             meter.count(model.name, message.usage)
-        return message
+        return message, piece.model
 
     def _check_deadline(self, moment: float) -> None:
         if self.deadline is not None and moment >= self.deadline:
@@ -193,6 +208,16 @@ class _Generation:
         self.is_async = iscoroutinefunction(model.generate) or isasyncgenfunction(model.generate)
         self.agenerate: Any = model.generate if self.is_async else model.agenerate
         self.pieces: Any = None
+        self.written: list[str] = []
+
+    def usage_until(self, error: BaseException) -> Usage | None:
+        """What a try that gave no reply cost, by the provider's count or else by its tokens."""
+        usage = getattr(error, "usage", None) if isinstance(error, ModelError) else None
+        if self.written and (not usage or usage.estimated):
+            usage = usage or Usage(self.request.estimated_tokens, estimated=True)
+            output = max(usage.output_tokens, estimate_tokens("".join(self.written)))
+            usage = replace(usage, output_tokens=output)
+        return usage and self.model.priced(usage)
 
     def next_piece(self) -> Job:
         return Job(
@@ -209,10 +234,8 @@ class _Generation:
             if isinstance(piece, Reply):
                 next(self.pieces, None)  # lets the model release what it holds
                 return piece
-            if not isinstance(piece, Token):
-                raise self._misuse(f"a {type(piece).__name__}")
-            if self.request.stream:
-                return piece
+            if token := self._note(piece):
+                return token
         raise self._misuse("no Reply")
 
     async def _anext(self) -> Token | Reply:
@@ -223,11 +246,16 @@ class _Generation:
             if isinstance(piece, Reply):
                 await anext(self.pieces, None)
                 return piece
-            if not isinstance(piece, Token):
-                raise self._misuse(f"a {type(piece).__name__}")
-            if self.request.stream:
-                return piece
+            if token := self._note(piece):
+                return token
         raise self._misuse("no Reply")
+
+    def _note(self, piece: object) -> Token | None:
+        """Keep a token's text, and give it back if somebody is to read it."""
+        if not isinstance(piece, Token):
+            raise self._misuse(f"a {type(piece).__name__}")
+        self.written.append(piece.text)
+        return piece if self.request.stream else None
 
     def _misuse(self, given: str) -> UsageError:
         return UsageError(

@@ -1,9 +1,10 @@
 """One request to a model, on a run's behalf. It is logged, and its reply is paid for once."""
 
+import time
 from dataclasses import replace
 
-from gofer.core.errors import ContextOverflow, HookFailed
-from gofer.core.events import Event, Purpose, Replied
+from gofer.core.errors import ContextOverflow, GoferError, HookFailed
+from gofer.core.events import Event, Purpose, Reason, Replied, Retried
 from gofer.core.frozen import FrozenList, thaw
 from gofer.core.messages import AIMessage, as_messages
 from gofer.core.requests import Request, ToolSpec, estimate_size
@@ -15,6 +16,14 @@ from gofer.runtime.old_results import READ_RESULT_SPEC, can_read_results
 
 FULL = 0.9
 """The share of a known context window past which a request is shrunk, to leave room for a reply."""
+
+
+class OverBudget(GoferError):
+    """Tries that failed have used up a budget, so there is no other."""
+
+    def __init__(self, reason: Reason, error: str) -> None:
+        super().__init__(f"The run has reached its {reason}, so it did not try again. {error}")
+        self.reason = reason
 
 
 def ask_for_move(ctx: ActiveAgent, model: Model, request: Request) -> Flow[AIMessage]:
@@ -66,6 +75,8 @@ def ask(
     purpose: Purpose = "move",
 ) -> Flow[AIMessage]:
     def record(event: Event) -> None:
+        if isinstance(event, Retried) and (reason := ctx.run.spent(ctx.limits, time.time())):
+            raise OverBudget(reason, event.error)
         if hold and isinstance(event, Replied):
             ctx.held_replies.append(event)
         elif purpose != "move" and isinstance(event, Replied):
@@ -86,7 +97,8 @@ def ask(
         return replied.message
     # Reuse the last request's message objects, which cache their encoded bytes.
     request = request._replace(messages=list(last.messages))
-    return (yield from Attempts(model, request, record, stream, deadline=ctx.deadline()).flow())
+    attempts = Attempts(model, request, record, stream, deadline=ctx.deadline(), is_logged=True)
+    return (yield from attempts.flow())
 
 
 def _before_model(ctx: ActiveAgent, request: Request) -> Flow[Request]:

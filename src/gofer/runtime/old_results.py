@@ -33,10 +33,14 @@ READ_RESULT_SPEC = ToolSpec(
 
 
 def can_read_results(ctx: ActiveAgent) -> bool:
-    """The tool is offered only once something is missing, so that short runs do not pay for it."""
-    run = ctx.run
+    """The tool is offered only once something is missing, so that short runs do not pay for it.
+
+    But adding it then would empty a provider's cache, so where there is one it is always there.
+    """
+    run, model = ctx.run, ctx.config.model
     is_missing = run.window.has_cuts or (run.recalled is not None and run.recalled.has_cuts)
-    return is_missing and READ_RESULT not in ctx.config.tools
+    is_cached = model is not None and model.caches_prompts
+    return (is_missing or is_cached) and READ_RESULT not in ctx.config.tools
 
 
 def read_result_tool(ctx: ActiveAgent) -> Tool:

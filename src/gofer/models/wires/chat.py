@@ -98,10 +98,10 @@ class ChatDecoder(Decoder):
             self.by_id[call.id] = call
 
     def choice(self, body: Json) -> Json:
+        self.usage, self.model = body.get("usage") or self.usage, body.get("model") or self.model
         is_error = not body.get("choices") and body.keys() & {"message", "msg"}
         if is_error or body.get("error") or count(body, "base_resp", "status_code"):  # MiniMax
             raise ProviderError(body)
-        self.usage = body.get("usage") or self.usage
         for choice in body.get("choices") or ():
             if choice.get("error"):
                 raise ProviderError(choice)
@@ -161,6 +161,22 @@ class ChatDecoder(Decoder):
         before = call.pieces[0] if len(call.pieces) == 1 else call.decoded
         return arguments != before and all(map(_is_whole, (before, arguments)))
 
+    def counted(self) -> Usage | None:
+        usage = self.usage
+        sent, written = count(usage, "prompt_tokens"), count(usage, "completion_tokens")
+        if not (sent or written):
+            return None
+        return Usage(
+            input_tokens=sent,
+            # xAI and Gemini count reasoning in the total alone.
+            output_tokens=max(written, count(usage, "total_tokens") - sent),
+            cached_tokens=count(usage, "prompt_tokens_details", "cached_tokens")
+            or count(usage, "prompt_cache_hit_tokens")  # DeepSeek
+            or count(usage, "cached_tokens"),  # Kimi
+            cache_write_tokens=count(usage, "prompt_tokens_details", "cache_write_tokens"),
+            reasoning_tokens=count(usage, "completion_tokens_details", "reasoning_tokens"),
+        )
+
     def reply(self) -> Reply:
         if not self.has_choice:
             raise TransientError("The reply was empty: it had no choices.")
@@ -178,7 +194,7 @@ class ChatDecoder(Decoder):
             calls=[RawCall(call.name, call.arguments(), call.id) for call in self.calls],
             reasoning="".join(reasoning.values()),
             state=ProviderState(self.provider, state) if state else None,
-            usage=_usage(self.usage),
+            usage=self.counted(),
             cut_off=cut_off,
         )
 
@@ -202,22 +218,6 @@ def _text_of(content: Any) -> str:
     if isinstance(content, dict):
         return _text_of(content.get("text") or "") if content.get("type") != "thinking" else ""
     return str(content)
-
-
-def _usage(usage: Json | None) -> Usage | None:
-    sent, written = count(usage, "prompt_tokens"), count(usage, "completion_tokens")
-    if not (sent or written):
-        return None
-    return Usage(
-        input_tokens=sent,
-        # xAI and Gemini count reasoning in the total alone.
-        output_tokens=max(written, count(usage, "total_tokens") - sent),
-        cached_tokens=count(usage, "prompt_tokens_details", "cached_tokens")
-        or count(usage, "prompt_cache_hit_tokens")  # DeepSeek
-        or count(usage, "cached_tokens"),  # Kimi
-        cache_write_tokens=count(usage, "prompt_tokens_details", "cache_write_tokens"),
-        reasoning_tokens=count(usage, "completion_tokens_details", "reasoning_tokens"),
-    )
 
 
 class ChatCompletions(Wire):

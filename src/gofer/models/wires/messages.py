@@ -54,13 +54,14 @@ class MessagesDecoder(Decoder):
         if body.get("error"):
             raise ProviderError(body)
         self.blocks = dict(enumerate(body["content"]))
-        self.usage = body.get("usage") or {}
+        self.usage, self.model = body.get("usage") or {}, body.get("model")
         self.stop_reason = body.get("stop_reason")
 
     def event(self, event: Json) -> Iterator[Token]:
         match event.get("type", "error"):
             case "message_start":
                 self.usage = event["message"].get("usage") or {}
+                self.model = event["message"].get("model")
             case "content_block_start":
                 self.blocks[event["index"]] = event["content_block"]
             case "content_block_delta":
@@ -76,6 +77,19 @@ class MessagesDecoder(Decoder):
                 self.closed = True
             case "error":
                 raise ProviderError(event)
+
+    def counted(self) -> Usage | None:
+        if not (usage := self.usage):
+            return None
+        read = count(usage, "cache_read_input_tokens")
+        written = count(usage, "cache_creation_input_tokens")
+        return Usage(
+            input_tokens=count(usage, "input_tokens") + read + written,
+            output_tokens=count(usage, "output_tokens"),
+            cached_tokens=read,
+            cache_write_tokens=written,
+            reasoning_tokens=count(usage, "output_tokens_details", "thinking_tokens"),
+        )
 
     def reply(self) -> Reply:
         for (index, name), pieces in self.pieces.items():
@@ -95,23 +109,9 @@ class MessagesDecoder(Decoder):
             calls=calls,
             reasoning="".join(block.get("thinking", "") for block in blocks),
             state=ProviderState(self.provider, blocks) if keep else None,
-            usage=_usage(self.usage),
+            usage=self.counted(),
             cut_off=is_cut_off(self.stop_reason, text),
         )
-
-
-def _usage(usage: Json) -> Usage | None:
-    if not usage:
-        return None
-    read = count(usage, "cache_read_input_tokens")
-    written = count(usage, "cache_creation_input_tokens")
-    return Usage(
-        input_tokens=count(usage, "input_tokens") + read + written,
-        output_tokens=count(usage, "output_tokens"),
-        cached_tokens=read,
-        cache_write_tokens=written,
-        reasoning_tokens=count(usage, "output_tokens_details", "thinking_tokens"),
-    )
 
 
 class Messages(Wire):

@@ -34,9 +34,9 @@ class ResponsesDecoder(Decoder):
         self.items: list[Json] = []
 
     def whole(self, body: Json) -> None:
+        self.response, self.model, self.closed = body, body.get("model"), True
         if body.get("error") or body.get("status") == "failed":
             raise ProviderError({"error": body.get("error") or "The response failed."})
-        self.response, self.closed = body, True
         self.items = self.items or body.get("output") or []
 
     def event(self, event: Json) -> Iterator[Token]:
@@ -51,6 +51,17 @@ class ResponsesDecoder(Decoder):
                 self.whole(event["response"])
             case "error":
                 raise ProviderError(event)
+
+    def counted(self) -> Usage | None:
+        if not (usage := self.response.get("usage")):
+            return None
+        return Usage(
+            input_tokens=count(usage, "input_tokens"),
+            output_tokens=count(usage, "output_tokens"),
+            cached_tokens=count(usage, "input_tokens_details", "cached_tokens"),
+            cache_write_tokens=count(usage, "input_tokens_details", "cache_write_tokens"),
+            reasoning_tokens=count(usage, "output_tokens_details", "reasoning_tokens"),
+        )
 
     def reply(self) -> Reply:
         if not self.closed:
@@ -70,7 +81,7 @@ class ResponsesDecoder(Decoder):
             ],
             reasoning=_words(self.items, "reasoning"),
             state=ProviderState(self.provider, self.items) if keep else None,
-            usage=_usage(self.response.get("usage")),
+            usage=self.counted(),
             cut_off=cut_off,
         )
 
@@ -81,18 +92,6 @@ def _words(items: list[Json], kind: str) -> str:
         for item in items
         if item["type"] == kind
         for part in item.get("summary") or item.get("content") or ()
-    )
-
-
-def _usage(usage: Json | None) -> Usage | None:
-    if not usage:
-        return None
-    return Usage(
-        input_tokens=count(usage, "input_tokens"),
-        output_tokens=count(usage, "output_tokens"),
-        cached_tokens=count(usage, "input_tokens_details", "cached_tokens"),
-        cache_write_tokens=count(usage, "input_tokens_details", "cache_write_tokens"),
-        reasoning_tokens=count(usage, "output_tokens_details", "reasoning_tokens"),
     )
 
 

@@ -11,6 +11,7 @@ from gofer.core.events import Token
 from gofer.core.messages import AIMessage, Message
 from gofer.core.requests import Request, ToolSpec
 from gofer.core.text import json_bytes
+from gofer.core.usage import Usage
 from gofer.models.model import Reply
 from gofer.models.presets import Quirk
 from gofer.models.wires.tool_specs import portable_schema
@@ -34,6 +35,8 @@ class Decoder(ABC):
     """The stream has sent its last event."""
     finished = False
     """The reply is complete, though events with its usage may follow."""
+    model: str | None = None
+    """As the server names it."""
 
     def __init__(self, provider: str, request: Request) -> None:
         self.provider, self.request = provider, request
@@ -46,6 +49,10 @@ class Decoder(ABC):
 
     @abstractmethod
     def reply(self) -> Reply: ...
+
+    @abstractmethod
+    def counted(self) -> Usage | None:
+        """The server's counts so far."""
 
 
 class Wire(ABC):
