@@ -7,10 +7,12 @@ from typing import Any, NamedTuple, TypeAlias, overload
 
 from gofer.core.errors import RunBusy, StoreError
 from gofer.core.packing import to_json
-from gofer.store.codec import FORMAT, too_new
+from gofer.store.codec import FORMAT, too_new, unpack
 
 Statement: TypeAlias = tuple[Any, ...]
 """SQL that both databases take, then a value for each `?` in it."""
+
+NO_LIMIT = 2**31 - 1
 
 # Entry N takes a store from format N to N + 1, in one transaction. A released entry never changes.
 MIGRATIONS: list[list[str]] = [
@@ -147,6 +149,13 @@ class Database(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def load(self, text: str, build: Callable[[Any], Any] = unpack) -> Any:
+        """Read a column of JSON."""
+        try:
+            return build(json.loads(text))
+        except (KeyError, TypeError, ValueError) as error:
+            raise StoreError(f"A row of the store {self.name} is damaged ({error!r}).") from None
+
     def version(self) -> int:
         """Read the store's format, and refuse one that is too new."""
         version: int = self.read("SELECT coalesce(max(version), 0) FROM gofer_format")[0][0]
@@ -171,6 +180,10 @@ class Database(ABC):
 
     def _version_if_any(self) -> int:
         return 0 if self.is_blank() else self.version()
+
+
+def bounded(count: int) -> int:
+    return max(0, min(count, NO_LIMIT))
 
 
 def no_store(place: object) -> StoreError:

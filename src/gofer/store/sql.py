@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import json
 import math
 import time
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache, partial
@@ -19,9 +18,8 @@ from gofer.core.messages import Message
 from gofer.core.packing import pack, to_json
 from gofer.core.run import Run
 from gofer.core.turn import turn_of
-from gofer.evaluation import Evaluation, EvaluationInfo, Score
 from gofer.store.codec import decode, decode_item, encode_item, unpack
-from gofer.store.database import Database, Lease, Statement, as_key, from_key
+from gofer.store.database import NO_LIMIT, Database, Lease, Statement, as_key, bounded, from_key
 from gofer.store.inbox import Item, Unread, ended
 from gofer.store.leased_log import (
     DELETE_UNUSED_FILES,
@@ -34,20 +32,18 @@ from gofer.store.leased_log import (
     touch_conversation,
 )
 from gofer.store.search import SearchText, newest_runs
+from gofer.store.sql_evaluations import SqlEvaluations
 from gofer.store.store import (
     REMIND_SECONDS,
     ConversationInfo,
     LeasedLog,
     RunInfo,
-    Store,
     check_owner,
 )
 from gofer.store.watcher import InboxWatcher
 
-_NO_LIMIT = 2**31 - 1
 
-
-class SqlStore(Store):
+class SqlStore(SqlEvaluations):
     def __init__(self, database: Database) -> None:
         self.database = database
         self.name, self.is_shared = database.name, database.is_shared
@@ -82,7 +78,7 @@ class SqlStore(Store):
     def started(self, run_id: str) -> Started:
         sql = f"SELECT body FROM gofer_inbox WHERE run = {RUN_NUMBER} AND number = 0"
         for (body,) in self.database.read(f"{sql} AND body IS NOT NULL", as_key(run_id)):
-            return Run.of([self._load(body, partial(decode_item, number=0)).event]).started
+            return Run.of([self.database.load(body, partial(decode_item, number=0)).event]).started
         return Run.of(self._events(run_id, 0, most=1) or self.events(run_id)).started
 
     def enqueue(self, info: RunInfo, start: Item) -> bool:
@@ -176,7 +172,7 @@ class SqlStore(Store):
         tests = {test: value for test, value in filters.items() if value is not None}
         if search or tool_failed:
             self._index_older_runs()
-        most = _NO_LIMIT if status == "interrupted" else _bounded(limit)
+        most = NO_LIMIT if status == "interrupted" else bounded(limit)
         rows = newest_runs(self.database, tests, search, most)
         found = self._with_interruptions([self._info(*row) for row in rows])
         return [run for run in found if run.interrupted or status != "interrupted"][:limit]
@@ -217,8 +213,10 @@ class SqlStore(Store):
         for run in self._unsaved_turns(key).values():
             self.database.write(*save_turn(run, only_in_this_status=True))
         turns = self._turns(key, covered)
-        changes, kept = map(tuple, self._load(notes))
-        return Recalled(self._load(summary), covered, [*turns.values()], (*turns,), changes, kept)
+        changes, kept = map(tuple, self.database.load(notes))
+        return Recalled(
+            self.database.load(summary), covered, [*turns.values()], (*turns,), changes, kept
+        )
 
     def messages(self, conversation: str, user: str | None = None) -> list[Message]:
         key = as_key(conversation)
@@ -240,7 +238,7 @@ class SqlStore(Store):
             "AND EXISTS (SELECT 1 FROM gofer_turns WHERE conversation = id) "
             "ORDER BY updated_at DESC LIMIT ?",
             *([] if user is None else [as_key(user)]),
-            _bounded(limit),
+            bounded(limit),
         )
         return [
             ConversationInfo(from_key(key), n, at, from_key(owner)) for key, n, at, owner in rows
@@ -251,40 +249,6 @@ class SqlStore(Store):
 
     def delete_user(self, user: str) -> None:
         self._delete_all("owner", "owner", as_key(user))
-
-    def save_evaluation(self, info: EvaluationInfo) -> None:
-        sql = (
-            "INSERT INTO gofer_evaluations (id, name, info) VALUES (?, ?, ?) "
-            "ON CONFLICT (id) DO UPDATE SET name = excluded.name, info = excluded.info"
-        )
-        self.database.write((sql, as_key(info.id), as_key(info.name), to_json(pack(vars(info)))))
-
-    def save_score(self, evaluation_id: str, score: Score) -> None:
-        sql = (
-            "INSERT INTO gofer_scores VALUES (?, ?, ?) "
-            "ON CONFLICT (evaluation, number) DO UPDATE SET score = excluded.score"
-        )
-        self.database.write((sql, as_key(evaluation_id), score.number, to_json(pack(vars(score)))))
-
-    def evaluation(self, evaluation_id: str) -> Evaluation:
-        read, key = self.database.read, as_key(evaluation_id)
-        for (info,) in read("SELECT info FROM gofer_evaluations WHERE id = ?", key):
-            rows = read("SELECT score FROM gofer_scores WHERE evaluation = ?", key)
-            scores = [Score(**self._load(score)) for (score,) in rows]
-            return Evaluation.of(EvaluationInfo(**self._load(info)), scores)
-        raise RunNotFound(f"There is no evaluation {evaluation_id!r} in the store {self.name}.")
-
-    def evaluations(self, limit: int = 50, *, name: str | None = None) -> list[EvaluationInfo]:
-        sql = (
-            "SELECT info FROM gofer_evaluations WHERE name = coalesce(?, name) "
-            "ORDER BY number DESC LIMIT ?"
-        )
-        rows = self.database.read(sql, as_key(name), _bounded(limit))
-        return [EvaluationInfo(**self._load(info)) for (info,) in rows]
-
-    def delete_evaluation(self, evaluation_id: str) -> None:
-        self.evaluation(evaluation_id)
-        self.database.write(("DELETE FROM gofer_evaluations WHERE id = ?", as_key(evaluation_id)))
 
     def close(self) -> None:
         self.database.close()
@@ -307,7 +271,7 @@ class SqlStore(Store):
 
     def _info(self, text: str, status: str = "") -> RunInfo:
         """`text` is as the run's session wrote it. Its `status` column may since have been set."""
-        info = self._load(text)
+        info = self.database.load(text)
         if "failed_calls" not in info:  # format 1 kept no count, and the first search stores one
             key = info["id"], info["updated_at"]
             if key not in self._older_counts:
@@ -335,7 +299,7 @@ class SqlStore(Store):
             while rows := self.database.read(sql):
                 statements: list[Statement] = []
                 for (stored,) in rows:
-                    info, text = self._reread(RunInfo(**self._load(stored)))
+                    info, text = self._reread(RunInfo(**self.database.load(stored)))
                     update = (
                         "UPDATE gofer_runs SET failed_calls = ?, info = ?, search = '' "
                         "WHERE id = ? AND failed_calls IS NULL",  # unless it has been resumed since
@@ -363,17 +327,17 @@ class SqlStore(Store):
                 DELETE_UNUSED_FILES,
             )
 
-    def _events(self, run_id: str, start: int, most: int = _NO_LIMIT) -> list[Event]:
+    def _events(self, run_id: str, start: int, most: int = NO_LIMIT) -> list[Event]:
         rows = self.database.read(
             f"SELECT event, format FROM gofer_events WHERE run = {RUN_NUMBER} AND position >= ? "
             "ORDER BY position LIMIT ?",
             as_key(run_id),
-            _bounded(start),
+            bounded(start),
             most,
         )
         load_file = cache(self._file)
         events = [
-            self._load(event, partial(decode, version=version, load_file=load_file))
+            self.database.load(event, partial(decode, version=version, load_file=load_file))
             for event, version in rows
         ]
         return [self._with_turns(run_id, e) if isinstance(e, Recalled) else e for e in events]
@@ -394,7 +358,7 @@ class SqlStore(Store):
             key, after, last, last,
         )  # fmt: skip
         read = partial(unpack, load_file=cache(self._file))
-        return {number: self._load(messages, read) for number, messages in rows}
+        return {number: self.database.load(messages, read) for number, messages in rows}
 
     def _unsaved_turns(self, key: str) -> dict[int, Run]:
         """Find the runs that are ahead of their turn's row, by that row's number if there is one.
@@ -420,18 +384,6 @@ class SqlStore(Store):
         for (data,) in self.database.read("SELECT data FROM gofer_files WHERE digest = ?", digest):
             return bytes(data)
         return None
-
-    def _load(self, text: str, build: Callable[[Any], Any] = unpack) -> Any:
-        try:
-            return build(json.loads(text))
-        except (KeyError, TypeError, ValueError) as error:
-            raise StoreError(
-                f"A row of the store {self.database.name} is damaged ({error!r})."
-            ) from None
-
-
-def _bounded(count: int) -> int:
-    return max(0, min(count, _NO_LIMIT))
 
 
 def _among(statuses: Sequence[str]) -> str:
