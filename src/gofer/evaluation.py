@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from itertools import groupby
 from math import comb, sqrt
 from typing import Any
@@ -31,10 +31,17 @@ class Score:
     usage: Usage
     seconds: float
     judge_usage: Usage = NO_USAGE
+    user: str | None = None
 
     @property
     def passed(self) -> bool:
         return not self.failures
+
+    def blanked(self) -> Score:
+        """What stays of it once its user is deleted: its figures, and whether it passed."""
+        gone = "[Deleted with its user.]"
+        failures = [] if self.passed else [gone]
+        return replace(self, question=gone, output=gone, failures=failures, user=None)
 
     def to_dict(self) -> dict[str, Any]:
         usages = {"usage": self.usage.to_dict(), "judge_usage": self.judge_usage.to_dict()}

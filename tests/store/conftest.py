@@ -1,6 +1,6 @@
 import pytest
 
-from gofer import open_store
+from gofer import Agent, ScriptedModel, open_store
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -16,3 +16,13 @@ def store(location):
     store = open_store(location)
     yield store
     store.close()
+
+
+@pytest.fixture(params=["memory", "sqlite", "postgres"])
+def anywhere(request, tmp_path):
+    if request.param == "memory":
+        return Agent(ScriptedModel([])).store
+    sqlite = request.param == "sqlite"
+    store = open_store(tmp_path / "runs.db" if sqlite else request.getfixturevalue("postgres_url"))
+    request.addfinalizer(store.close)
+    return store

@@ -17,6 +17,7 @@ from gofer import Agent, RunEnded, ScriptedModel, Usage, asgi_app, open_store
 from gofer.core import packing
 from gofer.core.events import Event, Recalled
 from gofer.core.run import Run
+from gofer.evaluation import EvaluationInfo, Score
 from gofer.models.prices import priced
 from gofer.runtime.result import Result
 from gofer.store import codec
@@ -91,6 +92,26 @@ def test_its_conversation_goes_on(old):
     assert "She is Ada." in model.requests[0].messages[0].content
     said = [message.content for message in store.messages("ada")[1:]]
     assert said == ["你好，Ada。", "Who am I?", "Ada.", "Sure?", "Yes."]
+
+
+@pytest.mark.parametrize("is_pruned", [False, True])
+@pytest.mark.parametrize(("run_id", "turns"), [("paused", 2), ("failed", 3)])
+def test_its_unfinished_turn_comes_last_only_if_it_was_last(location, run_id, turns, is_pruned):
+    number = f"(SELECT number FROM gofer_runs WHERE id = '{run_id}')"
+    store, _ = restore(
+        location,
+        f"UPDATE gofer_runs SET conversation = 'ada' WHERE id = '{run_id}'",
+        "UPDATE gofer_events SET event = "
+        """replace(event, '"run_id"', '"conversation":"ada","run_id"') """
+        f"WHERE run = {number} AND position = 0",
+        f"UPDATE gofer_events SET position = position + 100 WHERE run = {number} AND position > 0",
+        f"INSERT INTO gofer_events VALUES ({number}, 1, "
+        """'{"type":"Recalled","summary":"","covered":0,"turns":[]}')""",
+        f"UPDATE gofer_turns SET run = NULL WHERE {is_pruned}",
+        f"DELETE FROM gofer_runs WHERE id IN ('first', 'summarised') AND {is_pruned}",
+    )
+    store.recall("ada")
+    assert store.conversations()[0].turns == turns
 
 
 def test_its_export_loads():
@@ -200,6 +221,30 @@ def test_a_server_takes_up_the_run_that_one_of_format_2_left(second):
     with TestClient(asgi_app(agent)):
         until(lambda: agent.store.run("served").status == "finished")
     assert agent.store.run("half-done").interrupted
+
+
+def test_the_files_and_scores_of_format_2_are_deleted_with_their_user(location):
+    score = Score(1, "case", "I am Ada.", "e-1", "Hello.", [], Usage(), 1.0)
+    rows = [
+        {k: v for k, v in vars(score).items() if k != "user"},
+        vars(EvaluationInfo("e", "", "", 0, 1)),
+    ]
+    score, info = (packing.to_json(packing.pack(row)) for row in rows)
+    store, _ = restore(
+        location,
+        f"INSERT INTO gofer_files VALUES ('{'f' * 64}', 'data')",
+        f"INSERT INTO gofer_file_uses VALUES (7, '{'f' * 64}')",
+        "UPDATE gofer_runs SET id = 'e-1', owner = 'eve' WHERE id = 'edited'",
+        f"INSERT INTO gofer_evaluations (id, name, info) VALUES ('e', '', '{info}')",
+        f"INSERT INTO gofer_scores VALUES ('e', 1, '{score}')",
+        fixtures=FORMAT_2,
+    )
+    store.prune(-(10**9))
+    assert store.database.read("SELECT count(*) FROM gofer_files") == [(1,)]
+    store.delete_conversation("tides")
+    assert store.database.read("SELECT count(*) FROM gofer_files") == [(0,)]
+    store.delete_user("eve")
+    assert "Ada" not in store.evaluation("e").scores[0].question
 
 
 def test_a_summary_of_format_2_is_kept(second):

@@ -149,9 +149,10 @@ def test_a_write_begun_by_a_finalizer_cannot_undo_the_one_that_it_interrupts(tmp
     assert database.read("SELECT id FROM gofer_conversations") == [("first",), ("second",)]
 
 
-def test_a_run_pruned_under_its_holder_is_not_half_revived(store):
+def test_a_run_pruned_under_its_holder_is_not_half_revived(store, monkeypatch):
     start(store, "r", Failed("x"))
     journal = store.acquire("r")
+    monkeypatch.setattr(store.database, "leased", lambda runs: set())  # it looked a moment before
     assert store.prune(0) == 1
     with pytest.raises(RunBusy):
         journal.append([Resumed()], Run.of([*journal.events, Resumed()]))

@@ -15,7 +15,6 @@ from gofer import (
     ScriptedModel,
     UsageError,
     WrongUser,
-    open_store,
     tool,
 )
 from gofer.drivers.blocking import run_sync
@@ -30,16 +29,6 @@ PHOTO = File(b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 40, "image/png", "broken
 class Shop:
     region: str
     since: date = date(2026, 1, 2)
-
-
-@pytest.fixture(params=["memory", "sqlite", "postgres"])
-def anywhere(request, tmp_path):
-    if request.param == "memory":
-        return Agent(ScriptedModel([])).store
-    sqlite = request.param == "sqlite"
-    store = open_store(tmp_path / "runs.db" if sqlite else request.getfixturevalue("postgres_url"))
-    request.addfinalizer(store.close)
-    return store
 
 
 def test_a_tool_in_a_sub_agent_serves_the_customer_after_another_agent_resumes(anywhere):
@@ -102,7 +91,7 @@ def test_a_conversation_and_a_run_belong_to_their_user(anywhere):
     assert ([r.id for r in anywhere.runs()], anywhere.messages("c1")) == (["r2"], [])
 
 
-def test_a_file_is_stored_once_and_deleted_with_its_last_run(store, tmp_path):
+def test_a_file_is_stored_once_and_deleted_with_its_last_run_or_conversation(store, tmp_path):
     def camera() -> list:
         """Take a photo."""
         return ["Here.", PHOTO]
@@ -111,7 +100,7 @@ def test_a_file_is_stored_once_and_deleted_with_its_last_run(store, tmp_path):
         return store.database.read("SELECT count(*) FROM gofer_files")[0][0]
 
     (path := tmp_path / "broken.png").write_bytes(PHOTO.data)
-    model = ScriptedModel(["Oh.", call("camera"), "The same.", "Gone."])
+    model = ScriptedModel(["Oh.", call("camera"), "The same.", "Still.", "Seen."])
     agent = Agent(model, [camera], store=store)
     agent.run("Look.", files=[path], conversation="c", run_id="first")
     agent.run("Compare.", conversation="c", run_id="second")
@@ -121,10 +110,14 @@ def test_a_file_is_stored_once_and_deleted_with_its_last_run(store, tmp_path):
     store.delete("first")
     agent.export("second", tmp_path / "run.json")
     store.delete("second")
+    agent.run("And now?", conversation="c")
+    assert model.requests[-1].messages[0].files == (PHOTO,)
+    agent.run("Alone.", files=[PHOTO], run_id="alone")
+    store.delete_conversation("c")
+    assert stored() == 1
+    store.delete("alone")
     assert stored() == 0
     assert agent.replay(tmp_path / "run.json").output == "The same."
-    agent.run("And now?", conversation="c")
-    assert b"deleted" in model.requests[-1].messages[0].files[0].data
 
 
 def test_a_file_that_cannot_be_attached_is_named(tmp_path):

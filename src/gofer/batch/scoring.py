@@ -86,6 +86,7 @@ class Scoring:
         return Score(
             case.number, case.identity, shorten(case.question, KEPT_OUTPUT), result.run_id,
             shorten(result.text, KEPT_OUTPUT), failures, run.usage, run.seconds, judge_usage,
+            run.started.user,
         )  # fmt: skip
 
 

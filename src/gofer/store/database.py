@@ -84,8 +84,25 @@ MIGRATIONS: list[list[str]] = [
         # What a server or a worker had under way is taken over by the next.
         """UPDATE gofer_runs SET wake_at = updated_at WHERE status = 'running'
             AND replace(replace(info, '"server":', ''), '"temporal":', '') <> info""",
+        """CREATE TABLE gofer_conversation_files (
+            conversation TEXT NOT NULL REFERENCES gofer_conversations ON DELETE CASCADE,
+            digest TEXT NOT NULL REFERENCES gofer_files, PRIMARY KEY (conversation, digest))""",
+        "CREATE INDEX gofer_conversation_files_by_file ON gofer_conversation_files (digest)",
+        # A piece of a long value has a shorter digest than a file.
+        """INSERT INTO gofer_conversation_files SELECT DISTINCT conversation, digest
+            FROM gofer_file_uses JOIN gofer_runs ON number = run
+            WHERE length(digest) = 64 AND conversation IN (SELECT id FROM gofer_conversations)""",
+        "ALTER TABLE gofer_scores ADD owner TEXT",
+        "CREATE INDEX gofer_scores_by_owner ON gofer_scores (owner) WHERE owner IS NOT NULL",
+        """UPDATE gofer_scores SET owner = (SELECT owner FROM gofer_runs
+            WHERE id = gofer_scores.evaluation || '-' || gofer_scores.number)""",
     ],
 ]
+FILE_USERS = ("gofer_file_uses", "gofer_conversation_files")
+DELETE_UNUSED_FILE = "DELETE FROM gofer_files WHERE digest = old.digest" + "".join(
+    f" AND NOT EXISTS (SELECT 1 FROM {table} WHERE digest = old.digest)" for table in FILE_USERS
+)
+"""The body of a trigger on each of those tables."""
 
 
 class Lease(NamedTuple):
@@ -124,6 +141,16 @@ class Database(ABC):
         """Commit all of them or none. Wait up to `patience` seconds for a server that is away.
 
         Raises `Unread` if the check on an inbox refuses, and `RunBusy` if a fence or a key does.
+        """
+
+    @abstractmethod
+    def delete(self, *statements: Statement) -> Written:
+        """Write with no other write under way, as one may be about to share a file that goes."""
+
+    def erase(self, rewrite: bool = False) -> None:  # noqa: B027
+        """Remove the copies of deleted rows, as far as the database lets a client.
+
+        To find the last of them it must `rewrite` the whole store, while other writes wait.
         """
 
     @abstractmethod

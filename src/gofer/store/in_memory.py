@@ -80,8 +80,7 @@ class MemoryStore(Store):
 
     def acquire(self, run_id: str) -> LeasedLog:
         with self._lock:
-            if run_id in self._holders:
-                raise RunBusy(f"Run {run_id} is already running. Wait for it to end.")
+            self._check_free(run_id)
             self._size -= self._forgettable.pop(run_id, 0)
             self._holders[run_id] = log = _MemoryLog(self, run_id)
             return log
@@ -170,20 +169,15 @@ class MemoryStore(Store):
 
     def delete(self, run_id: str) -> None:
         with self._lock:
-            self.events(run_id)
-            self.acquire(run_id)
-            del self._holders[run_id]
-            self._forget(run_id)
+            self._delete([self.run(run_id)])
 
     def prune(self, older_than: float) -> int:
-        old = [
-            run.id
-            for run in self.runs(limit=len(self._rows))
-            if run.status not in ("running", "paused") and run.updated_at < time.time() - older_than
-        ]
-        for run_id in old:
-            self.delete(run_id)
-        return len(old)
+        with self._lock:
+            cutoff, runs = time.time() - older_than, self.runs(limit=len(self._rows))
+            over = (run for run in runs if run.status not in ("running", "paused"))
+            old = [run for run in over if run.updated_at < cutoff and run.id not in self._holders]
+            self._delete(old)
+            return len(old)
 
     def recall(self, conversation: str, user: str | None = None) -> ev.Recalled:
         with self._lock:
@@ -211,14 +205,15 @@ class MemoryStore(Store):
         return sorted(found, key=lambda info: -info.updated_at)[:limit]
 
     def delete_conversation(self, conversation: str) -> None:
-        for run in self.runs(conversation=conversation, limit=len(self._rows)):
-            self.delete(run.id)
-        self._conversations.pop(conversation, None)
+        with self._lock:
+            self._delete(self.runs(conversation=conversation, limit=len(self._rows)))
+            self._conversations.pop(conversation, None)
 
     def delete_user(self, user: str) -> None:
         with self._lock:
-            for run in self.runs(user=user, limit=len(self._rows)):
-                self.delete(run.id)
+            self._delete(self.runs(user=user, limit=len(self._rows)))
+            for scores in self._scores.values():
+                scores |= {n: score.blanked() for n, score in scores.items() if score.user == user}
             known = self._conversations.items()
             self._conversations = {name: each for name, each in known if each.user != user}
 
@@ -227,7 +222,9 @@ class MemoryStore(Store):
         self._evaluations[info.id] = info
 
     def save_score(self, evaluation_id: str, score: Score) -> None:
-        self._scores[evaluation_id][score.number] = score
+        with self._lock:
+            is_deleted = score.user is not None and score.run_id not in self._rows
+            self._scores[evaluation_id][score.number] = score.blanked() if is_deleted else score
 
     def evaluation(self, evaluation_id: str) -> Evaluation:
         if not (info := self._evaluations.get(evaluation_id)):
@@ -254,6 +251,17 @@ class MemoryStore(Store):
         if (row := self._rows.get(run_id)) is None:
             raise RunNotFound(f"There is no run {run_id!r}. To keep runs, give the agent a store.")
         return row
+
+    def _delete(self, runs: Sequence[RunInfo]) -> None:
+        for run in runs:
+            self._check_free(run.id)
+        for run in runs:
+            self._size -= self._forgettable.pop(run.id, 0)
+            self._forget(run.id)
+
+    def _check_free(self, run_id: str) -> None:
+        if run_id in self._holders:
+            raise RunBusy(f"Run {run_id} is already running. Wait for it to end.")
 
     def _forget(self, run_id: str) -> None:
         self._wake_at.pop(run_id, None)

@@ -28,9 +28,6 @@ from gofer.store.search import SearchText
 from gofer.store.store import LeasedLog, RunInfo
 
 RUN_NUMBER = "(SELECT number FROM gofer_runs WHERE id = ?)"
-DELETE_UNUSED_FILES = (
-    "DELETE FROM gofer_files WHERE digest NOT IN (SELECT digest FROM gofer_file_uses)",
-)
 PATIENCE_SECONDS = 30
 """How long a write waits for a database that is away, if it holds what cannot be had again."""
 _PAID_FOR = (Replied, CallEnded, Waiting, Emitted, Spent)
@@ -90,11 +87,10 @@ class SqlLog(LeasedLog):
         started = self.events[0]
         assert isinstance(started, Started)
         start = Item("start", "", started, started.checksum, screened=bool(started.checksum))
-        self.database.write(
+        self.database.delete(
             *self.lease.fence,
             (f"DELETE FROM gofer_events WHERE run = {RUN_NUMBER}", self.key),
             (f"DELETE FROM gofer_file_uses WHERE run = {RUN_NUMBER}", self.key),
-            DELETE_UNUSED_FILES,
             add_start(self.key, start),
         )
         self.events, self.length, self.text = [], 0, SearchText(())
@@ -147,7 +143,6 @@ class SqlLog(LeasedLog):
         files: Files = {}
         for position, event in enumerate(events, self.length):
             if isinstance(event, Recalled):
-                files |= {f.digest: f.data for m in event.messages for f in getattr(m, "files", ())}
                 event = _without_turns(event)
             elif isinstance(event, Summarised) and event.turns and (now := run.recalled):
                 yield (
@@ -224,7 +219,8 @@ def save_turn(run: Run, only_in_this_status: bool = False) -> Iterator[Statement
     if (turn := turn_of(run)) is None or started.conversation is None:
         return
     conversation, key = as_key(started.conversation), as_key(started.run_id)
-    messages = to_json(pack(turn))
+    files: Files = {}
+    messages = to_json(pack(turn, files))
     source = "FROM gofer_runs WHERE id = ?" + f" AND status = '{run.status}'" * only_in_this_status
     # This comes first because it locks the conversation, so turns are numbered as they commit.
     yield touch_conversation(conversation, started.user, run.updated_at)
@@ -239,3 +235,9 @@ def save_turn(run: Run, only_in_this_status: bool = False) -> Iterator[Statement
         "ON CONFLICT (run) DO NOTHING",
         conversation, messages, key,
     )  # fmt: skip
+    for digest in files:
+        yield (
+            "INSERT INTO gofer_conversation_files SELECT ?, digest FROM gofer_file_uses "
+            f"WHERE run = (SELECT number {source}) AND digest = ? ON CONFLICT DO NOTHING",
+            conversation, key, digest,
+        )  # fmt: skip

@@ -18,7 +18,15 @@ from typing import Any
 
 from gofer.core.errors import StoreError, UsageError
 from gofer.extras import needs_extra
-from gofer.store.database import Database, Lease, Statement, Written, run_lost
+from gofer.store.database import (
+    DELETE_UNUSED_FILE,
+    FILE_USERS,
+    Database,
+    Lease,
+    Statement,
+    Written,
+    run_lost,
+)
 from gofer.store.inbox import Unread
 from gofer.store.search import trigrams
 
@@ -64,6 +72,18 @@ _SEARCH = [
         text TEXT NOT NULL, trigrams SMALLINT[] NOT NULL)""",
     "CREATE INDEX gofer_trigrams ON gofer_search USING gin (trigrams)",
 ]
+_FILES = [
+    f"""CREATE FUNCTION gofer_delete_unused_file() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+        {DELETE_UNUSED_FILE}; RETURN NULL;
+    END $$""",
+    *(
+        f"""CREATE TRIGGER {table}_deleted AFTER DELETE ON {table}
+            FOR EACH ROW EXECUTE FUNCTION gofer_delete_unused_file()"""
+        for table in FILE_USERS
+    ),
+]
+_WRITE_LOCK = int.from_bytes(b"gofer")
+"""An advisory lock that writes share, and that a delete takes for itself."""
 
 
 class _Away(StoreError):
@@ -97,7 +117,7 @@ class Postgres(Database):
     serial = "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"
     blob = "BYTEA"
     is_shared = True
-    own_migrations = (_LEASES, _SEARCH)
+    own_migrations = (_LEASES, _SEARCH, _FILES)
 
     def __init__(self, url: str) -> None:
         self.settings: dict[str, Any] = {**_SETTINGS, **_parse(url)}
@@ -115,16 +135,22 @@ class Postgres(Database):
             return self._send("read", (sql, *values)).rows
 
     def write(self, *statements: Statement, patience: float = 0) -> Written:
+        lock = (f"SELECT pg_advisory_xact_lock_shared({_WRITE_LOCK})",)
         give_up, is_retry = time.monotonic() + patience, False
         while True:
             try:
                 with self.process.slot():
-                    return self._send("write to", *statements, is_retry=is_retry)
+                    return self._send("write to", lock, *statements, is_retry=is_retry)
             except _Away:
                 if time.monotonic() >= give_up:
                     raise
             is_retry = True
             time.sleep(RETRY_SECONDS)
+
+    def delete(self, *statements: Statement) -> Written:
+        lock = (f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})",)
+        with self.process.slot():
+            return self._send("write to", lock, *statements)
 
     def is_blank(self) -> bool:
         return not self.read(

@@ -22,7 +22,6 @@ from gofer.store.codec import decode, decode_item, encode_item, unpack
 from gofer.store.database import NO_LIMIT, Database, Lease, Statement, as_key, bounded, from_key
 from gofer.store.inbox import Item, Unread, ended
 from gofer.store.leased_log import (
-    DELETE_UNUSED_FILES,
     RUN_NUMBER,
     SqlLog,
     add_run,
@@ -41,6 +40,14 @@ from gofer.store.store import (
     check_owner,
 )
 from gofer.store.watcher import InboxWatcher
+
+# A run of format 1 with a later turn. Where a turn's run is gone, the times have to tell.
+_PASSED_OVER = """
+    NOT EXISTS (SELECT 1 FROM gofer_events WHERE run = runs.number AND format > 1)
+    AND EXISTS (
+        SELECT 1 FROM gofer_turns AS other JOIN gofer_conversations AS talk
+        ON talk.id = other.conversation WHERE talk.id = runs.conversation
+        AND coalesce(other.run > runs.number, talk.updated_at > runs.updated_at))"""
 
 
 class SqlStore(SqlEvaluations):
@@ -178,29 +185,19 @@ class SqlStore(SqlEvaluations):
         return [run for run in found if run.interrupted or status != "interrupted"][:limit]
 
     def delete(self, run_id: str) -> None:
-        lease = self._lease(as_key(run_id))
+        lease = self._lease(key := as_key(run_id))
         try:
-            number = self._find(run_id, "number")
-            crashed = self._find(run_id, "status") == "running"
-            self.database.write(
-                *lease.fence,
-                *(save_turn(self.load(run_id)) if crashed else ()),
-                ("DELETE FROM gofer_runs WHERE number = ?", number),
-                DELETE_UNUSED_FILES,
-            )
+            if (conversation := self._find(run_id, "conversation")) is not None:
+                self._save_turns(conversation)
+            self.database.delete(*lease.fence, ("DELETE FROM gofer_runs WHERE id = ?", key))
         finally:
             lease.release()
+        self.database.erase()
 
     def prune(self, older_than: float) -> int:
         old = "status IN ('finished', 'stopped', 'failed') AND updated_at < ?"
-        cutoff = time.time() - older_than
-        rows = self.database.read(f"SELECT number FROM gofer_runs WHERE {old}", cutoff)
-        pruned = 0
-        for start in range(0, len(rows), 200):  # a few at a time, so that live runs get their turn
-            numbers = ",".join(str(number) for (number,) in rows[start : start + 200])
-            sql = f"DELETE FROM gofer_runs WHERE number IN ({numbers}) AND {old}"
-            pruned += self.database.write((sql, cutoff)).changed
-        self.database.write(DELETE_UNUSED_FILES)
+        pruned = self._delete_runs(old, time.time() - older_than, unless_held=True)
+        self.database.erase()
         return pruned
 
     def recall(self, conversation: str, user: str | None = None) -> Recalled:
@@ -210,8 +207,7 @@ class SqlStore(SqlEvaluations):
             self.database.write(touch_conversation(key, user, time.time()))
         [(summary, notes, covered, owner)] = rows
         check_owner(conversation, from_key(owner), user)
-        for run in self._unsaved_turns(key).values():
-            self.database.write(*save_turn(run, only_in_this_status=True))
+        self._save_turns(key)
         turns = self._turns(key, covered)
         changes, kept = map(tuple, self.database.load(notes))
         return Recalled(
@@ -246,9 +242,12 @@ class SqlStore(SqlEvaluations):
 
     def delete_conversation(self, conversation: str) -> None:
         self._delete_all("conversation", "id", as_key(conversation))
+        self.database.erase()
 
     def delete_user(self, user: str) -> None:
         self._delete_all("owner", "owner", as_key(user))
+        self._blank_scores(user)
+        self.database.erase(rewrite=True)
 
     def close(self) -> None:
         self.database.close()
@@ -312,7 +311,7 @@ class SqlStore(SqlEvaluations):
         """Add what format 1 did not keep of a run. A damaged one must not hide all the others."""
         try:
             events = self.events(info.id)
-        except StoreError:
+        except (RunNotFound, StoreError):
             events = [Started(info.id, {"input": info.question}, info.agent)]
         return replace(info, failed_calls=Run.of(events).failed_calls), SearchText(events)
 
@@ -321,33 +320,48 @@ class SqlStore(SqlEvaluations):
         with ExitStack() as leases:
             for (run,) in self.database.read(running, key):
                 leases.callback(self._lease(run).release)
-            self.database.write(
-                (f"DELETE FROM gofer_runs WHERE {run_column} = ?", key),
+            self._delete_runs(f"{run_column} = ?", key)
+            self.database.delete(
+                (f"DELETE FROM gofer_runs WHERE {run_column} = ?", key),  # any begun meanwhile
                 (f"DELETE FROM gofer_conversations WHERE {conversation_column} = ?", key),
-                DELETE_UNUSED_FILES,
             )
 
-    def _events(self, run_id: str, start: int, most: int = NO_LIMIT) -> list[Event]:
-        rows = self.database.read(
-            f"SELECT event, format FROM gofer_events WHERE run = {RUN_NUMBER} AND position >= ? "
-            "ORDER BY position LIMIT ?",
-            as_key(run_id),
-            bounded(start),
-            most,
-        )
-        load_file = cache(self._file)
-        events = [
-            self.database.load(event, partial(decode, version=version, load_file=load_file))
-            for event, version in rows
-        ]
-        return [self._with_turns(run_id, e) if isinstance(e, Recalled) else e for e in events]
+    def _delete_runs(self, test: str, value: object, unless_held: bool = False) -> int:
+        """Delete a few at a time, so that live runs get their turn."""
+        keys = [k for (k,) in self.database.read(f"SELECT id FROM gofer_runs WHERE {test}", value)]
+        deleted = 0
+        for start in range(0, len(keys), 200):
+            some = keys[start : start + 200]
+            if free := set(some) - (self.database.leased(some) if unless_held else set()):
+                sql = f"DELETE FROM gofer_runs WHERE id IN ({','.join('?' * len(free))}) AND {test}"
+                deleted += self.database.delete((sql, *free, value)).changed
+        return deleted
 
-    def _with_turns(self, run_id: str, recalled: Recalled) -> Recalled:
+    def _events(self, run_id: str, start: int, most: int = NO_LIMIT) -> list[Event]:
+        """Read some events, or none if the run is deleted while they are put together."""
+        sql = (
+            "SELECT event, format, conversation FROM gofer_runs JOIN gofer_events ON run = number "
+            "WHERE id = ? AND position >= ? ORDER BY position LIMIT ?"
+        )
+        read = partial(self.database.read, sql, as_key(run_id), bounded(start))
+        load_file, events = cache(self._file), []
+        try:
+            for text, version, conversation in read(most):
+                build = partial(decode, version=version, load_file=load_file)
+                if isinstance(event := self.database.load(text, build), Recalled):
+                    event = self._with_turns(conversation, event)
+                events.append(event)
+        except StoreError:
+            if read(1):
+                raise
+            return []
+        return events
+
+    def _with_turns(self, key: str, recalled: Recalled) -> Recalled:
         """Put back the turns that the log left out, as they were at the time."""
         if recalled.turns or not recalled.numbers:
             return recalled
-        conversation = self._find(run_id, "conversation")
-        turns = self._turns(conversation, recalled.covered, recalled.numbers[-1])
+        turns = self._turns(key, recalled.covered, recalled.numbers[-1])
         return replace(recalled, turns=list(turns.values()), numbers=tuple(turns))
 
     def _turns(self, key: str, after: int, last: int = 2**62) -> dict[int, list[Message]]:
@@ -360,16 +374,22 @@ class SqlStore(SqlEvaluations):
         read = partial(unpack, load_file=cache(self._file))
         return {number: self.database.load(messages, read) for number, messages in rows}
 
+    def _save_turns(self, key: str) -> None:
+        for run in self._unsaved_turns(key).values():
+            self.database.write(*save_turn(run, only_in_this_status=True))
+
     def _unsaved_turns(self, key: str) -> dict[int, Run]:
         """Find the runs that are ahead of their turn's row, by that row's number if there is one.
 
         A turn is not written at each step, so these are the runs that are under way or crashed.
-        Format 1 wrote none for a paused or failed run either.
+        Format 1 wrote none for a paused or failed run either. If its conversation went on without
+        such a turn, that stays out until it is resumed, or it would pass for the newest.
         """
         rows = self.database.read(
             "SELECT id, coalesce(turn.number, -runs.number), messages FROM gofer_runs AS runs "
             "LEFT JOIN gofer_turns AS turn ON turn.run = runs.number WHERE runs.conversation = ? "
-            "AND (status = 'running' OR turn.number IS NULL) ORDER BY runs.number",
+            "AND (status = 'running' OR turn.number IS NULL) "
+            f"AND (turn.number IS NOT NULL OR NOT ({_PASSED_OVER})) ORDER BY runs.number",
             key,
         )
         found = {}

@@ -16,7 +16,16 @@ from typing import Any
 from weakref import WeakSet
 
 from gofer.core.errors import StoreError
-from gofer.store.database import Database, Lease, Statement, Written, no_store, run_lost
+from gofer.store.database import (
+    DELETE_UNUSED_FILE,
+    FILE_USERS,
+    Database,
+    Lease,
+    Statement,
+    Written,
+    no_store,
+    run_lost,
+)
 from gofer.store.inbox import Unread
 from gofer.store.locks import is_at, is_locked, lock, set_lock, try_lock
 from gofer.store.search import trigrams
@@ -52,11 +61,15 @@ _SEARCH = [
         VALUES ('delete', old.run, gofer_terms(old.text));
     END""",
 ]
+_FILES = [
+    f"CREATE TRIGGER {table}_deleted AFTER DELETE ON {table} BEGIN {DELETE_UNUSED_FILE}; END"
+    for table in FILE_USERS
+]
 
 
 class Sqlite(Database):
     serial, blob = "INTEGER PRIMARY KEY", "BLOB"
-    own_migrations = ((), _SEARCH)
+    own_migrations = ((), _SEARCH, _FILES)
 
     def __init__(self, path: Path) -> None:
         self.path, self.name = path, str(path)
@@ -78,6 +91,31 @@ class Sqlite(Database):
             for sql, *values in statements:
                 cursor.execute(sql, values)
             return Written(cursor.fetchall(), cursor.rowcount)
+
+    def delete(self, *statements: Statement) -> Written:
+        return self.write(*statements)
+
+    def erase(self, rewrite: bool = False) -> None:
+        if rewrite:  # `secure_delete` misses what a row left behind when it moved between pages
+            with self._connected("write to") as connection, self._only_writer():
+                connection.execute("VACUUM")
+        deadline = time.monotonic() + BUSY_SECONDS
+        while True:  # the write-ahead log still has the pages as they were
+            with self._connected("write to") as connection, self._only_writer():
+                # To wait for a reader here would keep every writer waiting too.
+                connection.execute("PRAGMA busy_timeout = 20")
+                try:
+                    [(is_busy, *_)] = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                finally:
+                    connection.execute(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
+            if not is_busy:
+                return
+            if time.monotonic() > deadline:
+                raise StoreError(
+                    f"It is deleted, but a copy is still in {self.name}-wal, which another program "
+                    "is reading. Close that one. The next delete or prune removes the copy."
+                )
+            time.sleep(0.05)
 
     def lease(self, run: str) -> Lease | None:
         try:

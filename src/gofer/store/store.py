@@ -257,7 +257,7 @@ class Store(ABC):
 
     @abstractmethod
     def delete_user(self, user: str) -> None:
-        """Delete all of a user's runs and conversations."""
+        """Delete all of a user's runs and conversations, and blank the scores of their cases."""
 
     @abstractmethod
     def save_evaluation(self, info: EvaluationInfo) -> None:
