@@ -1,4 +1,7 @@
+import itertools
+
 import pytest
+from langchain_classic import memory as memories
 from langchain_core import messages as theirs
 from langchain_core.chat_history import InMemoryChatMessageHistory
 
@@ -72,3 +75,63 @@ def test_a_turn_that_paused_reaches_its_history_once_resumed(tmp_path, elsewhere
     resumer.resume(run_id, paused.value.pending[0].approve(), config=config)
     resumer.resume(run_id, config=config)
     assert [message.content for message in histories["s"].messages] == ["Pay.", "It is paid."]
+
+
+def executor_with(memory=None, *replies, tools=()):
+    slots = [
+        ("placeholder", "{history}"),
+        ("user", "{input}"),
+        ("placeholder", "{agent_scratchpad}"),
+    ]
+    model = ScriptedModel(list(replies) or (lambda request: repr(request.messages)))
+    agent = gofer.create_tool_calling_agent(model, tools, gofer.ChatPromptTemplate(slots))
+    return gofer.AgentExecutor(agent, tools, memory=memory)
+
+
+def in_session(history):
+    keys = {"input_messages_key": "input", "history_messages_key": "history"}
+    return gofer.RunnableWithMessageHistory(executor_with(), lambda: history, **keys)
+
+
+def in_memory(history):
+    return executor_with(ConversationBufferMemory(chat_memory=history, return_messages=True))
+
+
+def in_langchains_memory(history):
+    return executor_with(
+        memories.ConversationBufferMemory(chat_memory=history, return_messages=True)
+    )
+
+
+@pytest.mark.parametrize("other", ["bo", None])
+@pytest.mark.parametrize(
+    ("build", "kind"),
+    [
+        *itertools.product([in_session, in_memory], ["gofer", "langchain", "stored"]),
+        (in_langchains_memory, "langchain"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_history_belongs_to_its_first_user(tmp_path, build, kind, other):
+    kept = ChatMessageHistory() if kind == "gofer" else InMemoryChatMessageHistory()
+
+    def ask(text, user):
+        url = f"sqlite:///{tmp_path}/chat.db"
+        history = SQLChatMessageHistory("s", connection=url) if kind == "stored" else kept
+        return build(history).invoke({"input": text}, user=user)["output"]
+
+    ask("My passport is X99.", "ada")
+    with pytest.raises(gofer.WrongUser, match="conversation="):
+        ask("What did I say?", other)
+    assert "X99" in ask("What did I say?", "ada")
+
+
+def test_a_run_is_not_resumed_into_the_memory_of_another_user():
+    pay = gofer.tool("pay", description="Pay.", needs_approval=True)(lambda: "Paid.")
+    executor = executor_with(None, ScriptedModel.call("pay"), "Hello.", tools=[pay])
+    with pytest.raises(gofer.RunPaused) as paused:
+        executor.invoke({"input": "Pay."}, user="bo")
+    executor.memory = ConversationBufferMemory(return_messages=True)
+    executor.invoke({"input": "Hello."}, user="ada")
+    with pytest.raises(gofer.WrongUser):
+        executor.resume(paused.value.run_id, paused.value.pending[0].approve())

@@ -1,6 +1,8 @@
 import ast
 import json
 import random
+import subprocess
+import sys
 from importlib import import_module
 from pathlib import Path
 
@@ -82,6 +84,7 @@ def test_integrations_go_where_langchain_keeps_them_today(migrate):
         "from langchain_core.runnables import RunnablePassthrough",
         "class Mine(ChatOpenAI): pass",
         "ChatOpenAI(logprobs=True)",
+        "PromptTemplate(template='', output_parser=None)",
         "PromptTemplate.from_template('', template_format='jinja2')",
         "self.llm = ChatOpenAI(); self.llm.generate([])",
         "from langchain.tools import Lookup; Lookup(llm=ChatOpenAI())",
@@ -99,16 +102,60 @@ def test_a_model_or_prompt_that_langchain_is_handed_stays_langchains(migrate, re
     assert note.startswith("3: ") and note.endswith("ChatOpenAI, PromptTemplate.")
 
 
-def test_a_model_that_a_chain_needs_can_still_be_called_like_a_function(migrate, chat_server):
-    server = chat_server("One.", "Two.")
-    code = migrate(
-        f"{AGENT}from langchain import ChatOpenAI, LLMChain, PromptTemplate\n"
-        f"llm = ChatOpenAI(base_url='{server.url}', api_key='k')\n"
-        "chain = LLMChain(llm=llm, prompt=PromptTemplate.from_template('{x}'))\n"
-        "said = [llm.predict('Hi'), chain.run('Hi')]\n"
+OLDER_CALLS = "import gofer.classic.langchain.older_calls  # noqa: F401\n"
+
+
+def test_langchains_objects_can_still_be_called_as_in_older_releases(migrate, tmp_path):
+    migrate(
+        AGENT
+        + """
+import asyncio
+from langchain.llms.fake import FakeListLLM
+from langchain.chat_models.fake import FakeListChatModel
+from langchain.schema import BaseRetriever, Document, HumanMessage
+from langchain.tools import tool
+
+class Shelf(BaseRetriever):
+    def _get_relevant_documents(self, query):
+        return [Document(query)]
+
+@tool
+def shout(word):
+    "Shout."
+    return word.upper()
+
+llm, chat = FakeListLLM(responses=["a"]), FakeListChatModel(responses=["b"])
+hi = [HumanMessage("Hi")]
+print(llm("Hi"), llm.predict("Hi"), llm.predict_messages(hi).content, shout("c"))
+print(chat(hi).content, chat.call_as_llm("Hi"), asyncio.run(chat.apredict("Hi")))
+print(Shelf().get_relevant_documents("d") == asyncio.run(Shelf().aget_relevant_documents("d")))
+print(chat.bind_functions([shout], function_call="shout").kwargs["function_call"])
+"""
     )
-    exec(code, variables := {})
-    assert variables["said"] == ["One.", "Two."]
+    printed = subprocess.check_output([sys.executable, tmp_path / "app.py"], text=True)
+    assert printed == "a a a C\nb b b\nTrue\n{'name': 'shout'}\n"
+
+
+@pytest.mark.parametrize(
+    ("use", "needs_them"),
+    [
+        ("def ask(model): return model('Hi')", True),
+        ("class A:\n  llm: Tongyi\n  def ask(self): return self.llm('Hi')", True),
+        ("tools[0]('Hi')", True),
+        ("index.as_retriever().get_relevant_documents('Hi')", True),
+        ("llm = Tongyi(); print(llm.invoke('Hi'))", False),
+        ("agent = AgentExecutor(); agent('Hi')", False),
+    ],
+)
+def test_the_older_calls_are_imported_where_they_may_be_made(migrate, use, needs_them):
+    kept = "from langchain_community.llms import Tongyi\n"
+    assert migrate(f"{AGENT}{kept}{use}\n") == f"{MOVED}{kept}{OLDER_CALLS * needs_them}{use}\n"
+
+
+def test_the_older_calls_come_before_a_block_that_imports_langchain(migrate):
+    block = "if 1:\r\n  from langchain_community.llms import Tongyi\r\n  Tongyi()('Hi')\r\n"
+    before, after = (text.replace("\n", "\r\n") for text in (AGENT, MOVED + OLDER_CALLS))
+    assert migrate(before + block) == after + block
 
 
 def test_files_that_import_one_another_are_one_program(tmp_path):
@@ -197,7 +244,12 @@ def test_only_a_notebooks_imports_change(migrate, layout):
         ("from langchain.vectorstores import Pinecone", "langchain_pinecone"),
         ("from langchain import hub; hub.pull('ada/mine')", "PromptTemplate"),
         ("class Mine(AgentExecutor): pass", "hooks"),
-        ("from langchain.llms import Tongyi; llm = Tongyi(); llm('Hi')", "Use invoke"),
+        ("from langchain.agents import create_vectorstore_agent", "LangChain's own loop"),
+        ("from langchain_experimental.plan_and_execute import PlanAndExecute", "own loop"),
+        ("from langchain.vectorstores.deeplake import DeepLake", "langchain_deeplake"),
+        ("from langchain_community.llms import Baseten", "has no Baseten"),
+        ("from langchain.tools import ShellTool", "asks before each command"),
+        ("from langchain.agents import load_tools; load_tools(['terminal'])", "RunPaused"),
     ],
 )
 def test_what_cannot_be_moved_is_reported_with_its_line(migrate, code, advice):

@@ -10,11 +10,11 @@ from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from gofer.classic.memory import BaseChatMessageHistory
+from gofer.classic.memory import BaseChatMessageHistory, for_history
 from gofer.core.errors import StoreError, UsageError
 from gofer.core.messages import Message
 from gofer.extras import needs_extra
-from gofer.pipes.messages import from_stored, read_messages, to_stored
+from gofer.pipes.messages import from_stored, to_stored
 
 with needs_extra("sql"):
     import sqlalchemy as sa
@@ -115,7 +115,7 @@ class SQLChatMessageHistory(BaseChatMessageHistory):
 
     def _add(self, session: orm.Session, messages: Iterable[Message | str]) -> None:
         session.add_all(
-            self.converter.to_sql_model(m, self.session_id) for m in read_messages(messages)
+            self.converter.to_sql_model(m, self.session_id) for m in for_history(self, messages)
         )
         session.commit()
 

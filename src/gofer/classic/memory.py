@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import field, replace
+from functools import partial
 from typing import Any
 
 from pydantic.dataclasses import dataclass
 
 from gofer.classic.templates import last_messages
-from gofer.core.errors import UsageError
+from gofer.core.errors import UsageError, WrongUser
 from gofer.core.messages import AIMessage, HumanMessage, Message
 from gofer.core.text import as_text
+from gofer.drivers.jobs import Flow, Job, wait
 from gofer.pipes.messages import read_messages, to_langchain, transcript
 from gofer.tools.langchain import is_langchain
+
+_OWNER = "gofer_user"
 
 
 class BaseChatMessageHistory:
@@ -74,9 +78,41 @@ class ChatMessageHistory(BaseChatMessageHistory):
 InMemoryChatMessageHistory = ChatMessageHistory
 
 
-def for_history(history: object, messages: Sequence[Any]) -> list[Any]:
-    """Give messages the classes that a history holds: gofer's, or LangChain's."""
+def open_history(history: Any, user: str | None) -> Flow[Sequence[Any]]:
+    """Give a history's messages. Like a conversation, it belongs to the first user who has it.
+
+    The object is marked, and so is each question, for a stored history outlives its objects.
+    """
+    read = Job(lambda: getattr(history, "messages", ()), twin_of(history, "aget_messages"))
+    messages: Sequence[Any] = yield from wait(read)
+    owners = {getattr(each, "additional_kwargs", {}).get(_OWNER) for each in messages}
+    marks = getattr(history, "__dict__", {})
+    if user is not None and owners <= {None, user}:
+        marks.setdefault(_OWNER, user)
+    if not owners | {marks.get(_OWNER)} <= {None, user}:
+        raise WrongUser(
+            "This memory or history belongs to another user. Give each user one of their own, "
+            "or leave it out and pass conversation= with each call."
+        )
+    return messages
+
+
+def twin_of(history: Any, method: str, *args: Any) -> Callable[[], Any] | None:
+    """Return a history's async method, if its database allows no other."""
+    is_async = getattr(history, "async_mode", False)
+    return partial(getattr(history, method), *args) if is_async else None
+
+
+def for_history(history: object, messages: Iterable[Any]) -> list[Any]:
+    """Give messages a history's owner, and the classes that it holds: gofer's, or LangChain's."""
     converted = read_messages(messages)
+    if owner := getattr(history, _OWNER, None):
+        converted = [
+            replace(each, additional_kwargs={**each.additional_kwargs, _OWNER: owner})
+            if isinstance(each, HumanMessage)
+            else each
+            for each in converted
+        ]
     return list(map(to_langchain, converted)) if is_langchain(history) else converted
 
 

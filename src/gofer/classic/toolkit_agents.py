@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from gofer.classic import prompts
 from gofer.classic.builders import create_react_agent, create_tool_calling_agent
-from gofer.classic.executor import AgentExecutor
+from gofer.classic.executor import AgentExecutor, warn_ignored
 from gofer.classic.templates import ChatPromptTemplate, PromptTemplate
 from gofer.core.errors import UsageError
 from gofer.tools.langchain import is_langchain
@@ -78,7 +78,7 @@ def create_sql_agent(
         **{name: known[name]() for name in known.keys() & prompt.input_variables}
     )
     agent = (create_react_agent if react else create_tool_calling_agent)(llm, tools, prompt)
-    return AgentExecutor(agent=agent, tools=tools, **{**options, **(agent_executor_kwargs or {})})
+    return _executor(agent, tools, {**options, **(agent_executor_kwargs or {})})
 
 
 def create_json_agent(
@@ -95,4 +95,10 @@ def create_json_agent(
     """Build a ReAct agent. `options` go to `AgentExecutor`; the prompt finds its own variables."""
     tools = toolkit.get_tools()
     agent = create_react_agent(llm, tools, _react_prompt(prefix, format_instructions, suffix))
-    return AgentExecutor(agent=agent, tools=tools, **{**options, **(agent_executor_kwargs or {})})
+    return _executor(agent, tools, {**options, **(agent_executor_kwargs or {})})
+
+
+def _executor(agent: object, tools: Iterable[object], options: dict[str, Any]) -> AgentExecutor:
+    """Programs pass `agent=` or `tools=`, as they would to `initialize_agent`."""
+    warn_ignored("A ready-made agent", options.keys() & {"agent", "tools"})
+    return AgentExecutor(**{**options, "agent": agent, "tools": tools})

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, Self
 
 from gofer.classic.executor import AgentExecutor
-from gofer.classic.memory import answer_of, for_history, pick
+from gofer.classic.memory import answer_of, for_history, open_history, pick, twin_of
 from gofer.core.calls import Decision
 from gofer.core.errors import RunPaused, UsageError
 from gofer.core.frozen import thaw
@@ -49,6 +49,12 @@ class RunnableWithMessageHistory(Runnable[Any]):
         bound.runnable = self.runnable.bind(**options)
         return bound
 
+    @property
+    def _user(self) -> str | None:
+        return (
+            self.runnable._options.get("user") if isinstance(self.runnable, AgentExecutor) else None
+        )
+
     def flow(self, input: Any) -> Flow[Any]:
         return self._around(self.runnable.flow, input)
 
@@ -57,7 +63,7 @@ class RunnableWithMessageHistory(Runnable[Any]):
 
     def _around(self, run: Callable[[Any], Any], input: Any) -> Generator[Any, Any, Any]:
         history = yield from self._history()
-        earlier = yield from wait(Job(lambda: history.messages, _twin(history, "aget_messages")))
+        earlier = yield from open_history(history, self._user)
         given: Any
         if self.history_messages_key:
             given = {**input, self.history_messages_key: list(earlier)}
@@ -84,7 +90,9 @@ class RunnableWithMessageHistory(Runnable[Any]):
             raise UsageError("Only an AgentExecutor's run can be resumed.")
         if run_id not in executor._after_pause and not executor.store.run(run_id).is_final:
             history = run_sync(self._config_for(config).apply_to(self._history()))
-            inputs = thaw(executor.store.load(run_id).started.inputs)
+            started = executor.store.load(run_id).started
+            run_sync(open_history(history, started.user))
+            inputs = thaw(started.inputs)
             inputs.pop(self.history_messages_key, None)
             if not self.history_messages_key:  # the history was put before the new message
                 inputs[self.input_messages_key] = inputs[self.input_messages_key][-1:]
@@ -97,7 +105,7 @@ class RunnableWithMessageHistory(Runnable[Any]):
             input = {name: output.get(name, value) for name, value in input.items()}
         new = for_history(history, [*self._asked(input), *self._answered(output)])
         yield from wait(
-            Job(partial(history.add_messages, new), _twin(history, "aadd_messages", new))
+            Job(partial(history.add_messages, new), twin_of(history, "aadd_messages", new))
         )
 
     def _history(self) -> Flow[Any]:
@@ -123,10 +131,3 @@ class RunnableWithMessageHistory(Runnable[Any]):
         return (
             found if all(isinstance(each, BaseMessage) for each in found) else [answer_of(output)]
         )
-
-
-def _twin(history: Any, method: str, *args: Any) -> Callable[[], Any] | None:
-    """Return a history's async method, if its database allows no other."""
-    return (
-        partial(getattr(history, method), *args) if getattr(history, "async_mode", False) else None
-    )

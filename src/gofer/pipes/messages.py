@@ -78,6 +78,8 @@ def from_langchain(message: Any) -> Message:
     kept = {name: data[name] for name in ("content", "additional_kwargs", "response_metadata")}
     if isinstance(message.content, str) and not any(message.additional_kwargs.values()):
         return converted
+    if converted.all_calls:  # Gemini's replies have each call in both forms
+        kept["has_tool_calls"] = True
     return replace(converted, state=ProviderState(_THEIRS, to_jsonable(kept)))
 
 
@@ -88,9 +90,10 @@ def to_langchain(message: Message) -> Any:
     if message.additional_kwargs.get("role") == "function":
         stored = {"type": "function", "data": {"name": message.name, "content": message.content}}
     elif original := original_of(message):
+        has_tool_calls = original.pop("has_tool_calls", False)
         stored["data"] |= thaw(original)
-        if "function_call" in original["additional_kwargs"]:  # the older form of the same call
-            stored["data"]["tool_calls"] = []
+        if "function_call" in original["additional_kwargs"] and not has_tool_calls:
+            stored["data"]["tool_calls"] = []  # the call was made in the older form alone
     return messages_from_dict([stored])[0]
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gofer.classic.migrate import files
 from gofer.classic.migrate.files import Piece, Source
-from gofer.classic.migrate.program import Note, Program
+from gofer.classic.migrate.program import OLDER_CALLS, Note, Program
 from gofer.classic.migrate.rewrite import rewrite_imports
 
 _Parsed = list[tuple[Piece, str, ast.Module]]
@@ -37,17 +37,25 @@ def plan(paths: Iterable[Path]) -> Migration:
     for sources in _programs(parsed):
         pieces = [each for source in sources for each in parsed[source]]
         program = Program((piece.place, tree) for piece, _, tree in pieces)
-        for piece, code, _ in pieces:
-            if "langchain" in code:
-                try:
-                    piece.update(rewrite_imports(code, program.route))
-                except (SyntaxError, RecursionError) as error:
-                    migration.skip(piece.place, error)
+        for source in sources:
+            _rewrite(parsed[source], program, migration)
         migration.notes += program.notes()
         migration.packages |= program.packages()
         migration.extras |= program.extras()
     migration.changed = [s for s in parsed if any(p.after != p.before for p in s.pieces)]
     return migration
+
+
+def _rewrite(pieces: _Parsed, program: Program, migration: Migration) -> None:
+    """Rewrite one file. Of a notebook's cells, only the first needs the older calls imported."""
+    lacks = program.needs_older_calls and not any(OLDER_CALLS in code for _, code, _ in pieces)
+    for piece, code, _ in pieces:
+        if "langchain" in code:
+            try:
+                piece.update(rewrite_imports(code, program.route, OLDER_CALLS if lacks else None))
+            except (SyntaxError, RecursionError) as error:
+                migration.skip(piece.place, error)
+            lacks = lacks and OLDER_CALLS not in piece.after
 
 
 def _parse(paths: list[Path], migration: Migration) -> Iterator[tuple[Source, _Parsed]]:

@@ -47,7 +47,7 @@ ONLY_IN_LANGCHAIN = _words("""
     configurable_alternatives with_retry with_listeners get_graph model_post_init run_manager
     template_format from_examples from_role_strings content_blocks tool_call_chunks
     http_client http_async_client input_types
-    tool_call_schema get_input_schema run_no_throw pretty_print
+    tool_call_schema get_input_schema run_no_throw pretty_print apredict_messages call_as_llm
 """)
 """Attributes and keywords of LangChain's parts that gofer's lack."""
 
@@ -59,11 +59,17 @@ UNLIKE = {
 }
 """The same for words that other libraries use too, and so only count on one class."""
 
-REMOVED_METHODS = _words("predict apredict predict_messages")
-"""What today's LangChain has taken from its models, beside calling one like a function."""
+REMOVED_METHODS = _words("""
+    predict apredict predict_messages apredict_messages call_as_llm bind_functions
+    get_relevant_documents aget_relevant_documents
+""")
+"""What today's LangChain has taken away, beside calling a model or a tool like a function."""
 
-RESTORED = _words("OpenAI ChatOpenAI AzureChatOpenAI")
-"""The models of which `gofer.classic.langchain.openai` has a subclass with those methods."""
+_OWN_LOOPS = _words("""
+    PlanAndExecute load_agent_executor AutoGPT BabyAGI HuggingGPT MRKLChain ReActChain
+    SelfAskWithSearchChain AgentExecutorIterator
+""")
+_BUILDERS = AGENT_API | _words("create_xml_agent create_cohere_react_agent")
 
 EXTRAS = {
     "sql": _words("SQLDatabase SQLDatabaseToolkit SQLChatMessageHistory create_sql_agent"),
@@ -75,6 +81,7 @@ _HOMES = {
         AzureOpenAIEmbeddings""",
     "langchain_anthropic": "ChatAnthropic",
     "langchain_ollama": "ChatOllama",
+    "langchain_astradb": "AstraDBChatMessageHistory AstraDBCache AstraDBSemanticCache",
     "langchain_cohere": "ChatCohere",
     "langchain_fireworks": "ChatFireworks",
     "langchain_huggingface": "ChatHuggingFace",
@@ -144,12 +151,32 @@ _TAKES_PARTS = re.compile(r"\.(render|format|convert)_|(?i:sql)|Toolkit$|\.Injec
 
 GONE = {
     "BedrockChat": "use ChatBedrock from langchain_aws",
+    "ChatCloudflareWorkersAI": "import it from langchain_cloudflare",
     "ChatDatabricks": "import it from databricks_langchain",
+    "ChatSambaNovaCloud": "see langchain_sambanova",
+    "ChatSambaStudio": "see langchain_sambanova",
+    "DatabricksVectorSearch": "import it from databricks_langchain",
+    "DeepLake": "use DeeplakeVectorStore from langchain_deeplake",
     "GigaChat": "import it from langchain_gigachat",
+    "HanaDB": "import it from langchain_hana",
+    "MatchingEngine": "use VectorSearchVectorStore from langchain_google_vertexai",
+    "NeptuneOpenCypherQAChain": "use create_neptune_opencypher_qa_chain from langchain_aws",
+    "NeptuneSparqlQAChain": "use create_neptune_sparql_qa_chain from langchain_aws",
     "Pinecone": "use PineconeVectorStore from langchain_pinecone",
-    "Qdrant": "use QdrantVectorStore from langchain_qdrant",
-    "Weaviate": "use WeaviateVectorStore from langchain_weaviate",
     "PipelinePromptTemplate": "format each prompt in turn",
+    "Qdrant": "use QdrantVectorStore from langchain_qdrant",
+    "QdrantSparseVectorRetriever": "use QdrantVectorStore from langchain_qdrant",
+    "SolarChat": "use ChatUpstage from langchain_upstage",
+    "VDMS": "import it from langchain_vdms",
+    "Weaviate": "use WeaviateVectorStore from langchain_weaviate",
+    "convert_pydantic_to_openai_tool": "use convert_to_openai_tool",
+    **dict.fromkeys(
+        _words("""
+            Baseten OracleSummary OracleVS Tigris TitanTakeoffPro LangChainTracerV1
+            tracing_enabled try_load_from_hub
+        """),
+        "remove it, or find the package that has taken it over",
+    ),
 }
 """Names that have no home of the same name and behaviour, and what to do about each."""
 
@@ -164,10 +191,10 @@ def is_ecosystem(module: str) -> bool:
     return bool(re.match(r"(langchain\w*|langgraph|langserve|crewai|ragas)(\.|$)", module))
 
 
-def is_model_or_tool(name: str) -> bool:
-    return bool(
-        re.fullmatch(r"Chat(?!Prompt|Message)\w+|\w*(OpenAI|LLM|Tool)|Ollama|Tongyi|tool", name)
-    )
+def has_own_loop(name: str) -> bool:
+    """Say whether a name makes a whole agent, and not a pipe for an executor to run."""
+    is_maker = re.fullmatch(r"create_\w*agent", name) and name not in _BUILDERS
+    return bool(is_maker) or name in _OWN_LOOPS
 
 
 def home_today(module: str, name: str) -> str:

@@ -3,13 +3,29 @@
 import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from inspect import signature
 from typing import NamedTuple
 
-from gofer.classic import hub, models
+from gofer.classic import hub, models, templates
 from gofer.classic.migrate import names
 from gofer.classic.tools import OWN_TOOLS
+from gofer.core import errors, messages
 
 _ADAPTERS = "gofer.classic.langchain"
+OLDER_CALLS = f"{_ADAPTERS}.older_calls"
+_SHELL_ASKS = (
+    "gofer's shell asks before each command where it has no sandbox, as on macOS and Windows, and "
+    "in a home folder. With no terminal, that raises RunPaused. To run unconfined commands as "
+    "before, write ShellTool(needs_approval=False)."
+)
+_STRICT_PARTS = (
+    *(messages.SystemMessage, messages.HumanMessage, messages.AIMessage, messages.ToolMessage),
+    *(templates.PromptTemplate, templates.ChatPromptTemplate, templates.MessagesPlaceholder),
+    errors.OutputParserException,
+)
+_KEYWORDS = {kind.__name__: set(signature(kind).parameters) for kind in _STRICT_PARTS}
+"""What gofer's parts take, where LangChain's take more."""
+_KEYWORDS |= dict.fromkeys(("ChatOpenAI", "OpenAI"), models.OPTIONS)
 
 
 class Note(NamedTuple):
@@ -58,7 +74,8 @@ class Program:
             self._moving |= names.PARTS
         elif self._moving and self._uses_keyword("SQLChatMessageHistory", "connection_string"):
             self._moving |= names.MEMORIES  # today's LangChain refuses that keyword
-        self._restored = names.RESTORED & {use.text for use in self._older_calls() if has_agent}
+        is_older = has_agent or any(self.route(e.module, e.name) != e.module for e in self._theirs)
+        self.needs_older_calls = is_older and self._may_make_older_calls()
 
     def route(self, module: str, name: str) -> str:
         """Return the module that a name is to be imported from."""
@@ -70,7 +87,7 @@ class Program:
             return f"{home}.hub" if name == "pull" else "gofer" if wants_ours else home
         if name in self._moving:
             return "gofer"
-        return f"{_ADAPTERS}.openai" if name in self._restored else names.home_today(module, name)
+        return names.home_today(module, name)
 
     def packages(self) -> set[str]:
         """Name the packages of LangChain's that the migrated program needs."""
@@ -79,7 +96,7 @@ class Program:
         if any(tool.text not in OWN_TOOLS for tool in self._literal_arguments("load_tools")):
             homes.add("langchain_community")
         if any(home.startswith(_ADAPTERS) for home in homes):
-            homes.add("langchain_openai" if f"{_ADAPTERS}.openai" in homes else "langchain_core")
+            homes.add("langchain_core")
         tops = {home.partition(".")[0] for home in homes}
         return {top.replace("_", "-") for top in tops if top.startswith("langchain")}
 
@@ -108,30 +125,25 @@ class Program:
                     text=f"gofer has no prompt {pull.text!r}, and LangChain's hub refuses public "
                     "ones by default. Put its text in a PromptTemplate."
                 )
-        for use in self._older_calls():
-            if use.text not in self._moving | self._ours | self._restored:
-                yield use._replace(text="Today's LangChain refuses this call. Use invoke.")
-        for place, node in self._nodes:
-            if isinstance(node, ast.Attribute) and node.attr == "get_relevant_documents":
-                yield Note(place, node.lineno, f"Today's LangChain has no {node.attr}. Use invoke.")
+        shells = [each.note("") for each in self._theirs if each.name == "ShellTool"]
+        shells += [use for use in self._literal_arguments("load_tools") if use.text == "terminal"]
+        if self._moving:
+            yield from (use._replace(text=_SHELL_ASKS) for use in shells)
 
     def _advice(self, each: _Import) -> str | None:
         module, name = each.module, each.name
         if module.startswith("langgraph"):
             return "gofer does not run LangGraph's graphs. This stays as it is."
-        if not names.is_classic(module):
-            is_agent = module.startswith("langchain_experimental") and name.endswith("_agent")
-        elif name == "*" or (module, name) == ("langchain", "agents"):
-            return "This hides which names are used. Import each by name, and migrate again."
-        elif not name and module != "langchain":
-            return f"Write `from {module} import NAME`, and migrate again."
-        elif name in names.GONE and not module.startswith("langchain_openai"):
-            return f"Today's LangChain has no {name} here: {names.GONE[name]}."
-        else:
-            is_ready_made = "agent_toolkits" in self.route(module, name) and name.endswith("_agent")
-            is_agent = name == "create_agent" or is_ready_made
-        if is_agent:
+        if names.has_own_loop(name) or (module.endswith(".openapi") and name == "planner"):
             return f"{name} runs on LangChain's own loop. For gofer's, give its tools to an Agent."
+        if not names.is_classic(module):
+            return None
+        if name == "*" or (module, name) == ("langchain", "agents"):
+            return "This hides which names are used. Import each by name, and migrate again."
+        if not name and module != "langchain":
+            return f"Write `from {module} import NAME`, and migrate again."
+        if name in names.GONE:
+            return f"Today's LangChain has no {name} here: {names.GONE[name]}."
         return None
 
     def _reasons_to_keep_the_agent(self) -> Iterator[Note]:
@@ -176,30 +188,40 @@ class Program:
                     yield Note(place, node.lineno, "Only LangChain takes models of pydantic 1")
                 case ast.Attribute(attr=word) if (self._origin(node), word) in names.UNLIKE:
                     yield Note(place, node.lineno, f"gofer's {self._origin(node)}.{word} differs")
-                case ast.Call(func=ast.Name()) if self._origin(node) in ("ChatOpenAI", "OpenAI"):
-                    for word in {each.arg for each in node.keywords if each.arg} - models.OPTIONS:
+                case ast.Call(func=ast.Name(id=made)) if self._imported_as.get(made) in _KEYWORDS:
+                    known = _KEYWORDS[self._imported_as[made]]
+                    for word in {each.arg for each in node.keywords if each.arg} - known:
                         yield Note(place, node.lineno, f"Only LangChain has {word}")
                 case ast.Call() if self._origin(node.func) in integrations:
                     given = [*node.args, *(keyword.value for keyword in node.keywords)]
                     if any(self._origin(each) in names.PARTS for each in given):
                         yield Note(place, node.lineno, "This call needs LangChain's objects")
 
-    def _older_calls(self) -> Iterator[Note]:
-        """Find the models and tools that are called in a way that today's LangChain refuses."""
-        tools = {
-            node.name
-            for _, node in self._nodes
-            if isinstance(node, ast.FunctionDef)
-            and "tool" in map(self._origin, node.decorator_list)
-        }
-        for place, node in self._nodes:
-            if isinstance(node, ast.Call):
-                callee = node.func
-                if isinstance(callee, ast.Attribute) and callee.attr in names.REMOVED_METHODS:
-                    callee = callee.value
-                made = "tool" if _dotted(callee) in tools else self._made_from.get(_dotted(callee))
-                if made and names.is_model_or_tool(made):
-                    yield Note(place, node.lineno, made)
+    def _may_make_older_calls(self) -> bool:
+        """Say whether an object of LangChain's may be called in a way that its 1.0 removed.
+
+        Syntax cannot tell what a variable holds, so a call of any counts, unless gofer made it.
+        """
+        if not self.packages():
+            return False
+        variables, callees = set(), set()
+        for _, node in self._nodes:
+            match node:
+                case ast.Name(id=word, ctx=ast.Store()) | ast.Attribute(attr=word, ctx=ast.Store()):
+                    variables.add(word)
+                case ast.arg(arg=word) | ast.FunctionDef(name=word, decorator_list=[_, *_]):
+                    variables.add(word)
+                case ast.Attribute() if self._is_not_ours(node):
+                    if node.attr in names.REMOVED_METHODS:
+                        return True
+                case ast.Call(func=callee) if self._is_not_ours(callee):
+                    if not isinstance(callee, ast.Name | ast.Attribute):
+                        return True
+                    callees.add(callee.id if isinstance(callee, ast.Name) else callee.attr)
+        return bool(variables & callees)
+
+    def _is_not_ours(self, node: ast.AST) -> bool:
+        return self._origin(node) not in self._moving | self._ours
 
     def _imports(self) -> Iterator[_Import]:
         for place, node in self._nodes:

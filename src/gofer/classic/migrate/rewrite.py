@@ -16,12 +16,25 @@ Route = Callable[[str, str], str]
 _PRAGMA = re.compile(r"#\s*(noqa|type:|pylint:|pyright:)")
 
 
-def rewrite_imports(code: str, route: Route) -> str:
+def rewrite_imports(code: str, route: Route, added: str | None) -> str:
+    """`added` is a module to import too, beside the first import that remains LangChain's."""
     try:
         module = cst.parse_module(code)
     except cst.ParserSyntaxError as error:
         raise SyntaxError(error.message, ("", error.raw_line, 0, "")) from None
-    return module.visit(_Rewriter(route)).code
+    module = module.visit(_Rewriter(route))
+    body = list(module.body)
+    first = next((at for at, each in enumerate(body) if _imports_langchain(each)), None)
+    if added and first is not None:
+        line = cst.parse_statement(f"import {added}  # noqa: F401")
+        # A block may use what it imports, so the new line cannot wait for its end.
+        body.insert(first + isinstance(body[first], cst.SimpleStatementLine), line)
+    return module.with_changes(body=body).code
+
+
+def _imports_langchain(statement: cst.CSTNode) -> bool:
+    found = matchers.findall(statement, matchers.ImportFrom() | matchers.Import())
+    return any("langchain" in cst.Module([]).code_for_node(each) for each in found)
 
 
 class _Rewriter(cst.CSTTransformer):

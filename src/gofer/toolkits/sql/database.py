@@ -89,7 +89,7 @@ class SQLDatabase:
         **options: Any,
     ) -> Self:
         must_exist = options.get("read_only", True)
-        return cls(_engine(database_uri, dict(engine_args or {}), must_exist), **options)
+        return cls(_new_engine(database_uri, dict(engine_args or {}), must_exist), **options)
 
     @classmethod
     def from_files(
@@ -119,6 +119,11 @@ class SQLDatabase:
     @property
     def dialect(self) -> str:
         return self.engine.dialect.name
+
+    @property
+    def _engine(self) -> sqlalchemy.Engine:
+        """LangChain has no public name for it, so its programs use this one."""
+        return self.engine
 
     def get_usable_table_names(self) -> list[str]:
         names = self.include_tables or self._all_tables(self.view_support)
@@ -367,7 +372,7 @@ def _cause(error: SQLAlchemyError) -> str:
     return cut(re.sub(r"\nLINE \d+:.*\n *\^", "", str(getattr(error, "orig", error))), limit=1_000)
 
 
-def _engine(
+def _new_engine(
     uri: str | sqlalchemy.URL, options: dict[str, Any], must_exist: bool
 ) -> sqlalchemy.Engine:
     try:
