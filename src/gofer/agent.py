@@ -165,7 +165,7 @@ class Agent(BaseAgent, Generic[Output]):
         return replay(self.config, self.store, run, run_tools)
 
     def _start(self, question: str, options: RunOptions, stream_tokens: bool = False) -> Session:
-        started = first_event(self, check_question(question), **options)
+        started = first_event(self, check_question(question, options.get("files")), **options)
         return open_session(self, started, stream_tokens=stream_tokens)
 
     def _configure(self, **common: Any) -> AgentConfig:

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.chat_server import call, chunk, error, sse
 
-from gofer import Agent, AgentAction, ScriptedModel, calculator, events
+from gofer import Agent, AgentAction, File, ScriptedModel, calculator, events
 from gofer.server.deltas import Deltas
 
 QUESTION = [{"role": "user", "content": "有货吗？"}]
@@ -59,6 +59,22 @@ def test_the_model_gets_the_system_messages_the_history_and_the_pictures(shop, s
     assert [m["content"] for m in (hello, hi)] == ["Hello", "Hi."]
     assert picture in question["content"]
     assert {"type": "text", "text": "What is it?"} in question["content"]
+
+
+@pytest.mark.parametrize("url", ["data:image/png;base64,AAAA", "https://example.com/cat.png"])
+def test_a_picture_needs_no_words(shop, script, url):
+    requests, picture = script("A cat."), {"type": "image_url", "image_url": {"url": url}}
+    messages = [{"role": "user", "content": [{"type": "text", "text": " "}, picture]}]
+    assert ask(shop, messages).choices[0].message.content == "A cat."
+    sent = [message["content"] for message in requests[0]["messages"]]
+    assert [picture] in sent and all(sent)
+
+
+def test_a_file_is_a_question_on_the_runs_api_and_in_the_library(shop, script):
+    script("Read.")
+    run_id = shop.start("", files=[{"data": "aGk=", "media_type": "text/plain"}])
+    assert shop.settled(run_id)["output"] == "Read."
+    assert Agent(ScriptedModel(["Read."])).run("", files=[File(b"hi", "text/plain")]).output
 
 
 def test_a_front_end_can_ask_for_a_title_with_no_tools_and_no_stored_run(shop, script):

@@ -36,6 +36,7 @@ class Evaluator(Batch):
     FIELDS: ClassVar = (
         "row", "attempt", "passed", "failures", "output", "tokens", "cost", "seconds", "run_id",
     )  # fmt: skip
+    ORIGIN: ClassVar = {"evaluation": True}
 
     questions: Cases
     scoring: Scoring

@@ -54,6 +54,9 @@ class Batch:
         "run_id",
     )
 
+    ORIGIN: ClassVar[dict[str, Any]] = {}
+    """More to store with each run."""
+
     questions: Questions
     backend: Backend
     results: ResultsFile | None
@@ -239,7 +242,7 @@ class Batch:
     async def _carry(self, row: Row, info: RunInfo | None) -> Result[Any] | None:
         if self.stop_requested:
             return None
-        origin = {"question": row.digest, "version": self.version}
+        origin = {"question": row.digest, "version": self.version, **self.ORIGIN}
         result = await self.backend.ask(row, self._run_id(row.number), origin, info is not None)
         self.usage += _since(info.usage, result.usage) if info else result.usage
         return result

@@ -175,6 +175,8 @@ class Token(Event):
 
     text: str
     reasoning: bool = False
+    unparsed: bool = False
+    """The answer has yet to be read out of this reply, which may hold thoughts and calls too."""
 
 
 @dataclass(frozen=True)
@@ -411,7 +413,7 @@ def for_user(event: Event) -> Event | None:
     if event.scope:
         return None
     match event:
-        case Token(reasoning=False) | Reset() | Stopped():
+        case Token(reasoning=False, unparsed=False) | Reset() | Stopped():
             return event
         case Paused(pending):
             return Paused(pending_for_user(pending), at=event.at)

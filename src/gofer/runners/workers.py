@@ -84,7 +84,7 @@ class Workers(Messaging):
         return self.runs
 
     def _submit(self, question: str, options: RunOptions) -> Flow[str]:
-        started = new_run(check_question(question), **options)
+        started = new_run(check_question(question, options.get("files")), **options)
         yield from replace(self.runs, data_type=type(options.get("context"))).submit(started)
         return started.run_id
 

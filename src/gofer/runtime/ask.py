@@ -4,7 +4,7 @@ import time
 from dataclasses import replace
 
 from gofer.core.errors import ContextOverflow, GoferError, HookFailed
-from gofer.core.events import Event, Purpose, Reason, Replied, Retried
+from gofer.core.events import Event, Purpose, Reason, Replied, Retried, Token
 from gofer.core.frozen import FrozenList, thaw
 from gofer.core.messages import AIMessage, as_messages
 from gofer.core.requests import Request, ToolSpec, estimate_size
@@ -81,6 +81,8 @@ def ask(
             ctx.held_replies.append(event)
         elif purpose != "move" and isinstance(event, Replied):
             ctx.record(replace(event, purpose=purpose))
+        elif isinstance(event, Token) and not ctx.config.planner.answers_verbatim:
+            ctx.record(replace(event, unparsed=True))
         else:
             ctx.record(event)
 

@@ -44,7 +44,7 @@ def new_run(
     context_type: Any = None,
 ) -> Started:
     """Make the event that starts a run. `question` is a text, or a dict of all the inputs."""
-    inputs = question if isinstance(question, dict) else {"input": check_question(question)}
+    inputs = question if isinstance(question, dict) else {"input": check_question(question, files)}
     run_id = new_run_id() if run_id is None else run_id
     for name, value in (("run_id", run_id), ("conversation", conversation), ("user", user)):
         if value is not None:
@@ -65,10 +65,11 @@ def new_run_id() -> str:
     return os.urandom(8).hex()
 
 
-def check_question(question: object) -> str:
-    if not (isinstance(question, str) and question.strip()):
+def check_question(question: object, files: object = None) -> str:
+    """A question that has files needs no words."""
+    if not (isinstance(question, str) and (question.strip() or files)):
         raise UsageError(f"The question is {question!r:.100}. Give it as text.")
-    return question
+    return question if question.strip() else ""  # providers refuse a text that is only space
 
 
 def check_id(name: str, value: object) -> None:

@@ -46,20 +46,20 @@ def write_routes(service: Service) -> APIRouter:
             raise HTTPError(403, "Somebody else must decide on this call.")
         if decisions and not caller.staff:
             calls = (await run_sync(store.load, run_id)).all_open_calls()
-            waits = {c.pending.id for _, c in calls if c.pending and not c.pending.is_for_a_person}
-            if any(each.verdict == "use" or each.call in waits for each in decisions):
-                raise HTTPError(403, "Only staff may give a call's result, or end its wait.")
+            pending = {call.pending.id: call.pending for _, call in calls if call.pending}
+            for decision in decisions:
+                _check_users_decision(caller, decision, pending.get(decision.call))
         await run_async(service.runs.resume(run_id, decisions))
         return await respond(caller, run_id)
 
     @router.post("", status_code=201, response_model=RunDetail)
     async def start_run(caller: CallerOf, new: NewRun) -> Response:
         """Start a run. If `run_id` names one of the same question, return that one with 200."""
-        if not new.input.strip():
+        if not (new.input.strip() or new.files):
             raise HTTPError(400, "input is empty. Give the question as text.", "input")
         started = service.first_event(
             caller,
-            {"input": new.input},
+            new.input,
             run_id=new.run_id,
             conversation=new.conversation,
             files=[File(file.data, file.media_type, file.name) for file in new.files],
@@ -116,6 +116,18 @@ def write_routes(service: Service) -> APIRouter:
         return await respond(caller, run_id)
 
     return router
+
+
+def _check_users_decision(caller: Caller, decision: Decision, pending: Pending | None) -> None:
+    if pending is None:  # it could be waiting by the time that the run reads the decision
+        raise Conflict(f"No call {decision.call} waits. Read the run for those that do.")
+    if decision.verdict == "use" or not pending.is_for_a_person:
+        raise HTTPError(403, "Only staff may give a call's result, or end its wait.")
+    if decision.verdict == "approve" and not caller.overrides:
+        if decision.args not in (None, pending.args):
+            raise HTTPError(403, "Only staff may change a call's arguments.", "args")
+        if pending.kind == "uncertain":
+            raise HTTPError(403, "This call may have taken effect. Only staff may repeat it.")
 
 
 def reply_routes(service: Service) -> APIRouter:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeAlias
 from gofer.core.errors import RunNotFound, UsageError
 from gofer.extras import needs_extra
 from gofer.runtime.inputs import check_id
-from gofer.store.store import Store
+from gofer.store.store import RunInfo, Store
 
 with needs_extra("server"):
     from anyio.to_thread import run_sync
@@ -26,8 +26,14 @@ class Caller:
     _: KW_ONLY
     decides: bool = True
     """They may approve and deny the calls of the runs that they can see."""
+    overrides: bool = False
+    """In approving, they may change a call's arguments, or repeat one that is `uncertain`."""
     staff: bool = False
     """They see every user's runs, whole: with prompts, contexts and tools' results."""
+
+    def sees(self, run: RunInfo) -> bool:
+        """An evaluation only plays a user, so its runs are not theirs."""
+        return self.staff or (run.user == self.user and not run.origin.get("evaluation"))
 
 
 Identity: TypeAlias = Caller | tuple[str, Any] | str | None
@@ -81,7 +87,7 @@ def authorise(store: Store) -> Callable[[Request, Caller], Awaitable[None]]:
             raise HTTPError(403, "This route is for staff.")
         if (run_id := request.path_params.get("run_id")) is not None:
             try:
-                is_theirs = (await run_sync(store.run, run_id)).user == caller.user
+                is_theirs = caller.sees(await run_sync(store.run, run_id))
             except RunNotFound:
                 is_theirs = False
             if not is_theirs:

@@ -87,16 +87,20 @@ class ChatRequest(BaseModel):
         """Give the run's inputs, and the question's files."""
         rules = [m.text for m in self.messages if m.role in ("system", "developer") and m.text]
         turns = [m for m in self.messages if m.role not in ("system", "developer")]
-        if not (turns and turns[-1].role == "user" and turns[-1].text.strip()):
-            raise HTTPError(400, "The last message must be the user's, and hold text.", "messages")
+        if not (turns and turns[-1].role == "user"):
+            raise HTTPError(400, "The last message must be the user's.", "messages")
         *earlier, question = turns
+        text, files = question.text if question.text.strip() else "", question.files
+        if not (text or files or question.links):
+            raise HTTPError(400, "The last message must hold text or a file.", "messages")
         history: list[Message] = (
             [SystemMessage("\n\n".join(rules))] if rules and with_system else []
         )
         history += filter(None, map(_remembered, earlier))
         if question.links:
             history.append(HumanMessage(question.links))
-        return {"input": question.text, "chat_history": history}, question.files
+            text = text or "[The picture above was sent with no words.]"
+        return {"input": text, "chat_history": history}, files
 
 
 def _remembered(message: ChatMessage) -> Message | None:

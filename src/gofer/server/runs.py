@@ -28,7 +28,7 @@ from gofer.server.callers import Caller, CallerOf
 from gofer.server.errors import HTTPError
 from gofer.server.responses import EventStream, Json, sse
 from gofer.server.schemas import ModelRequest, RunDetail, RunSummary
-from gofer.store.store import Store
+from gofer.store.store import RunInfo, Store
 
 SLICE = 200
 """How many events are encoded before other requests get a turn."""
@@ -52,13 +52,19 @@ def read_routes(client: Runs, agent: BaseAgent | None) -> APIRouter:
         """List runs, newest first. `search` looks in questions, answers, tools and errors."""
         if not caller.staff:
             user = caller.user
-            if before is not None and store.run(before).user != user:
+            if before is not None and not caller.sees(store.run(before)):
                 raise HTTPError(404, f"There is no run {before!r}.")
-        runs = store.runs(
-            status=status, search=search, tool_failed=tool_failed, conversation=conversation,
-            user=user, before=before, limit=limit,
-        )  # fmt: skip
-        return Json([RunSummary.of(run) for run in runs])
+        runs: list[RunInfo] = []
+        while len(runs) < limit:
+            page = store.runs(
+                status=status, search=search, tool_failed=tool_failed, conversation=conversation,
+                user=user, before=before, limit=limit,
+            )  # fmt: skip
+            runs += filter(caller.sees, page)
+            if len(page) < limit:
+                break
+            before = page[-1].id
+        return Json([RunSummary.of(run) for run in runs[:limit]])
 
     @router.get("/{run_id:path}/events", response_class=EventStream)
     async def follow_run(

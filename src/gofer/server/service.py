@@ -33,7 +33,7 @@ class Service:
             self._runs.config, self._runs.hooks = config, Hooks(config.hooks)
         return self._runs
 
-    def first_event(self, caller: Caller, inputs: dict[str, Any], **options: Any) -> Started:
+    def first_event(self, caller: Caller, inputs: str | dict[str, Any], **options: Any) -> Started:
         who = {"user": caller.user, "context": caller.context}
         return first_event(self.agent, inputs, origin=self.origin, **who, **options)
 
