@@ -1,6 +1,7 @@
 import asyncio
 import re
 import sys
+from base64 import b64decode
 
 import pytest
 from mcp import Client, MCPError, StdioServerParameters
@@ -141,6 +142,36 @@ def test_built_in_tools_need_no_model(talk):
         assert await use(client, "calculator", expression="17 * 23") == (False, "391")
 
     talk(conversation, "--tools", "calculator", "--tools-only")
+
+
+CHARTS = '''
+from gofer import File, tool
+
+@tool(idempotent=True)
+def 画图() -> list:
+    """Draw."""
+    return [File(b"PNG", "image/png"), File(b"a,b", "text/csv", "销量.csv")]
+
+@tool(idempotent=True, parallel=False)
+def switch() -> str:
+    """Switch."""
+
+@tool
+def erase() -> str:
+    """Erase."""
+'''
+
+
+def test_tools_have_legal_names_and_hints_and_give_their_files(talk, command):
+    async def conversation(client):
+        tools = (await client.list_tools()).tools
+        assert [tool.annotations.read_only_hint for tool in tools] == [True, False, False]
+        assert re.fullmatch("[a-z0-9_]+", tools[0].name) and tools[0].title == "画图"
+        _, picture, table = (await client.call_tool(tools[0].name, {})).content
+        assert (picture.mime_type, b64decode(picture.data)) == ("image/png", b"PNG")
+        assert b64decode(table.resource.blob) == b"a,b"
+
+    talk(conversation, "--tools", str(command.write("charts.py", CHARTS)), "--tools-only")
 
 
 def test_no_tools_is_a_clear_error(command):

@@ -2,6 +2,7 @@ import asyncio
 import copy
 import json
 import os
+import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from mcp import types
+from support.served import until
 
 import gofer
 from gofer import GoferError, MCPToolkit, ToolException
@@ -188,6 +190,17 @@ def test_an_http_server_that_comes_back_is_used_again(serve):
             by_name(toolkit)["pid"].invoke({})
         process, _ = serve("http", port)
         assert by_name(toolkit)["pid"].invoke({}) == str(process.pid)
+
+
+def test_a_server_that_was_down_at_first_joins_and_renames_no_tool(serve):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    toolkit = MCPToolkit(
+        {"odd": ODD, "late": {"url": f"http://127.0.0.1:{port}/mcp"}}, include="pid"
+    )
+    with pytest.warns(match="'late' cannot be used"), toolkit:
+        serve("http", port)
+        until(lambda: list(by_name(toolkit)) == ["pid", "late_pid"])
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ _MAKERS: dict[str, Callable[..., object]] = {
     "json:FILE": lambda path: gofer.JsonToolkit(gofer.JsonSpec.from_file(path)),
     "web": lambda: gofer.WebToolkit(),
     "github": lambda: gofer.GitHubToolkit.from_github_api_wrapper(gofer.GitHubAPIWrapper()),
-    "mcp:CONFIG": lambda path: gofer.MCPToolkit.from_config(path),
+    "mcp:CONFIG": lambda path: _mcp_servers(path),
 }
 
 ACCESS = {
@@ -32,6 +32,12 @@ ACCESS = {
     "docs": ("allow",),
 }
 """The options that widen what a toolkit can reach."""
+
+
+def _mcp_servers(config: str) -> object:
+    from gofer.cli.mcp_servers import open_servers
+
+    return open_servers(Path(config).expanduser().absolute())
 
 
 def _name(form: str) -> str:

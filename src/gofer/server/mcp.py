@@ -2,6 +2,7 @@
 
 import json
 import re
+from base64 import b64encode
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing, nullcontext
 from dataclasses import dataclass, replace
@@ -9,14 +10,18 @@ from importlib.metadata import version
 from io import TextIOWrapper
 from types import SimpleNamespace
 from typing import Any, BinaryIO
+from urllib.parse import quote
 
 from gofer.core.calls import Call, Decision, Pending
 from gofer.core.errors import GoferError, ToolException
 from gofer.core.events import CallStarted, Emitted, Finished, Ignored, Planned
+from gofer.core.messages import File
 from gofer.core.text import as_text, shorten
 from gofer.drivers.asynchronous import adrive, run_async
 from gofer.drivers.jobs import Flow
 from gofer.extras import needs_extra
+from gofer.models.files import IMAGES
+from gofer.models.wires.tool_specs import legal_name
 from gofer.runtime.base import BaseAgent, first_event, open_session
 from gofer.runtime.config import ActiveAgent, AgentConfig
 from gofer.runtime.hooks import Hooks
@@ -36,7 +41,7 @@ with needs_extra("mcp"):
     from mcp.server.stdio import stdio_server
 
 Context = ServerRequestContext[Any]
-Handler = Callable[[Context, Tool, dict[str, Any]], Awaitable[str]]
+Handler = Callable[[Context, Tool, dict[str, Any]], Awaitable[types.CallToolResult]]
 
 
 def agent_server(agent: BaseAgent, origin: dict[str, Any]) -> Server[Any]:
@@ -62,7 +67,7 @@ def agent_server(agent: BaseAgent, origin: dict[str, Any]) -> Server[Any]:
             raise ToolException(f"Run {run_id} waits for no answer from you. Leave out `answers`.")
         return open_session(agent, run_id, decisions=[_answer(asking[run_id], args["question"])])
 
-    async def call(context: Context, offered: Tool, given: dict[str, Any]) -> str:
+    async def call(context: Context, offered: Tool, given: dict[str, Any]) -> types.CallToolResult:
         _, args = read_arguments(offered, given)
         if not args["question"].strip():
             raise ToolException("The question is empty.")
@@ -78,10 +83,10 @@ def agent_server(agent: BaseAgent, origin: dict[str, Any]) -> Server[Any]:
         asking.pop(result.run_id, None)
         if question := next((each for each in result.pending if each.question), None):
             asking[result.run_id] = question
-            return "\n\n".join([*refusals, _how_to_answer(question, result.run_id)])
+            return _result("\n\n".join([*refusals, _how_to_answer(question, result.run_id)]))
         if result.status != "finished":
             raise ToolException(result.text)
-        return result.text
+        return _result(result.text)
 
     offered = tool(ask)
     offered.name = re.sub(r"[^A-Za-z0-9_-]+", "_", agent.name).strip("_")[:64] or "agent"
@@ -135,7 +140,7 @@ def tools_server(config: AgentConfig) -> Server[Any]:
     )
     config = replace(config, hooks=around_calls, instructions=None, read_output=None)
 
-    async def call(context: Context, tool: Tool, args: dict[str, Any]) -> str:
+    async def call(context: Context, tool: Tool, args: dict[str, Any]) -> types.CallToolResult:
         started, planner = new_run({}), _OneCall(Call(tool.name, args))
         writer = LogWriter(MemoryStore(), started.run_id, [])
         async with nullcontext() if tool.runs_in_parallel else one_at_a_time:
@@ -150,13 +155,13 @@ def tools_server(config: AgentConfig) -> Server[Any]:
         ended = result.run.calls[0].ended if result.run.calls else None
         if ended is None or ended.failed:
             raise ToolException(ended.text if ended else result.text)
-        return ended.text
+        return _result(ended.text, ended.files)
 
     return _server("gofer", list(config.tools.values()), call)
 
 
 def _server(name: str, tools: Sequence[Tool], call: Handler) -> Server[Any]:
-    by_name = {tool.name: tool for tool in tools}
+    by_name = {legal_name(tool.name): tool for tool in tools}
 
     async def list_tools(context: Context, params: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=list(map(_described, tools)))
@@ -168,7 +173,7 @@ def _server(name: str, tools: Sequence[Tool], call: Handler) -> Server[Any]:
             problem = f"There is no tool {params.name!r}. There are: {', '.join(by_name)}."
             raise MCPError(types.INVALID_PARAMS, problem)
         try:
-            return _result(await call(context, tool, params.arguments or {}))
+            return await call(context, tool, params.arguments or {})
         except (ToolException, GoferError) as error:
             return _result(str(error), failed=True)
 
@@ -176,16 +181,33 @@ def _server(name: str, tools: Sequence[Tool], call: Handler) -> Server[Any]:
 
 
 def _described(tool: Tool) -> types.Tool:
+    name = legal_name(tool.name)  # the client passes it on to a provider
+    # A client may run a read-only tool unasked, so one that asks or takes turns is not called so.
+    only_reads = tool.idempotent and tool.runs_in_parallel and not tool.needs_approval
     return types.Tool(
-        name=tool.name,
+        name=name,
+        title=None if name == tool.name else tool.name,
         description=tool.spec.description,
         input_schema=tool.spec.parameters,
-        annotations=types.ToolAnnotations(idempotent_hint=tool.idempotent),
+        annotations=types.ToolAnnotations(
+            read_only_hint=only_reads, idempotent_hint=tool.idempotent
+        ),
     )
 
 
-def _result(text: str, failed: bool = False) -> types.CallToolResult:
-    return types.CallToolResult(content=[types.TextContent(text=_sendable(text))], is_error=failed)
+def _result(text: str, files: Sequence[File] = (), failed: bool = False) -> types.CallToolResult:
+    content = [types.TextContent(text=_sendable(text)), *map(_attached, files)]
+    return types.CallToolResult(content=content, is_error=failed)
+
+
+def _attached(file: File) -> types.ContentBlock:
+    data, kind = b64encode(file.data).decode(), file.media_type
+    if kind in IMAGES:
+        return types.ImageContent(data=data, mime_type=kind)
+    uri = f"attachment:///{quote(file.name or file.digest, errors='replace')}"
+    return types.EmbeddedResource(
+        resource=types.BlobResourceContents(uri=uri, mime_type=kind, blob=data)
+    )
 
 
 def _sendable(text: str) -> str:

@@ -4,10 +4,13 @@ import io
 import json
 import os
 import re
+import warnings
 from collections.abc import Mapping
 from contextlib import suppress
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
@@ -24,6 +27,11 @@ from gofer.parsing.lenient_json import read_json
 from gofer.reading import decode
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?(?P<name>\w+|/|input:[^}]+?)(?::-(?P<default>[^}]*))?}")
+
+_KEYS = (
+    "command", "args", "env", "envFile", "cwd", "url", "serverUrl", "httpUrl", "headers", "auth",
+    "type", "transport", "required", "disabled", "includeTools", "excludeTools", "disabledTools",
+)  # fmt: skip
 
 
 def _expand(text: str, info: ValidationInfo) -> str:
@@ -53,7 +61,7 @@ Text = Annotated[str, BeforeValidator(_spell), AfterValidator(_expand)]
 
 
 class Server(BaseModel):
-    """How to reach one server. Other clients' own settings are ignored."""
+    """How to reach one server."""
 
     command: Text | None = None
     args: list[Text] = []
@@ -62,9 +70,19 @@ class Server(BaseModel):
     cwd: Text | None = None
     url: Text | None = Field(None, validation_alias=AliasChoices("url", "serverUrl", "httpUrl"))
     headers: dict[str, Text] = {}
+    auth: Any = Field(None, repr=False)
+    required: bool = False
     transport: str = Field("", validation_alias=AliasChoices("type", "transport"))
     include: list[str] | None = Field(None, validation_alias="includeTools")
     exclude: list[str] = Field([], validation_alias=AliasChoices("excludeTools", "disabledTools"))
+
+    @property
+    def has_key(self) -> bool:
+        """Its requests have an `Authorization` header, which a sign-in would take away."""
+        return (
+            "authorization" in map(str.lower, self.headers)
+            or "@" in urlsplit(self.url or "").netloc
+        )
 
     def redact(self, text: str) -> str:
         """Take out of a message whatever may be a key. Some services put theirs in the URL."""
@@ -131,6 +149,7 @@ def _read_server(name: str, entry: Mapping[str, Any], workspace: Path) -> Server
         "pathSeparator": os.sep,
         "/": os.sep,
     }
+    _check_keys(name, entry)
     given = {key: value for key, value in entry.items() if value is not None}
     try:
         server = Server.model_validate(given, context=variables)
@@ -142,6 +161,12 @@ def _read_server(name: str, entry: Mapping[str, Any], workspace: Path) -> Server
         raise UsageError(f'The MCP server {name!r} needs either a "command" or a "url".')
     if server.url and not server.url.startswith(("http://", "https://")):
         raise UsageError(f"The url of the MCP server {name!r} must start with http:// or https://.")
+    is_auth = hasattr(server.auth, "async_auth_flow") or callable(server.auth)
+    if server.auth is not None and not (server.url and is_auth):
+        raise UsageError(
+            f'In the MCP server {name!r}, "auth" goes with a "url", and is an auth object of '
+            "mcp.client.oauth or a function from the Context to one. The command needs none."
+        )
     if server.env_file:
         from dotenv import dotenv_values
 
@@ -149,3 +174,13 @@ def _read_server(name: str, entry: Mapping[str, Any], workspace: Path) -> Server
         values = dotenv_values(stream=io.StringIO(text))
         server.env = {key: value for key, value in values.items() if value} | server.env
     return server
+
+
+def _check_keys(name: str, entry: Mapping[str, Any]) -> None:
+    """Other clients have keys of their own. But to pass over a slip could leave a tool exposed."""
+    for key in map(str, entry):
+        if key not in _KEYS:
+            problem = f"The MCP server {name!r} has the unknown key {key!r}."
+            if key in ("include", "exclude") or get_close_matches(key, _KEYS, cutoff=0.8):
+                raise UsageError(f"{problem} An entry may have: {', '.join(_KEYS)}.")
+            warnings.warn(f"{problem} It is ignored.", stacklevel=1)

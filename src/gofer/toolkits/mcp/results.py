@@ -5,8 +5,11 @@ from __future__ import annotations
 import base64
 import json
 from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
 
-from gofer.core.messages import File
+from gofer.core.errors import GoferError
+from gofer.core.messages import MAX_FILE_BYTES, File
+from gofer.reading import read_text
 
 if TYPE_CHECKING:
     from mcp import types
@@ -38,11 +41,8 @@ def value_of(result: types.CallToolResult) -> Any:
 
 
 def files_of(result: types.CallToolResult) -> list[File]:
-    files = []
-    for found in filter(None, map(_attachment, result.content)):
-        name = str(getattr(found, "uri", "")).rpartition("/")[2] or None
-        files.append(File(base64.b64decode(_base64(found)), found.mime_type, name))
-    return files
+    found = filter(None, map(_attachment, result.content))
+    return [File(_bytes(each), each.mime_type, _name(each)) for each in found]
 
 
 def result_schema(listed: types.Tool) -> dict[str, Any]:
@@ -59,11 +59,23 @@ def result_schema(listed: types.Tool) -> dict[str, Any]:
 def _attachment(block: types.ContentBlock) -> Any:
     """The image or PDF in a block, if it has one."""
     content = block.resource if block.type == "resource" else block
-    return content if _base64(content) and getattr(content, "mime_type", "") in _ATTACHED else None
+    fits = 0 < len(_bytes(content)) <= MAX_FILE_BYTES
+    return content if fits and getattr(content, "mime_type", "") in _ATTACHED else None
+
+
+def _name(content: object) -> str | None:
+    return unquote(getattr(content, "uri", "").rpartition("/")[2]) or None
 
 
 def _base64(content: object) -> str:
     return getattr(content, "data", "") or getattr(content, "blob", "")
+
+
+def _bytes(content: object) -> bytes:
+    try:
+        return base64.b64decode(_base64(content) + "==")  # some servers leave the padding off
+    except ValueError:
+        return b""
 
 
 def _repeats(text: str, value: object) -> bool:
@@ -77,7 +89,16 @@ def _text(block: types.ContentBlock) -> str:
     if block.type == "text":
         return block.text
     if block.type == "resource_link":
-        return f"{block.name}: {block.uri}"
-    content = block.resource if block.type == "resource" else block
-    left_out = f"[Left out: {content.mime_type or 'binary'} content, which is not text.]"
-    return getattr(content, "text", left_out)
+        size = f"{block.size:,} bytes" if block.size else None
+        about = "; ".join(filter(None, [block.title, block.description, block.mime_type, size]))
+        return f"{block.name}: {block.uri}" + (f" ({about})" if about else "")
+    if block.type != "resource":
+        return f"[Left out: {block.mime_type} content, which a model cannot be shown.]"
+    content = block.resource
+    try:
+        text = getattr(content, "text", None)
+        if text is None:
+            text = read_text(base64.b64decode(_base64(content) + "=="), _name(content) or "")
+    except (GoferError, ValueError) as error:
+        return f"[Left out: {content.uri} ({content.mime_type or 'binary'}). {error}]"
+    return f"[{content.uri}]\n{text}"
