@@ -34,7 +34,7 @@ def open_servers(config: Path) -> MCPToolkit:
 
 class _Tokens(oauth.FileOAuthStore):
     def __init__(self) -> None:
-        # The file tools and the shell hide a folder of this name from the model.
+        # The file tools and the sandbox hide a folder of this name from the model.
         self.folder = user_data_path("gofer", appauthor=False) / ".secrets"
         super().__init__(self.folder, encryption_key=None)
 
