@@ -12,7 +12,7 @@ MODEL, KEY, SYSTEM = "gpt-4o-mini", "unused", "You are a helpful assistant."
 RESULT = "42"
 
 
-def gofer(tools, url, feature):
+def gofer(tools, url, feature, provider="openai"):
     import uuid
 
     from gofer import Agent, HostedModel, Tool
@@ -25,7 +25,7 @@ def gofer(tools, url, feature):
         from gofer import PythonTool
 
         tools = [PythonTool(tools=tools)]
-    model = HostedModel(f"openai:{MODEL}", base_url=url, api_key=KEY)
+    model = HostedModel(f"{provider}:{MODEL}", base_url=url, api_key=KEY)
     agent = Agent(model, tools, instructions=SYSTEM)
 
     def ask(question, conversation):
@@ -34,6 +34,11 @@ def gofer(tools, url, feature):
         return conversation
 
     return ask
+
+
+def gofer_with_a_cache(tools, url, feature):
+    """gofer does not know whether a server on loopback caches, unless it has a provider's name."""
+    return gofer(tools, url, feature, provider="xai")
 
 
 def pydantic_ai(tools, url, feature):

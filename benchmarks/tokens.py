@@ -26,6 +26,7 @@ from token_jobs import JOBS, bfcl, get_order, list_orders
 
 TOKENIZER = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 LOCAL_QUESTIONS = 6
+SHORTEST_CACHED, CACHED_PRICE = 1_024, 0.1
 FEATURES = {"one_call": "search", "total": "code"}
 # The environment of each runtime at its defaults, and with each feature that it can switch on.
 # gofer's search is a default. Those of openai-agents run on OpenAI's servers, out of sight.
@@ -97,7 +98,7 @@ def text(message):
 
 
 def measure(python, runtime, name, feature, tokenizer):
-    """Give the tokens, sent and received, and the requests of one task of a job."""
+    """Give the tokens, sent and received, the requests and the bill with a cache, of one task."""
     with HTTPServer(("127.0.0.1", 0), Model) as server:
         server.job, server.texts = JOBS[name](), []
         threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -108,7 +109,20 @@ def measure(python, runtime, name, feature, tokenizer):
     sizes = {piece: len(tokenizer.encode(piece).ids) for piece in set().union(*server.texts)}
     tokens = sum(sizes[piece] for request in server.texts for piece in request)
     tasks = 1 if server.job.is_chat else len(server.job.questions)
-    return round(tokens / tasks), round(len(server.texts) / tasks, 2)
+    bill = tokens - (1 - CACHED_PRICE) * cached_tokens(server.texts, sizes)
+    return round(tokens / tasks), round(len(server.texts) / tasks, 2), round(bill / tasks)
+
+
+def cached_tokens(requests, sizes):
+    """Count the whole tools and messages with which each request begins as an earlier one did."""
+    seen, total = {}, 0
+    for *pieces, _reply in requests:
+        node, start = seen, 0
+        for piece in pieces:
+            start += sizes[piece] if piece in node else 0
+            node = node.setdefault(piece, {})
+        total += start if start >= SHORTEST_CACHED else 0
+    return total
 
 
 def compare(job, runtimes, folder, tokenizer):
@@ -116,9 +130,11 @@ def compare(job, runtimes, folder, tokenizer):
         for feature, environment in LINEUP[runtime].items():
             if feature in (None, FEATURES.get(job)):
                 python = install(folder.resolve(), environment) if environment else sys.executable
-                counts = measure(python, runtime, job, feature, tokenizer)
-                row = "{:12}{:15}{:9}{:>9,} tokens {:>6g} requests"
-                print(row.format(job, runtime, feature or "default", *counts), flush=True)
+                *counts, bill = measure(python, runtime, job, feature, tokenizer)
+                if runtime == "gofer":  # which offers one more tool to a provider that caches
+                    *_, bill = measure(python, "gofer_with_a_cache", job, feature, tokenizer)
+                row = "{:12}{:15}{:9}{:>9,} tokens {:>6g} requests {:>9,} billed with a cache"
+                print(row.format(job, runtime, feature or "default", *counts, bill), flush=True)
 
 
 def measure_search():

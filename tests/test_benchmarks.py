@@ -132,7 +132,16 @@ words = SimpleNamespace(encode=lambda text: SimpleNamespace(ids=text.split()))
 for job in "total", "small_tools":
     tokens.compare(job, ["gofer"], None, words)
 """
-    assert [line.split()[-2] for line in run(program).splitlines()] == ["3", "2", "6"]
+    assert [line.split()[5] for line in run(program).splitlines()] == ["3", "2", "6"]
+
+
+def test_the_bill_with_a_cache(run):
+    program = """
+import tokens
+requests = [["long", "a", ""], ["long", "a", "b", ""], ["b", "a", ""], ["b", ""]]
+print(tokens.cached_tokens(requests, {"long": 2000, "a": 30, "b": 4}))
+"""
+    assert run(program).split() == ["2030"]
 
 
 def test_recorded(run, tmp_path):

@@ -144,7 +144,7 @@ def test_a_reply_that_broke_off_is_not_the_answer(chat_server, reason):
 @pytest.mark.parametrize(
     ("wire", "body"),
     [
-        ("messages", {"content": [TEXT], "stop_reason": "pause_turn"}),
+        ("messages", {"content": [TEXT], "stop_reason": "schema_enforcement_failed"}),
         ("responses", {"output": [MESSAGE], "status": "cancelled"}),
     ],
 )

@@ -182,11 +182,28 @@ def test_old_images_make_room_in_a_full_context():
 def test_a_result_that_can_never_fit_is_left_out():
     def dump():
         """Export the log."""
-        return File(b"line\n" * 50_000, "text/plain")
+        return File(pdf(*["A page"] * 40), "application/pdf")
 
     model = ScriptedModel([ScriptedModel.call("dump"), "Too large."], context_window=6000)
     assert Agent(model, [dump]).run("Export.").output == "Too large."
     assert "left out" in model.requests[-1].messages[-1].content
+
+
+@pytest.mark.parametrize("kind", ["text", "word"])
+def test_a_long_file_from_a_tool_is_read_a_page_at_a_time(kind):
+    text = "".join(f"第 {n} 条：承租人应当保持庭院整洁。" for n in range(4000))
+    data = text.encode("gbk") if kind == "text" else word({"Terms": text})
+
+    def contract():
+        """Fetch the contract."""
+        return [File(data, "application/octet-stream", "contract"), PHOTO]
+
+    more = ScriptedModel.call("read_result", result=0, start=75_000)
+    model = ScriptedModel([ScriptedModel.call("contract"), more, "Read."])
+    result = Agent(model, [contract]).run("Read it.")
+    first, last = model.requests[-1].messages[2::2]
+    assert "第 3 条" in first.content and len(first.content) < 17_000 and first.files == (PHOTO,)
+    assert "第 3999 条" in last.content and result.steps[0].observation[0].data == data
 
 
 def test_a_follow_up_still_has_a_long_document():

@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 from support.chat_server import Raw, call, sse
-from support.strict_servers import SERVERS, conforms
+from support.strict_servers import SERVERS, conforms, unmarked
 
 from gofer import AIMessage, HumanMessage, ModelError, SystemMessage, Tool, ToolMessage, Usage, tool
 from gofer.core.errors import ContextOverflow
@@ -130,7 +130,7 @@ def test_illegal_tool_names_go_out_legal_and_come_back_whole(each, ask_either_wa
     reply = ask_either_way(model.bind_tools(tools), "Hi")
     assert [made["name"] for made in reply.tool_calls] == names
     ask_either_way(model.bind_tools(tools[::-1]), ["Hi", reply, *results(reply)])
-    assert server.requests[1]["tools"] == server.requests[0]["tools"][::-1]
+    assert unmarked(server.requests[1]["tools"]) == unmarked(server.requests[0]["tools"])[::-1]
 
     alias = call_all(server.requests[0])[0]["function"]["name"]
     model.bind_tools([tools[0], Tool(name=alias, func=str, description="Echo.")]).invoke("Hi")

@@ -85,6 +85,7 @@ class ChatServer(ThreadingHTTPServer):
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.replies, self.repeat = list(replies), repeat
         self.requests, self.headers, self.bodies, self.clients = [], [], [], []
+        self.pages = {}  # the JSON with which to answer a GET, by its path
         self.lock = threading.Lock()
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}/v1"
         self.env = {"OPENAI_BASE_URL": self.url, "OPENAI_API_KEY": KEY}
@@ -192,6 +193,14 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(b"%x\r\n%s\r\n" % (len(piece), piece))
         self.wfile.write(b"" if raw.cut else b"0\r\n\r\n")
         self.close_connection = raw.cut
+
+    def do_GET(self):
+        page = self.server.pages.get(self.path)
+        body = json.dumps(page).encode() if page else b"404 page not found"
+        self.send_response(200 if page else 404)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
 
     def log_message(self, *args):
         pass

@@ -95,7 +95,8 @@ class ResponsesServer(ChatServer):
         require(request.get("store") is False, "this request would have been stored")
         items = request["input"]
         calls = [item for item in items if item.get("type") == "function_call"]
-        for named in [*request.get("tools", ()), *calls]:
+        functions = [tool for tool in request.get("tools", ()) if tool["type"] == "function"]
+        for named in [*functions, *calls]:
             require(LEGAL_NAME.fullmatch(named["name"]), "a name does not match the pattern")
         answered = [i["call_id"] for i in items if i.get("type") == "function_call_output"]
         require(sorted(answered) == sorted(c["call_id"] for c in calls), "No tool output found")
@@ -238,7 +239,14 @@ class MessagesServer(ChatServer):
 
 def _sign(request, before, thought):
     bound = [request.get("system"), request.get("tools"), before, thought]
-    return hashlib.sha256(json.dumps(bound).encode()).hexdigest()
+    return hashlib.sha256(json.dumps(unmarked(bound)).encode()).hexdigest()
+
+
+def unmarked(value):
+    """A mark for the cache is no part of what is cached or signed."""
+    if isinstance(value, dict):
+        return {key: unmarked(item) for key, item in value.items() if key != "cache_control"}
+    return list(map(unmarked, value)) if isinstance(value, list) else value
 
 
 SERVERS = {"chat": StrictChatServer, "responses": ResponsesServer, "messages": MessagesServer}

@@ -148,6 +148,8 @@ class AIMessage(BaseMessage):
     tool_calls: list[ToolCall] = field(default_factory=list)
     invalid_tool_calls: list[InvalidToolCall] = field(default_factory=list, repr=False)
     reasoning: str = field(default="", repr=False)
+    citations: list[dict[str, Any]] = field(default_factory=list, repr=False)
+    """The sources that the provider gave, as from its own search. A page's has its `url`."""
     state: ProviderState | None = field(default=None, repr=False)
     usage: Usage | None = field(default=None, repr=False, compare=False)
     cut_off: bool = field(default=False, repr=False)

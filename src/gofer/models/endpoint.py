@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from gofer.core.errors import ModelError, UsageError
+from gofer.models.pictures import NO_LIMITS
 from gofer.models.presets import COMPATIBLE, PRESETS, Quirk, preset_at
 from gofer.models.transport.route import Route
 from gofer.models.wires.chat import ChatCompletions
@@ -57,6 +58,9 @@ class Endpoint:
             raise UsageError(f"There is no wire {wire!r}. Choose from: {', '.join(WIRES)}.")
         self.format, self.is_format_fixed = WIRES[wire or self.preset.wire], wire is not None
         self.wire = self.wire_with(self.preset.quirks)
+        self.pictures = NO_LIMITS
+        self.window: int | None = None
+        """The model's context in tokens, if the server has told it."""
         self._routes: dict[str, Route] = {}
 
     def wire_with(self, quirks: Quirk) -> Wire:

@@ -12,24 +12,28 @@ from typing import Any
 
 from gofer.core.errors import ModelError, TransientError
 from gofer.core.events import Token
+from gofer.core.messages import AIMessage, ProviderState
 from gofer.core.requests import Request
 from gofer.core.text import printable, shorten
 from gofer.core.usage import Usage
 from gofer.models.endpoint import Endpoint
 from gofer.models.files import files_in, fit_files
 from gofer.models.model import Reply
+from gofer.models.pictures import NO_LIMITS, PictureLimits
 from gofer.models.presets import COMPATIBLE, Quirk
+from gofer.models.prices import search_fee
 from gofer.models.provider_errors import ProviderError
 from gofer.models.text_protocol import in_text, without_tool_choice
 from gofer.models.transport.route import Head, Route
 from gofer.models.wires.sse import EventStream
-from gofer.models.wires.tool_specs import real_name
+from gofer.models.wires.tool_specs import real_arguments, real_name
 from gofer.models.wires.wire import Wire, stop_strings
 
 log = logging.getLogger("gofer.models")
 
 LARGEST_REPLY = 128_000_000
 """In bytes. A stream spends some 300 on each token."""
+MOST_PAUSES = 5
 _DECODING_ERRORS = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 """What decoding raises if the JSON is broken or has the wrong shape."""
 
@@ -48,9 +52,9 @@ _parse = json.JSONDecoder(strict=False).decode
 
 
 class Exchange:
-    """Post what `begin` gives, `feed` it the response, and take the reply from `end`.
+    """Post what `begin` gives, `feed` it the response, and call `end`, or `recover` with any error.
 
-    Pass any error to `recover`. If that returns, the request has been adapted: begin again.
+    Repeat that until it `is_done`, which is once either of those two has given the reply.
     """
 
     def __init__(
@@ -63,17 +67,23 @@ class Exchange:
         self.key = ""
         if tool_calling == "text" and Quirk.NO_TOOLS not in endpoint.wire.quirks:
             endpoint.learn(Quirk.NO_TOOLS)
-        self.wire = endpoint.wire
-        self.body = self.encode(self.wire)
+        self.wire, self.pictures = endpoint.wire, endpoint.pictures
+        self.body = self.encode(self.wire, self.pictures)
+        self.is_done, self.pauses = False, 0
+        self.earlier: Reply | None = None
+        """The reply so far, if it takes more than one request."""
         self.causes: dict[Quirk, str] = {}
         """The server's words that led to each quirk on trial."""
+        self.picture_cause = ""
         self.without_responses: list[Quirk] = []
         """What is left to try if the server turns out to have no Responses API."""
 
-    def encode(self, wire: Wire) -> bytes:
+    def encode(self, wire: Wire, pictures: PictureLimits) -> bytes:
         request, quirks = self.request, wire.quirks
         if Quirk.NO_IMAGES in quirks or Quirk.NO_PDFS in quirks:
             request = fit_files(request, wire.takes_file, self.name)
+        if pictures is not NO_LIMITS:
+            request = pictures.fit(request)
         if Quirk.NO_TOOLS in quirks:
             request = in_text(request)
         elif request.tool_choice != "auto" and Quirk.NO_TOOL_CHOICE in quirks:
@@ -162,32 +172,59 @@ class Exchange:
             raise TransientError(f"The reply cannot be read: {text or 'it is empty'}") from None
         if self.causes:
             self.keep_quirks()
-        yield self.tidy(reply)
+        if self.picture_cause:
+            log.warning(
+                "Sending smaller or fewer pictures, after this error: %s", self.picture_cause
+            )
+            self.endpoint.pictures = replace(self.pictures, spared=None)
+        yield from self.finish(self.tidy(reply))
+
+    def finish(self, reply: Reply) -> Iterator[Reply]:
+        """Anthropic pauses a long use of its own tools, and goes on when sent the reply so far."""
+        whole = _joined(self.earlier, reply) if self.earlier else reply
+        if self.decoder.is_paused and self.pauses < MOST_PAUSES:
+            said = AIMessage(reply.text, state=reply.state)
+            self.request = self.request._replace(messages=[*self.request.messages, said])
+            self.body = self.encode(self.wire, self.pictures)
+            self.earlier, self.pauses = whole, self.pauses + 1
+        else:
+            self.is_done = True
+            whole.cut_off |= self.decoder.is_paused
+            yield whole
 
     def tidy(self, reply: Reply) -> Reply:
         for call in reply.calls:
             call.name = real_name(str(call.name or ""), self.request.tools)
             call.id = str(call.id or "")
+            if Quirk.ASCII_ARGUMENTS in self.wire.quirks:
+                call.arguments = real_arguments(call, self.request.tools)
+        if (searches := self.decoder.searches()) and not (reply.usage and reply.usage.cost):
+            reply.fees = searches * search_fee(self.name, self.endpoint.base.geturl())
         reply.text, reply.model = self.before_stop(reply.text), str(self.decoder.model or "")
         if len(self.key) >= 20:  # some gateways report a bad key as a reply; short ones are words
             reply.text = reply.text.replace(self.key, "[key]")
         return reply
 
-    def recover(self, error: ProviderError | ModelError) -> None:
+    def recover(self, error: ProviderError | ModelError) -> Iterator[Reply]:
         """Get ready to ask in another way, if the error shows one. Otherwise raise it."""
         status = f"HTTP {self.head.status}: " if self.head.status != 200 else ""
         error.args = (self.describe(f"{status}{error}") + self.advice(),)
         if isinstance(error, ModelError):
             raise self.with_usage(error) from None
-        for quirks in self.remedies(error):
+        if error.bad_call is not None and self.request.tools:  # so that the model is told of it
+            yield from self.finish(Reply(error.bad_call, refusal=str(error)))
+            return
+        for quirks, pictures in self.changes(error):
             wire = self.endpoint.wire_with(quirks)
             try:
-                body = self.encode(wire)
+                body = self.encode(wire, pictures)
             except ModelError as unfit:  # the question has a file that cannot be made text
                 raise ModelError(f"{unfit} The server said: {error}") from None
             if body != self.body:
                 self.causes |= dict.fromkeys(quirks & ~self.wire.quirks, str(error))
-                self.wire, self.body = wire, body
+                if pictures is not self.pictures:
+                    self.picture_cause = str(error)
+                self.wire, self.pictures, self.body = wire, pictures, body
                 return
         raise self.with_usage(error.as_error(self.head.headers)) from None
 
@@ -198,8 +235,17 @@ class Exchange:
             usage = usage or Usage(self.request.estimated_tokens)
             written = max(usage.output_tokens, self.event_count)
             usage = replace(usage, output_tokens=written, estimated=True)
-        vars(error)["usage"] = usage
+        vars(error)["usage"] = _sum(self.earlier.usage if self.earlier else None, usage)
         return error
+
+    def changes(self, error: ProviderError) -> Iterator[tuple[Quirk, PictureLimits]]:
+        """What the error says of pictures is tried first, and guesses about them last."""
+        quirks, pictures = self.wire.quirks, self.pictures
+        if not error.is_about_access():
+            yield from ((quirks, each) for each in pictures.named_in(error, self.request))
+        yield from ((each, pictures) for each in self.remedies(error))
+        if error.is_unsupported():
+            yield from ((quirks, each) for each in pictures.guesses(self.request))
 
     def remedies(self, error: ProviderError) -> Iterator[Quirk]:
         """Each set of quirks that might get past an error, the likeliest first."""
@@ -224,8 +270,9 @@ class Exchange:
                 level = logging.WARNING if quirk in _WARNINGS else logging.INFO
                 change = _WARNINGS.get(quirk, f"Adapting the request ({quirk.name})")
                 log.log(level, "%s, after this error: %s", change, cause)
-                # A provider that is known to take PDFs found fault only with these ones.
-                if quirk is not Quirk.NO_PDFS or self.endpoint.preset is COMPATIBLE:
+                # A provider that is known to take PDFs found fault only with these ones, if at all.
+                may_lack_pdfs = self.endpoint.preset is COMPATIBLE and not self.picture_cause
+                if quirk is not Quirk.NO_PDFS or may_lack_pdfs:
                     self.endpoint.learn(quirk)
 
     def advice(self) -> str:
@@ -236,7 +283,10 @@ class Exchange:
         if 300 <= self.head.status < 400:
             return " (Redirects are not followed. Set the base URL to the new address.)"
         if self.head.status in (400, 415, 422) and files_in(self.request.messages):
-            return " (The request has files. Check that the model takes their type and size.)"
+            return (
+                " (The request has files. Check that the model takes their type, size and number. "
+                "With gofer's 'documents' extra, large pictures are scaled down.)"
+            )
         return " (Check the model's name and the base URL.)" if self.head.status == 404 else ""
 
     def describe(self, problem: str) -> str:
@@ -246,6 +296,23 @@ class Exchange:
                 problem = problem.replace(secret, "[key]")
         line = printable(shorten(" ".join(problem[:9999].split()), 600))
         return f"{self.name}: {line}"
+
+
+def _sum(first: Usage | None, second: Usage | None) -> Usage | None:
+    return first + second if first and second else first or second
+
+
+def _joined(start: Reply, rest: Reply) -> Reply:
+    blocks = [block for part in (start, rest) if part.state for block in part.state.data]
+    return replace(
+        rest,
+        text=start.text + rest.text,
+        reasoning=start.reasoning + rest.reasoning,
+        state=start.state and ProviderState(start.state.provider, blocks),
+        usage=_sum(start.usage, rest.usage),
+        citations=start.citations + rest.citations,
+        fees=start.fees + rest.fees,
+    )
 
 
 def _json_or_text(text: str) -> Any:

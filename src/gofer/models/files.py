@@ -28,11 +28,9 @@ def fit_files(request: Request, takes: Callable[[str], bool], model: str) -> Req
     A file with no text is an error in the question. In a tool's result or an earlier turn it
     becomes a note to the model, or one screenshot would end the run and its conversation.
     """
-    messages, is_question = list(request.messages), True
-    for index, message in reversed(list(enumerate(messages))):
-        if isinstance(message, AIMessage):
-            is_question = is_question and bool(message.all_calls)
-        elif isinstance(message, HumanMessage | ToolMessage) and message.files:
+    messages, question = list(request.messages), question_start(request.messages)
+    for index, message in enumerate(messages):
+        if isinstance(message, HumanMessage | ToolMessage) and message.files:
             kept = tuple(file for file in message.files if takes(file.media_type))
             if len(kept) == len(message.files):
                 continue
@@ -40,9 +38,15 @@ def fit_files(request: Request, takes: Callable[[str], bool], model: str) -> Req
             if key not in message.encoded:  # reading a PDF is too slow to repeat at each step
                 message.encoded[key] = _with_text(message, kept, model)
             messages[index], problems = message.encoded[key]
-            if problems and is_question and isinstance(message, HumanMessage):
+            if problems and index >= question and isinstance(message, HumanMessage):
                 raise ModelError(f"{model}: {' '.join(problems)}")
     return replace(request, messages=messages)
+
+
+def question_start(messages: Sequence[Message]) -> int:
+    """Find where the latest turn begins, which is after the last answer."""
+    answers = (n for n, m in enumerate(messages, 1) if isinstance(m, AIMessage) and not m.all_calls)
+    return max(answers, default=0)
 
 
 def _with_text(
@@ -61,11 +65,17 @@ def _with_text(
             log.info("%s is not shown a file. %s", model, error)
             texts.append(f"[A file cannot be shown to you. {error}]")
             problems.append(str(error))
+    return with_notes(message, kept, texts), problems
+
+
+def with_notes(
+    message: HumanMessage | ToolMessage, kept: tuple[File, ...], texts: list[str]
+) -> Message:
     if isinstance(message, HumanMessage) and isinstance(message.content, list):
         parts = [*message.content, *({"type": "text", "text": text} for text in texts)]
-        return replace(message, content=parts, files=kept), problems
+        return replace(message, content=parts, files=kept)
     content = "\n\n".join(filter(None, [str(message.content), *texts]))
-    return replace(message, content=content, files=kept), problems
+    return replace(message, content=content, files=kept)
 
 
 def _text_of(file: File) -> str:

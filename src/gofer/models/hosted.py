@@ -44,7 +44,8 @@ class HostedModel(Model):
         file_types: The media types to send as files. The default is images, and PDFs where the
             provider takes them.
         headers: Sent with every request.
-        options: Sent in every request's body, such as `temperature` or `max_tokens`.
+        options: Sent in every request's body, such as `temperature` or `max_tokens`. Any `tools`
+            are the provider's own, such as its web search, and go beside the agent's.
     """
 
     def __init__(
@@ -93,43 +94,52 @@ class HostedModel(Model):
         options |= options.pop("extra_body", None) or {}
         self.options = {name: value for name, value in options.items() if value is not None}
 
+    @property
+    def context_window(self) -> int | None:
+        return self._context_window or self.endpoint.window
+
+    @context_window.setter
+    def context_window(self, tokens: int | None) -> None:
+        self._context_window = tokens
+
     def takes_file(self, media_type: str) -> bool:
         return super().takes_file(media_type) and self.endpoint.wire.takes_file(media_type)
 
     def _exchange(self, request: Request) -> Exchange:
         from gofer.models.exchange import Exchange
+        from gofer.models.ollama import OllamaExchange
 
         request = request._replace(
             tools=() if request.react else request.tools,
             options={**self.options, **request.options},
             deadline=min(time.monotonic() + self.timeout, request.deadline or math.inf),
         )
-        return Exchange(self.endpoint, self.model_name, request, self.tool_calling)
+        kind = OllamaExchange if self.endpoint.preset.name == "ollama" else Exchange
+        return kind(self.endpoint, self.model_name, request, self.tool_calling)
 
     def generate(self, request: Request) -> Iterator[Token | Reply]:
         from gofer.models.transport.blocking import post
 
         exchange = self._exchange(request)
-        while True:
+        while not exchange.is_done:
             try:
                 for piece in post(*exchange.begin(), exchange.is_over):
                     yield from exchange.feed(piece)
                 yield from exchange.end()
-                return
             except (ProviderError, ModelError) as error:
-                exchange.recover(error)
+                yield from exchange.recover(error)
 
     async def agenerate(self, request: Request) -> AsyncIterator[Token | Reply]:
         from gofer.models.transport.asynchronous import post
 
         exchange = self._exchange(request)
-        while True:
+        while not exchange.is_done:
             try:
                 async for piece in post(*exchange.begin(), exchange.is_over):
                     for token in exchange.feed(piece):
                         yield token
                 for last in exchange.end():
                     yield last
-                return
             except (ProviderError, ModelError) as error:
-                exchange.recover(error)
+                for last in exchange.recover(error):
+                    yield last

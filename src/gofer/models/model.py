@@ -40,6 +40,11 @@ class Reply:
     """The model was stopped before it was done, by its limit on output or by a filter."""
     model: str = ""
     """The provider's own name for the model that replied."""
+    citations: list[dict[str, Any]] = field(default_factory=list)
+    fees: float = 0
+    """US dollars for the provider's own tools, beside the price of the tokens."""
+    refusal: str = ""
+    """The server found fault with a call that the model wrote, which is `text`, in these words."""
 
 
 AsyncReply: TypeAlias = Awaitable[Reply] | AsyncIterator[Token | Reply]

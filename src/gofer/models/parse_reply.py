@@ -33,12 +33,15 @@ def read_reply(reply: Reply, request: Request, usage: Usage | None = None) -> AI
                 refusal = NOT_NOW
         except UnusableCall as error:
             calls, refusal = [RawCall(UNREADABLE, "")], refusal or str(error)
+    if reply.refusal and not calls:
+        calls, refusal = [RawCall(UNREADABLE, "")], reply.refusal
     valid, invalid = _sort(calls, names, request, refusal) if calls else ([], [])
     return AIMessage(
         text,
         tool_calls=valid,
         invalid_tool_calls=invalid,
         reasoning=reply.reasoning or thinking,
+        citations=reply.citations,
         state=reply.state,
         usage=usage or reply.usage,
         cut_off=reply.cut_off,

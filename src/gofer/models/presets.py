@@ -41,6 +41,14 @@ class Quirk(Flag):
     """Every turn's first call needs a thought signature, if only the placeholder."""
     BINDS_THINKING = auto()
     """Signed thinking is refused once anything before it has changed, unless it may be dropped."""
+    ASCII_ARGUMENTS = auto()
+    """The names of tools' arguments may have only ASCII letters, digits and `_.-`."""
+    SHORT_IDS = auto()
+    """The id of a call must be nine letters and digits."""
+    ALTERNATING_ROLES = auto()
+    """A user's message may follow neither a result nor another user's message."""
+    MARKS_CACHE = auto()
+    """Claude caches nothing here unless it is sent `cache_control`."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +82,7 @@ PRESETS = {preset.name: preset for preset in (
     Preset("openai", "https://api.openai.com/v1", ("OPENAI",),
            Quirk.COMPLETION_TOKENS, hosts=("api.openai.com",), wire="responses", takes_pdfs=True),
     Preset("anthropic", "https://api.anthropic.com", ("ANTHROPIC",),
-           wire="messages", takes_pdfs=True),
+           Quirk.ASCII_ARGUMENTS, wire="messages", takes_pdfs=True),
     Preset("azure", "", ("AZURE_OPENAI",),
            hosts=("*.openai.azure.com", "*.services.ai.azure.com",
                   "*.cognitiveservices.azure.com"), takes_pdfs=True),
@@ -82,7 +90,8 @@ PRESETS = {preset.name: preset for preset in (
            Quirk.WANTS_SIGNATURE, hosts=("generativelanguage.googleapis.com",)),
     Preset("xai", "https://api.x.ai/v1", ("XAI",), hosts=("api.x.ai",)),
     Preset("openrouter", "https://openrouter.ai/api/v1", ("OPENROUTER",),
-           Quirk.NO_SCHEMA, hosts=("openrouter.ai", "*.openrouter.ai"), takes_pdfs=True),
+           Quirk.NO_SCHEMA | Quirk.MARKS_CACHE,
+           hosts=("openrouter.ai", "*.openrouter.ai"), takes_pdfs=True),
     Preset("deepseek", "https://api.deepseek.com", ("DEEPSEEK",),
            Quirk.NO_SCHEMA | Quirk.WANTS_REASONING, hosts=("api.deepseek.com",)),
     Preset("qwen", "https://dashscope.aliyuncs.com/compatible-mode/v1", ("DASHSCOPE",),

@@ -32,6 +32,7 @@ class Rates(NamedTuple):
     cache_read: Tiers
     cache_write: Tiers
     thousand_requests: Tiers
+    thousand_searches: Tiers
     since: float = 0
     daily_start: int = 0
     daily_end: int = DAY
@@ -66,6 +67,14 @@ def priced(usage: Usage, model: str, at: float, base_url: str = "") -> Usage:
     if usage.cost is not None or not (schedule := _schedule(model, base_url)):
         return usage
     return usage._at_cost(_cost(schedule, usage, at))
+
+
+def search_fee(model: str, base_url: str) -> float:
+    """What the provider charges for each web search that it makes for a model."""
+    fees = [
+        dollars for rates in _schedule(model, base_url) for _, dollars in rates.thousand_searches
+    ]
+    return fees[-1] / 1000 if fees else 0.0
 
 
 def _cost(schedule: list[Rates], usage: Usage, at: float) -> float:
@@ -120,8 +129,9 @@ def _look_up(provider_id: str, name: str, base_url: str) -> list[Rates]:
 
 
 def _rates(prices: Any, constraint: Any) -> Rates:
-    names = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok", "requests_kcount")
-    rates = Rates._make([*(_tiers(getattr(prices, name)) for name in names), 0, 0, DAY])
+    names = ["input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok"]
+    names += "requests_kcount", "web_searches_kcount"
+    rates = Rates._make([*(_tiers(getattr(prices, name, None)) for name in names), 0, 0, DAY])
     if day := getattr(constraint, "start_date", None):
         return rates._replace(since=datetime(day.year, day.month, day.day, tzinfo=UTC).timestamp())
     if constraint:

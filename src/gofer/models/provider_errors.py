@@ -53,6 +53,10 @@ _BAD_REQUEST = _any_of(
     _codes(1004, 1301),
 )
 _LACKING = r"not implemented|unsupported"
+_TOO_MANY_TOOLS = _any_of(
+    r"\btools(?![.\[]\d).{0,80}\b(128|too long|maximum number)\b",
+    r"(too many|more than \d+|at most \d+|maximum (number )?of( \d+)?) (tools|functions)",
+)
 _TOOLS = r"\b(tools?( use| call\w*)?|functions?( call\w*)?)\b"
 _FEW_WORDS = r"[\w\s'`]{0,30}"
 _SIGNS = {
@@ -63,6 +67,9 @@ _SIGNS = {
     Quirk.WANTS_REASONING: r"reasoning_content.{0,60}passed back",
     Quirk.WANTS_CALL_REASONING: r"reasoning_content is missing",
     Quirk.WANTS_SIGNATURE: r"missing a thought.signature",
+    Quirk.ASCII_ARGUMENTS: r"property keys should match",
+    Quirk.SHORT_IDS: r"tool call id was|(tool_calls\[\d+\]\.id|tool_call_id)\W+string too long",
+    Quirk.ALTERNATING_ROLES: r"unexpected role .user. after|roles must alternate|successive user",
     Quirk.NO_STREAM_OPTIONS: r"stream_options",
     Quirk.NO_SCHEMA: r"response_format|json_schema|text\.format",
     Quirk.BASIC_TOOL_SCHEMAS: r"function_?declarations|function\.parameters|schema for function",
@@ -70,13 +77,13 @@ _SIGNS = {
     Quirk.NO_STOP: r"\bstop\b",
     Quirk.NO_TEMPERATURE: r"\b(temperature|top_p)\b.{0,30}(not support|deprecated|only [\d.]+ is)",
     Quirk.NO_IMAGES: _any_of(
-        r"(not|n['’]t|that) (support|accept)[\w\s'`]{0,12}(image(?! format| type)|vision)",
+        r"(not|n['’]t|that|to) (support|accept)[\w\s'`]{0,12}(image(?! format| type)|vision)",
         r"image(s|_url| inputs?)?['`]? (is|are) (not|only) supported",
         r"not (a|support) (multi-?modal|vlm|vision)",
         r"unknown variant .image_url|unexpected item type in content|content\.type",
         r"不支持.{0,6}(图[片像](?!格式)|多模态|视觉)",
     ),
-    Quirk.ONE_SYSTEM_MESSAGE: r"system message",
+    Quirk.ONE_SYSTEM_MESSAGE: r"system message|unexpected role .system.",
     Quirk.NO_TOOLS: _any_of(
         rf"(not|n['’]t|that) (support|accept|allow){_FEW_WORDS}{_TOOLS}",
         rf"un(supported|recognized|known) (request|field|param|arg|name)[^.]{{0,30}}{_TOOLS}(?!\[)",
@@ -105,18 +112,31 @@ class ProviderError(Exception):
                 message = f"{message}: {as_text(cause)}"
         super().__init__(message)
         self.text = whole[:LONGEST_ERROR].replace('\\"', "'").lower()
+        self.words = str(message).lower()
         code = str(fields.get("code"))
+        self.bad_call: str | None = None
+        """What the model wrote, if the server checks calls itself, as Groq does, and refused it."""
+        if code in ("tool_use_failed", "output_parse_failed") or "failed_generation" in fields:
+            self.bad_call = as_text(fields.get("failed_generation") or "")
         self.status = int(code) if status == 200 and re.fullmatch(r"[45]\d\d", code) else status
 
     def suggested_quirks(self) -> list[Quirk]:
         """The quirks that might explain this, unless it is about the account, load or length."""
-        if self.status in (401, 402, 429, 503) or self.is_overflow():
+        if self.is_about_access() or self.is_overflow() or self.has_too_many_tools():
             return []
         return [quirk for quirk, sign in _SIGNS.items() if re.search(sign, self.text)]
+
+    def is_about_access(self) -> bool:
+        return self.status in (401, 402, 429, 503)
+
+    def has_too_many_tools(self) -> bool:
+        return self.status == 400 and bool(re.search(_TOO_MANY_TOOLS, self.text))
 
     def as_error(self, headers: Mapping[str, str]) -> ModelError:
         if self.is_overflow():
             return ContextOverflow(str(self))
+        if self.has_too_many_tools():
+            return ModelError(f"{self} (Give the agent fewer tools, or leave tool_search on.)")
         if not self.is_transient(headers):
             return ModelError(str(self))
         is_limit = self.status == 429 or re.search(_RATE_LIMIT, self.text)
@@ -134,6 +154,8 @@ class ProviderError(Exception):
         return bool(is_lacking) and not self.is_overflow()
 
     def is_transient(self, headers: Mapping[str, str]) -> bool:
+        if self.bad_call is not None:
+            return True
         if advice := headers.get("x-should-retry"):
             return advice == "true"
         if re.search(_NO_CREDIT, self.text):

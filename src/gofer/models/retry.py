@@ -102,6 +102,7 @@ class Attempts:
             try:
                 message = yield from self._attempt(chosen.model, has_spare)
             except ContextOverflow:
+                self.tokens.clear()
                 raise
             except ModelError as error:
                 self._check_deadline(time.monotonic())
@@ -185,7 +186,10 @@ class Attempts:
             if meter and usage:
                 meter.count(model.name, usage)
             raise
-        message = read_reply(piece, request, piece.usage and model.priced(piece.usage))
+        usage = piece.usage and model.priced(piece.usage)
+        if piece.fees and usage and usage.cost is not None:
+            usage = replace(usage, cost=usage.cost + piece.fees)
+        message = read_reply(piece, request, usage)
         if message.usage is None:
             message = replace(message, usage=model.priced(_estimated_usage(request, message)))
         if meter and message.usage:

@@ -66,7 +66,8 @@ def _reply(line: Line, request: Request) -> Reply:
             return Reply(calls=line)
         case AIMessage():
             calls = [RawCall(call["name"], call["args"], call["id"]) for call in line.tool_calls]
-            return Reply(line.content, calls, line.reasoning, line.state, line.usage, line.cut_off)
+            rest = line.reasoning, line.state, line.usage, line.cut_off
+            return Reply(line.content, calls, *rest, citations=line.citations)
         case BaseException():
             raise line
     return _reply(line(request), request)

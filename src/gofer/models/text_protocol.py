@@ -32,13 +32,13 @@ def in_text(request: Request) -> Request:
     """Rewrite a request so that it has no tools, calls or tool messages."""
     messages = list(map(_as_text, request.messages))
     if not request.tools:
-        return replace(request, messages=_merged(messages))
+        return replace(request, messages=merged(messages))
     tools = "\n".join(map(_describe, request.tools))
     after_system = next((i for i, m in enumerate(messages) if m.type != "system"), len(messages))
     messages.insert(after_system, SystemMessage(INSTRUCTIONS.format(tools=tools)))
     messages += _demand(request.tool_choice)
     # Enforcing the answer's schema would rule out calls.
-    return replace(request, messages=_merged(messages), tools=(), output_schema=None)
+    return replace(request, messages=merged(messages), tools=(), output_schema=None)
 
 
 def without_tool_choice(request: Request) -> Request:
@@ -73,9 +73,9 @@ def _as_text(message: Message) -> Message:
     return message
 
 
-def _merged(messages: list[Message]) -> list[Message]:
+def merged(messages: list[Message]) -> list[Message]:
     """Join neighbours of one role, since many chat templates insist that roles alternate."""
-    merged: list[Message] = []
+    joined: list[Message] = []
     for (_, is_text), group in groupby(messages, lambda m: (m.type, isinstance(m.content, str))):
         first, *rest = group
         if rest and is_text:
@@ -85,5 +85,5 @@ def _merged(messages: list[Message]) -> list[Message]:
             if files := files_in([first, *rest]):
                 fields["files"] = tuple(files)
             first, rest = replace(first, **fields), []
-        merged += [first, *rest]
-    return merged
+        joined += [first, *rest]
+    return joined

@@ -44,4 +44,7 @@ def _flatten(item: Any) -> Iterable[Tool]:
         return _flatten(tool(item))
     if isinstance(item, Iterable) and not isinstance(item, str | bytes | dict):
         return [found for each in item for found in _flatten(each)]
-    raise UsageError(f"{item!r:.100} is not a tool. Use a function, a Tool, a toolkit or an Agent.")
+    advice = "Use a function, a Tool, a toolkit or an Agent."
+    if isinstance(item, dict) and "type" in item:
+        advice += " A provider's own tool goes to the model: HostedModel(..., tools=[...])."
+    raise UsageError(f"{item!r:.100} is not a tool. {advice}")

@@ -11,7 +11,8 @@ from inspect import isawaitable
 from itertools import islice
 from typing import Any
 
-from gofer.core.errors import ToolExited
+from gofer.core.errors import GoferError, ToolExited
+from gofer.core.events import PAGE
 from gofer.core.frozen import thaw
 from gofer.core.messages import File
 from gofer.core.text import MAX_ITEMS, to_jsonable
@@ -22,6 +23,8 @@ for_script = ContextVar("for_script", default=False)
 """Whether the tool that is running was called by a script, which needs all of its result."""
 FOR_THE_MODEL = "for_the_model"
 """In the artifact of a script's call, the key of lines that go before what the script prints."""
+LONG_PDF = 50_000
+"""In tokens. A shorter one stays a file, for a model that can see its figures."""
 
 
 @dataclass(frozen=True)
@@ -140,9 +143,25 @@ def _kinds_within(value: Any) -> set[type]:
     return kinds
 
 
+def _long_text(file: File) -> str:
+    """A file cannot be shown a page at a time, as its text can."""
+    is_short_pdf = file.media_type == "application/pdf" and file.estimated_tokens <= LONG_PDF
+    is_media = file.media_type.startswith(("image/", "audio/", "video/"))
+    if is_short_pdf or is_media or for_script.get():
+        return ""
+    from gofer.reading import read_text
+
+    with suppress(GoferError):  # the model is told why, if it cannot take the file either
+        if len(text := read_text(file.data, file.name or "")) > PAGE:
+            return text
+    return ""
+
+
 def _without_files(value: Any, files: list[File]) -> Any:
     """Move the files in a value's dicts and lists to `files`, and leave labels behind."""
     if isinstance(value, File):
+        if text := _long_text(value):
+            return f"[The text of {value.label}:]\n{text}"
         files.append(value)
         return label_of(value)
     if type(value) is dict:

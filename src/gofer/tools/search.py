@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 NAME = "search_tools"
 THRESHOLD = 10_000
 """The tokens of schemas past which tools are searched."""
+MOST_TOOLS = 125
+"""Many providers refuse a request with over 128, and a few are added to the agent's own."""
 FOR_A_QUESTION, FOR_A_SENTENCE, FOR_A_SEARCH = 10, 2, 5
 MAX_SENTENCES = 4
 SURE = 3
@@ -38,7 +40,9 @@ _FILLER = re.compile(
 
 
 def tokens_of(spec: ToolSpec) -> int:
-    return spec.estimated_tokens * 3 // 4  # the estimate is meant to be on the high side
+    """No tool counts as so small that more than `MOST_TOOLS` would stay within the threshold."""
+    tokens = spec.estimated_tokens * 3 // 4  # the estimate is meant to be on the high side
+    return max(tokens, THRESHOLD // MOST_TOOLS)
 
 
 class ToolSearch:
@@ -72,7 +76,9 @@ class ToolSearch:
         if request.react or not given.keys() >= self._specs.keys():  # its planner has chosen
             return request
         others = (name for name in given if name not in self._specs or name == request.tool_choice)
-        names = dict.fromkeys(chain(others, self._pinned, self._wanted(messages)))
+        fixed = dict.fromkeys(chain(others, self._pinned))
+        wanted = [name for name in self._wanted(messages) if name not in fixed]
+        names = [*fixed, *wanted[-max(MOST_TOOLS - len(fixed), FOR_A_QUESTION) :]]
         return replace(request, tools=(self._own_spec, *(given[name] for name in names)))
 
     def _wanted(self, messages: Iterable[Message]) -> Iterable[str]:

@@ -36,13 +36,14 @@ class Target:
         parts = self.url._replace(netloc=self._host, path=self.url.path or "/", fragment="")
         forwards = self.peer is self.proxy and not self.is_tunnelled
         path = (parts if forwards else parts._replace(scheme="", netloc="")).geturl()
-        self._start = f"POST {quote(path, safe=punctuation)} HTTP/1.1\r\n"
+        self._start = f"{quote(path, safe=punctuation)} HTTP/1.1\r\n"
         self._start += _lines(self.login if forwards else {})
 
     def post(self, headers: dict[str, str], body: bytes) -> bytes:
-        """The endpoint has checked that each header is printable ASCII."""
+        """The endpoint has checked that each header is printable ASCII. No body makes a GET."""
         host = "" if "host" in map(str.lower, headers) else f"Host: {self._host}\r\n"
-        head = f"{self._start}{host}Content-Length: {len(body)}\r\n{_lines(headers)}\r\n"
+        start = f"{'POST' if body else 'GET'} {self._start}"
+        head = f"{start}{host}Content-Length: {len(body)}\r\n{_lines(headers)}\r\n"
         return head.encode() + body
 
     def connect(self) -> bytes:

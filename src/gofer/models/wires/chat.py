@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import pairwise
+from hashlib import sha256
+from itertools import groupby, pairwise
 from typing import Any
 
 from gofer.core.errors import TransientError
@@ -20,16 +22,28 @@ from gofer.core.messages import (
     ToolMessage,
 )
 from gofer.core.requests import Request, ToolSpec
-from gofer.core.text import as_text, join_pieces
+from gofer.core.text import as_text, join_pieces, json_bytes
 from gofer.core.usage import Usage
 from gofer.models.files import content_parts, files_in, with_files_from_user
 from gofer.models.model import Reply
 from gofer.models.presets import Quirk
 from gofer.models.provider_errors import ProviderError
+from gofer.models.text_protocol import merged
 from gofer.models.wires.tool_specs import legal_name
-from gofer.models.wires.wire import Decoder, Json, Wire, count, is_cut_off, json_object
+from gofer.models.wires.wire import (
+    Decoder,
+    Json,
+    Wire,
+    cache_mark,
+    citations_in,
+    count,
+    is_cut_off,
+    json_object,
+)
 
 NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+GO_ON = AIMessage("OK.")
+_THOUGHTS = ("thinking", "reasoning")
 
 
 @dataclass
@@ -71,6 +85,9 @@ class ChatDecoder(Decoder):
         super().__init__(provider, request)
         self.text: list[str] = []
         self.reasoning: dict[str, list[str]] = {}  # by the field that it came in
+        self.thoughts: list[str] = []  # reasoning that came as parts of the content
+        self.sources: list[Json] = []
+        self.annotations: list[Json] = []
         self.details: list[Json] = []  # OpenRouter's blocks of signed or encrypted reasoning
         self.calls: list[_Call] = []
         self.by_index: dict[object, _Call] = {}
@@ -102,6 +119,8 @@ class ChatDecoder(Decoder):
         is_error = not body.get("choices") and body.keys() & {"message", "msg"}
         if is_error or body.get("error") or count(body, "base_resp", "status_code"):  # MiniMax
             raise ProviderError(body)
+        listed = body.get("search_results") or body.get("citations") or body.get("web_search")
+        self.sources = citations_in(listed) or self.sources  # each chunk may repeat them all
         for choice in body.get("choices") or ():
             if choice.get("error"):
                 raise ProviderError(choice)
@@ -120,7 +139,13 @@ class ChatDecoder(Decoder):
                 if thought:
                     yield Token(thought, reasoning=True)
                     break
-        if text := _text_of(message.get("content") or message.get("refusal") or ""):
+        if annotations := message.get("annotations"):
+            self.annotations += citations_in(annotations)
+        content = message.get("content") or message.get("refusal") or ""
+        if isinstance(content, list) and (thought := "".join(map(_thought_in, content))):
+            self.thoughts.append(thought)
+            yield Token(thought, reasoning=True)
+        if text := _text_of(content):
             self.text.append(text)
             yield Token(text)
 
@@ -175,12 +200,15 @@ class ChatDecoder(Decoder):
             or count(usage, "cached_tokens"),  # Kimi
             cache_write_tokens=count(usage, "prompt_tokens_details", "cache_write_tokens"),
             reasoning_tokens=count(usage, "completion_tokens_details", "reasoning_tokens"),
+            cost=self.charged(usage),
         )
 
     def reply(self) -> Reply:
         if not self.has_choice:
             raise TransientError("The reply was empty: it had no choices.")
         text = join_pieces(self.text)
+        # Some gateways put a call with nothing in it beside every answer.
+        self.calls = [call for call in self.calls if call.name or call.arguments()]
         cut_off = is_cut_off(self.finish, text)
         reasoning = {name: join_pieces(pieces) for name, pieces in self.reasoning.items()}
         fields = reasoning | ({"reasoning_details": self.details} if self.details else {})
@@ -192,10 +220,11 @@ class ChatDecoder(Decoder):
         return Reply(
             text=text,
             calls=[RawCall(call.name, call.arguments(), call.id) for call in self.calls],
-            reasoning="".join(reasoning.values()),
+            reasoning="".join(reasoning.values()) or join_pieces(self.thoughts),
             state=ProviderState(self.provider, state) if state else None,
             usage=self.counted(),
             cut_off=cut_off,
+            citations=self.annotations or self.sources,
         )
 
 
@@ -216,8 +245,14 @@ def _text_of(content: Any) -> str:
     if isinstance(content, list):
         return "".join(map(_text_of, content))
     if isinstance(content, dict):
-        return _text_of(content.get("text") or "") if content.get("type") != "thinking" else ""
+        return "" if content.get("type") in _THOUGHTS else _text_of(content.get("text") or "")
     return str(content)
+
+
+def _thought_in(part: Any) -> str:
+    if not (isinstance(part, dict) and part.get("type") in _THOUGHTS):
+        return ""
+    return _text_of(part.get(part["type"]) or part.get("summary") or part.get("text") or "")
 
 
 class ChatCompletions(Wire):
@@ -250,11 +285,20 @@ class ChatCompletions(Wire):
             messages = with_files_from_user(messages)
         if Quirk.ONE_SYSTEM_MESSAGE in self.quirks:
             messages = _system_first(messages)
-        return json_object(
-            fields,
-            tools=self.cached(tools, self.tool),
-            messages=self.cached(messages, self.message),
-        )
+        if Quirk.ALTERNATING_ROLES in self.quirks:
+            messages = _alternating(messages)
+        encoded = self.cached(messages, self.message)
+        if Quirk.MARKS_CACHE in self.quirks and "claude" in model.lower():
+            mark = cache_mark(fields, messages)
+            if mark and messages and messages[0].type == "system" and messages[0].content:
+                part = {"type": "text", "text": messages[0].content, "cache_control": mark}
+                encoded[0] = json_bytes({"role": "system", "content": [part]})
+        return json_object(fields, tools=self.tools(request, fields, self.tool), messages=encoded)
+
+    def call_id(self, given: str) -> str:
+        if Quirk.SHORT_IDS not in self.quirks or re.fullmatch(r"[A-Za-z0-9]{9}", given):
+            return given
+        return sha256(given.encode(errors="replace")).hexdigest()[:9]
 
     def tool(self, tool: ToolSpec) -> Iterator[Json]:
         function = {
@@ -268,7 +312,8 @@ class ChatCompletions(Wire):
         if isinstance(message, AIMessage):
             yield self.assistant(message)
         elif isinstance(message, ToolMessage):
-            yield {"role": "tool", "tool_call_id": message.tool_call_id, "content": message.content}
+            call_id = self.call_id(message.tool_call_id)
+            yield {"role": "tool", "tool_call_id": call_id, "content": message.content}
         else:
             name = {"name": message.name} if message.name else {}
             if isinstance(message, SystemMessage):
@@ -288,7 +333,7 @@ class ChatCompletions(Wire):
         encoded |= state.get("fields", {})
         calls: list[Json] = [
             {
-                "id": call["id"],
+                "id": self.call_id(call["id"]),
                 "type": "function",
                 "function": {"name": legal_name(call["name"]), "arguments": as_text(call["args"])},
             }
@@ -304,6 +349,17 @@ class ChatCompletions(Wire):
             if extra:
                 call["extra_content"] = extra
         return encoded | {"content": content or None, "tool_calls": calls}
+
+
+def _alternating(messages: Sequence[Message]) -> list[Message]:
+    """Join a user's messages, and put a word from the model between one and a result before it."""
+    arranged: list[Message] = []
+    for kind, group in groupby(messages, lambda message: message.type):
+        if kind == "human" and arranged and arranged[-1].type == "tool":
+            arranged.append(GO_ON)
+        neighbours = list(group)
+        arranged += merged(neighbours) if kind == "human" else neighbours
+    return arranged
 
 
 def _system_first(messages: Sequence[Message]) -> list[Message]:

@@ -20,7 +20,7 @@ from gofer.core.messages import (
     ToolMessage,
 )
 from gofer.core.requests import Request, ToolSpec
-from gofer.core.text import join_pieces
+from gofer.core.text import join_pieces, json_bytes
 from gofer.core.usage import Usage
 from gofer.models.files import content_parts
 from gofer.models.model import Reply
@@ -31,6 +31,8 @@ from gofer.models.wires.wire import (
     Decoder,
     Json,
     Wire,
+    cache_mark,
+    citations_in,
     count,
     is_cut_off,
     json_object,
@@ -40,6 +42,10 @@ from gofer.models.wires.wire import (
 VERSION = "2023-06-01"  # later versions take no `temperature`, even for models that have one
 MAX_TOKENS = 16_384
 SIGNED = ("thinking", "redacted_thinking")
+PLAIN = ("text", "tool_use", *SIGNED)
+"""Any other block is from the server's own tools, and has to go back to it."""
+MANY_CALLS = 8
+"""The server looks for a cached start only 20 blocks back, and a call with its result takes two."""
 
 
 class MessagesDecoder(Decoder):
@@ -65,6 +71,9 @@ class MessagesDecoder(Decoder):
             case "content_block_start":
                 self.blocks[event["index"]] = event["content_block"]
             case "content_block_delta":
+                if citation := event["delta"].get("citation"):
+                    block = self.blocks[event["index"]]
+                    block["citations"] = [*(block.get("citations") or ()), citation]
                 for name in ("text", "thinking", "signature", "partial_json"):
                     if piece := event["delta"].get(name):
                         self.pieces[event["index"], name].append(piece)
@@ -89,7 +98,11 @@ class MessagesDecoder(Decoder):
             cached_tokens=read,
             cache_write_tokens=written,
             reasoning_tokens=count(usage, "output_tokens_details", "thinking_tokens"),
+            cost=self.charged(usage),
         )
+
+    def searches(self) -> int:
+        return count(self.usage, "server_tool_use", "web_search_requests")
 
     def reply(self) -> Reply:
         for (index, name), pieces in self.pieces.items():
@@ -103,7 +116,11 @@ class MessagesDecoder(Decoder):
             if block["type"] == "tool_use":
                 calls.append(RawCall(block["name"], arguments, block.get("id")))
         text = "".join(block["text"] for block in blocks if block["type"] == "text")
-        keep = any(block.get("signature") or block.get("data") for block in blocks)
+        keep = any(b.get("signature") or b.get("data") or b["type"] not in PLAIN for b in blocks)
+        keep = keep or any(
+            last.type == "ai" for last in self.request.messages[-1:]
+        )  # it had paused
+        self.is_paused = self.stop_reason == "pause_turn"
         return Reply(
             text=text,
             calls=calls,
@@ -111,6 +128,7 @@ class MessagesDecoder(Decoder):
             state=ProviderState(self.provider, blocks) if keep else None,
             usage=self.counted(),
             cut_off=is_cut_off(self.stop_reason, text),
+            citations=[each for block in blocks for each in citations_in(block.get("citations"))],
         )
 
 
@@ -126,7 +144,6 @@ class Messages(Wire):
 
     def encode(self, model: str, request: Request, stream: bool) -> bytes:
         fields: Json = {"model": model, "max_tokens": MAX_TOKENS}
-        fields["cache_control"] = {"type": "ephemeral"}
         if stream:
             fields["stream"] = True
         fields |= request.options
@@ -145,12 +162,15 @@ class Messages(Wire):
         rest = request.messages[len(system) :]
         if not rest:  # there has to be a message
             system, rest = [], system
-        return json_object(
-            fields,
-            tools=self.cached(request.tools, self.tool),
-            system=list(filter(None, self.cached(system, self.blocks))),
-            messages=_turns(rest, self.cached(rest, self.blocks)),
-        )
+        tools, said = self.tools(request, fields, self.tool), self.cached(rest, self.blocks)
+        instructions = list(filter(None, self.cached(system, self.blocks)))
+        # Only what ends at a mark can be read back, and other questions share just these two.
+        if mark := cache_mark(fields, rest):
+            for blocks in filter(None, (tools if request.tools else [], instructions)):
+                blocks[-1] = _marked(blocks[-1], mark)
+            if (at := _before_many_calls(rest)) is not None and said[at]:
+                said[at] = _marked(said[at], mark)
+        return json_object(fields, tools=tools, system=instructions, messages=_turns(rest, said))
 
     def tool(self, tool: ToolSpec) -> Iterator[Json]:
         name, schema = legal_name(tool.name), self.parameters_of(tool)
@@ -175,7 +195,8 @@ class Messages(Wire):
     def assistant(self, message: AIMessage) -> list[Json]:
         received: list[Json] = self.state_of(message) or []
         ids = {block.get("id") for block in received if block["type"] == "tool_use"}
-        if not (message.content.strip() or message.all_calls):
+        has_searched = any(block["type"] not in PLAIN for block in received)
+        if not (message.content.strip() or message.all_calls or has_searched):
             return []  # thinking cannot stand alone
         if received and ids == {call["id"] for call in message.all_calls}:
             return received
@@ -190,6 +211,19 @@ class Messages(Wire):
         ]
         signed = [block for block in received if block["type"] in SIGNED]
         return [*signed, {"type": "text", "text": message.content}, *calls]
+
+
+def _marked(blocks: bytes, mark: Json) -> bytes:
+    return b'%s,"cache_control":%s}' % (blocks[:-1], json_bytes(mark))
+
+
+def _before_many_calls(messages: Sequence[Message]) -> int | None:
+    """Find the end of the last request, if so much has been added that it would not be found."""
+    for at in range(len(messages) - 1, 0, -1):
+        if isinstance(reply := messages[at], AIMessage):
+            is_long = len(reply.all_calls) > MANY_CALLS and messages[at - 1].type != "ai"
+            return at - 1 if is_long else None
+    return None
 
 
 def _turns(messages: Sequence[Message], blocks: list[bytes]) -> list[bytes]:

@@ -24,7 +24,15 @@ from gofer.models.files import content_parts
 from gofer.models.model import Reply
 from gofer.models.provider_errors import ProviderError
 from gofer.models.wires.tool_specs import legal_name
-from gofer.models.wires.wire import Decoder, Json, Wire, count, is_cut_off, json_object
+from gofer.models.wires.wire import (
+    Decoder,
+    Json,
+    Wire,
+    citations_in,
+    count,
+    is_cut_off,
+    json_object,
+)
 
 
 class ResponsesDecoder(Decoder):
@@ -32,6 +40,7 @@ class ResponsesDecoder(Decoder):
         super().__init__(provider, request)
         self.response: Json = {}
         self.items: list[Json] = []
+        self.is_remarking = False
 
     def whole(self, body: Json) -> None:
         self.response, self.model, self.closed = body, body.get("model"), True
@@ -42,9 +51,11 @@ class ResponsesDecoder(Decoder):
     def event(self, event: Json) -> Iterator[Token]:
         match event.get("type", "error"):
             case "response.output_text.delta" | "response.refusal.delta":
-                yield Token(str(event["delta"]))
+                yield Token(str(event["delta"]), reasoning=self.is_remarking)
             case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
                 yield Token(str(event["delta"]), reasoning=True)
+            case "response.output_item.added":
+                self.is_remarking = _is_remark(event["item"])
             case "response.output_item.done":
                 self.items.append(event["item"])
             case "response.completed" | "response.incomplete" | "response.failed":
@@ -61,12 +72,22 @@ class ResponsesDecoder(Decoder):
             cached_tokens=count(usage, "input_tokens_details", "cached_tokens"),
             cache_write_tokens=count(usage, "input_tokens_details", "cache_write_tokens"),
             reasoning_tokens=count(usage, "output_tokens_details", "reasoning_tokens"),
+            cost=self.charged(usage),
         )
+
+    def searches(self) -> int:
+        actions = (i.get("action") or {} for i in self.items if i["type"] == "web_search_call")
+        return sum(action.get("type", "search") == "search" for action in actions)
 
     def reply(self) -> Reply:
         if not self.closed:
             raise TransientError("The stream ended before the reply was complete.")
-        text = _words(self.items, "message")
+        # Commentary is never a part of the answer. Beside calls there is none, and it is the text.
+        has_calls = any(item["type"] == "function_call" for item in self.items)
+        remarks = [] if has_calls else list(filter(_is_remark, self.items))
+        said = [item for item in self.items if item["type"] == "message" and item not in remarks]
+        text = _words(said, "message")
+        parts = (part for item in said for part in item.get("content") or ())
         reason = (self.response.get("incomplete_details") or {}).get("reason")
         cut_off = is_cut_off(reason or self.response.get("status"), text)
         # Reasoning is refused if it is not sealed, or if a cut has lost the item that follows it.
@@ -79,11 +100,16 @@ class ResponsesDecoder(Decoder):
                 for item in self.items
                 if item["type"] == "function_call"
             ],
-            reasoning=_words(self.items, "reasoning"),
+            reasoning=_words(self.items, "reasoning") + _words(remarks, "message"),
             state=ProviderState(self.provider, self.items) if keep else None,
             usage=self.counted(),
             cut_off=cut_off,
+            citations=[each for part in parts for each in citations_in(part.get("annotations"))],
         )
+
+
+def _is_remark(item: Json) -> bool:
+    return item.get("phase") == "commentary"
 
 
 def _words(items: list[Json], kind: str) -> str:
@@ -120,7 +146,7 @@ class Responses(Wire):
             fields["text"] = {"format": {**wanted.pop("json_schema", {}), **wanted}}
         return json_object(
             fields,
-            tools=self.cached(request.tools, self.tool),
+            tools=self.tools(request, fields, self.tool),
             input=self.cached(request.messages, self.items),
         )
 

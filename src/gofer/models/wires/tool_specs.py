@@ -3,12 +3,14 @@
 A schema here only guides the model. Arguments are still checked against the tool's own.
 """
 
+import json
 import re
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 from urllib.parse import unquote
 from zlib import crc32
 
+from gofer.core.messages import RawCall
 from gofer.core.requests import ToolSpec
 from gofer.core.text import as_text
 
@@ -21,6 +23,7 @@ MAX_GROWTH = 8_000
 
 # A name that looks like an alias gets an alias too, so that the two can never meet.
 _LEGAL = re.compile(r"(?!.*__[0-9a-f]{8}$)[A-Za-z_][A-Za-z0-9_-]{0,63}")
+_LEGAL_ARGUMENT = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 
 _DEFINITIONS = ("$defs", "definitions")
 _COMBINERS = ("allOf", "anyOf", "oneOf")
@@ -38,10 +41,12 @@ _JSON_TYPES = {bool: "boolean", int: "integer", float: "number"}
 
 def legal_name(name: str) -> str:
     """The name, or an alias that depends on nothing else, and so is the same in every request."""
-    if _LEGAL.fullmatch(name):
-        return name
+    return name if _LEGAL.fullmatch(name) else _alias(name, "tool")
+
+
+def _alias(name: str, kind: str) -> str:
     stem = re.sub(r"[^A-Za-z0-9]+", "_", name).lstrip("_0123456789")[:54].rstrip("_")
-    return f"{stem or 'tool'}__{crc32(name.encode(errors='replace')):08x}"
+    return f"{stem or kind}__{crc32(name.encode(errors='replace')):08x}"
 
 
 def real_name(written: str, tools: Iterable[ToolSpec]) -> str:
@@ -49,6 +54,40 @@ def real_name(written: str, tools: Iterable[ToolSpec]) -> str:
         return written
     alias = written.rpartition(".")[2]  # some models put `functions.` in front
     return next((tool.name for tool in tools if legal_name(tool.name) == alias), written)
+
+
+def with_legal_arguments(schema: Schema, real: dict[str, str]) -> Schema:
+    """Give an alias to each argument whose name would be refused, and note its name in `real`."""
+
+    def legal(name: str) -> str:
+        if _LEGAL_ARGUMENT.fullmatch(name):
+            return name
+        real[alias := _alias(name, "arg")] = name
+        return alias
+
+    schema = map_children(schema, lambda child: with_legal_arguments(child, real))
+    if properties := _properties(schema):
+        schema["properties"] = {
+            legal(name): each
+            if legal(name) == name or not isinstance(each, dict)
+            else each | {"title": name}
+            for name, each in properties.items()
+        }
+        if isinstance(schema.get("required"), list):
+            schema["required"] = list(map(legal, schema["required"]))
+    return schema
+
+
+def real_arguments(call: RawCall, tools: Iterable[ToolSpec]) -> Any:
+    """Put the real names back. This is done in the text, which may yet have to be repaired."""
+    real: dict[str, str] = {}
+    if re.search(r'__[0-9a-f]{8}"', text := as_text(call.arguments)):
+        for tool in tools:
+            if tool.name == call.name:
+                with_legal_arguments(tool.parameters, real)
+    for alias, name in real.items():
+        text = text.replace(f'"{alias}"', json.dumps(name))
+    return text if real else call.arguments
 
 
 def portable_schema(tool: ToolSpec, basic: bool = False) -> Schema:

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, ClassVar, TypeAlias, TypeVar
 
-from gofer.core.errors import ContextOverflow, ModelError, TransientError
+from gofer.core.errors import ContextOverflow, ModelError, TransientError, UsageError
 from gofer.core.events import Token
 from gofer.core.messages import AIMessage, Message
 from gofer.core.requests import Request, ToolSpec
@@ -14,7 +14,7 @@ from gofer.core.text import json_bytes
 from gofer.core.usage import Usage
 from gofer.models.model import Reply
 from gofer.models.presets import Quirk
-from gofer.models.wires.tool_specs import portable_schema
+from gofer.models.wires.tool_specs import portable_schema, with_legal_arguments
 
 Json: TypeAlias = dict[str, Any]
 Item = TypeVar("Item", bound=Message | ToolSpec)
@@ -22,7 +22,7 @@ Item = TypeVar("Item", bound=Message | ToolSpec)
 # Why a reply ended, in the words of each format and of the servers that stray from them.
 _COMPLETE = {
     "", "stop", "tool_calls", "tool_call", "function_call", "end_turn", "stop_sequence", "tool_use",
-    "eos", "eos_token", "end", "normal", "complete", "completed",
+    "eos", "eos_token", "end", "normal", "complete", "completed", "pause_turn",
 }  # fmt: skip
 _OUT_OF_TOKENS = {"length", "max_tokens", "max_output_tokens", "model_length", "incomplete"}
 _FILTERED = {"content_filter", "sensitive", "refusal", "safety", "recitation", "prohibited_content"}
@@ -35,6 +35,8 @@ class Decoder(ABC):
     """The stream has sent its last event."""
     finished = False
     """The reply is complete, though events with its usage may follow."""
+    is_paused = False
+    """The server has stopped in the middle of using its own tools, and can be asked to go on."""
     model: str | None = None
     """As the server names it."""
 
@@ -53,6 +55,24 @@ class Decoder(ABC):
     @abstractmethod
     def counted(self) -> Usage | None:
         """The server's counts so far."""
+
+    def searches(self) -> int:
+        """How many web searches the server made, and bills apart from the tokens."""
+        return 0
+
+    def charged(self, usage: Any) -> float | None:
+        """OpenRouter's own figure, in US dollars. Any other server's may be in any currency."""
+        if not self.provider.startswith("openrouter@"):
+            return None
+        match usage:
+            case {
+                "is_byok": True,
+                "cost_details": {"upstream_inference_cost": int() | float() as own},
+            }:
+                return own + (self.charged({"cost": usage.get("cost")}) or 0)
+            case {"cost": int() | float() as cost} if not usage.get("is_byok"):
+                return cost
+        return None
 
 
 class Wire(ABC):
@@ -92,7 +112,20 @@ class Wire(ABC):
         return refusal not in self.quirks
 
     def parameters_of(self, tool: ToolSpec) -> Json:
-        return portable_schema(tool, basic=Quirk.BASIC_TOOL_SCHEMAS in self.quirks)
+        schema = portable_schema(tool, basic=Quirk.BASIC_TOOL_SCHEMAS in self.quirks)
+        return with_legal_arguments(schema, {}) if Quirk.ASCII_ARGUMENTS in self.quirks else schema
+
+    def tools(
+        self, request: Request, fields: Json, encode: Callable[[ToolSpec], Iterable[Json]]
+    ) -> list[bytes]:
+        """The request's tools, after any that were given as an option, which leave `fields`."""
+        if not (given := fields.pop("tools", None)):
+            return self.cached(request.tools, encode)
+        if not (isinstance(given, list | tuple) and all(isinstance(t, dict) for t in given)):
+            raise UsageError("A model's `tools` are dicts in its provider's format, in a list.")
+        names = {tool.get("function", tool).get("name") for tool in given}
+        others = (tool for tool in request.tools if tool.name not in names)
+        return [*map(json_bytes, given), *self.cached(others, encode)]
 
     def schema_of(self, request: Request) -> Json | None:
         """The answer's schema, if this server can be asked to enforce it."""
@@ -123,6 +156,32 @@ def json_object(fields: Mapping[str, Any], **arrays: list[bytes]) -> bytes:
         if items and name not in fields:
             parts += b',"%s":[' % name.encode(), b",".join(filter(None, items)), b"]"
     return b"".join([*parts, b"}"])
+
+
+def cache_mark(fields: Json, messages: Iterable[Message]) -> Json | None:
+    """Have Claude cache all of a request. Give the mark with which to cache its start too, unless
+    the messages have marks of their own, since a request may have only four."""
+    mark: Json | None = fields.setdefault("cache_control", {"type": "ephemeral"})
+    parts = (part for m in messages if isinstance(m.content, list) for part in m.content)
+    return None if any("cache_control" in part for part in parts) else mark
+
+
+def citations_in(items: Any) -> list[Json]:
+    """Each source as the server gave it, but flat, and with a page's address as `url`."""
+    found: list[Json] = []
+    for item in items if isinstance(items, list) else ():
+        match item:
+            case str():
+                found.append({"url": item})
+            case {"url_citation": dict(inner)}:
+                found.append(inner)
+            case {"link": url}:  # GLM
+                found.append({"url": url, **item})
+            case {"type": "file"}:  # OpenRouter's copy of a PDF that it has read
+                pass
+            case dict():
+                found.append(item)
+    return found
 
 
 def count(usage: Any, *path: str) -> int:
