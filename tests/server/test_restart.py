@@ -1,21 +1,12 @@
 import signal
-import socket
 
 import httpx
 import openai
 import pytest
 from support.chat_server import call
-from support.served import until
+from support.served import refuses, until
 
 from gofer import open_store
-
-
-def refuses(server):
-    try:
-        socket.create_connection(("127.0.0.1", server.port)).close()
-    except ConnectionError:
-        return True
-    return False
 
 
 @pytest.mark.parametrize("kind", ["sqlite", "postgres"])
@@ -70,7 +61,7 @@ def test_sigterm_finishes_the_call_in_hand_and_leaves_the_rest(serve, script, ga
     first.process.send_signal(signal.SIGTERM)
     until(lambda: refuses(first))
     gate.open()
-    with pytest.raises(openai.APIError, match="is stopping"):
+    with pytest.raises(openai.APIError, match=f"is stopping.* Run {run_id} may yet"):
         list(chunks)
     assert (first.process.wait(30), len(requests)) == (0, 1)
     assert "Traceback" not in first.log.read_text()

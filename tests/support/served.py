@@ -1,6 +1,7 @@
 """A real `gofer serve` or `gofer ui` process, and a client for it."""
 
 import json
+import socket
 import time
 from pathlib import Path
 from urllib.parse import quote
@@ -67,6 +68,14 @@ class Gate:
 
     def open(self):
         Path(self.file).touch()
+
+
+def refuses(server):
+    try:
+        socket.create_connection(("127.0.0.1", server.port)).close()
+    except ConnectionError:
+        return True
+    return False
 
 
 def until(condition, seconds=60):

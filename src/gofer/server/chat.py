@@ -3,15 +3,15 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Header, Request, Response
 
 from gofer.agent import Agent
-from gofer.core.errors import GoferError
+from gofer.core.errors import GoferError, StoreError
 from gofer.core.events import UNEXPLAINED, Event, Started, pending_for_user
 from gofer.core.run import Run
-from gofer.drivers.asynchronous import adrive, run_async
+from gofer.drivers.asynchronous import adrive
 from gofer.runners.local import Stopping
 from gofer.runtime.result import Result
 from gofer.server.callers import Caller, CallerOf
@@ -19,6 +19,7 @@ from gofer.server.chat_request import ChatRequest
 from gofer.server.deltas import Deltas
 from gofer.server.errors import HTTPError, as_http_error
 from gofer.server.responses import EventStream, Json, sse
+from gofer.server.retries import Attempt
 from gofer.server.service import Service
 
 
@@ -45,13 +46,20 @@ def chat_routes(service: Service) -> APIRouter:
         return Json(models[model_id])
 
     @router.post("/chat/completions")
-    async def complete_chat(caller: CallerOf, request: ChatRequest) -> Response:
+    async def complete_chat(
+        caller: CallerOf,
+        request: ChatRequest,
+        http: Request,
+        idempotency_key: Annotated[str | None, Header()] = None,
+        x_stainless_retry_count: Annotated[int | None, Header(ge=0, le=10**6)] = None,
+    ) -> Response:
         """Answer the last message in a run of its own, with the others as its history."""
         chosen = services.get(request.model, service)
         inputs, files = request.read(with_system=caller.staff)
         started = chosen.first_event(caller, inputs, files=files)
-        await run_async(chosen.runs.submit(started, is_new=True))
-        completion = Completion(chosen, started.run_id, caller)
+        attempt = Attempt(chosen.runs, http, idempotency_key, x_stainless_retry_count)
+        run_id = await attempt.submit(started, request.model_dump(include={"messages"}))
+        completion = Completion(chosen, run_id, caller, attempt)
         if not request.stream:
             return Json(await completion.whole())
         options = request.stream_options
@@ -76,8 +84,8 @@ def _without_tools(service: Service) -> Service | None:
 
 
 class Completion:
-    def __init__(self, service: Service, run_id: str, caller: Caller) -> None:
-        self.service, self.run_id, self.caller = service, run_id, caller
+    def __init__(self, service: Service, run_id: str, caller: Caller, attempt: Attempt) -> None:
+        self.service, self.run_id, self.caller, self.attempt = service, run_id, caller, attempt
         self.created = int(time.time())
         self.run: Run
 
@@ -110,7 +118,19 @@ class Completion:
         yield "data: [DONE]\n\n"
 
     async def _follow(self) -> AsyncIterator[list[Event]]:
-        """Pass the run's events on, folding them. Raise if it comes to nothing."""
+        """Pass the run's events on. Raise if it comes to nothing, or cannot be followed."""
+        try:
+            async for events in self._folding():
+                yield events
+        except (Stopping, StoreError) as error:
+            advice = f"Run {self.run_id} may yet make its calls, so read it before you ask again."
+            raise HTTPError(503, f"{error} {advice}", run_id=self.run_id) from None
+        await self.attempt.answered(self.run_id)
+        if self.run.status == "failed":
+            why = self.run.error if self.caller.staff else UNEXPLAINED
+            raise HTTPError(502, f"Run {self.run_id} failed. {why}", run_id=self.run_id)
+
+    async def _folding(self) -> AsyncIterator[list[Event]]:
         async for batch in adrive(self.service.runs.follow(self.run_id)):
             for event in (entry.event for entry in batch if entry.stored):
                 if isinstance(event, Started) and not event.scope:
@@ -124,9 +144,6 @@ class Completion:
             if self.service.runs.closed:
                 raise Stopping
             self.run = await asyncio.to_thread(self.service.agent.store.load, self.run_id)
-        if self.run.status == "failed":
-            why = self.run.error if self.caller.staff else UNEXPLAINED
-            raise HTTPError(502, f"Run {self.run_id} failed. {why}")
 
     def _envelope(self, kind: str, choices: list[Any], **more: object) -> dict[str, Any]:
         head = {"id": f"chatcmpl-{self.run_id}", "object": kind, "created": self.created}

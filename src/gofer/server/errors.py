@@ -49,17 +49,20 @@ _NO_ROUTE = "There is no such route. /openapi.json lists them, and OpenAI's are 
 
 
 class HTTPError(GoferError):
-    def __init__(self, status: int, message: str, param: str | None = None) -> None:
+    def __init__(
+        self, status: int, message: str, param: str | None = None, run_id: str | None = None
+    ) -> None:
         super().__init__(message)
-        self.status, self.param = status, param
+        self.status, self.param, self.run_id = status, param, run_id
 
     def body(self) -> dict[str, Any]:
         kind = "invalid_request_error" if self.status < 500 else "server_error"
         code = _CODES.get(self.status)
-        return {"error": {"message": str(self), "type": kind, "param": self.param, "code": code}}
+        error = {"message": str(self), "type": kind, "param": self.param, "code": code}
+        return {"error": error | ({"run_id": self.run_id} if self.run_id else {})}
 
     def response(self) -> Response:
-        # OpenAI's clients would send the question again, and a new run would repeat its calls.
+        # OpenAI's clients would send the question again, and hide this error and its run's id.
         retry = {} if self.status == 429 else {"X-Should-Retry": "false"}
         return Json(self.body(), self.status, retry | _HEADERS.get(self.status, {}))
 

@@ -130,6 +130,8 @@ class ErrorDetail:
     type: str
     param: str | None
     code: str | None
+    run_id: str | None = None
+    """That of a chat request, if one had begun."""
 
 
 @dataclass

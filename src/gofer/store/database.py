@@ -96,6 +96,11 @@ MIGRATIONS: list[list[str]] = [
         "CREATE INDEX gofer_scores_by_owner ON gofer_scores (owner) WHERE owner IS NOT NULL",
         """UPDATE gofer_scores SET owner = (SELECT owner FROM gofer_runs
             WHERE id = gofer_scores.evaluation || '-' || gofer_scores.number)""",
+        """CREATE TABLE gofer_requests (
+            run TEXT PRIMARY KEY, checksum TEXT NOT NULL, retries INTEGER NOT NULL,
+            at DOUBLE PRECISION NOT NULL)""",
+        "CREATE INDEX gofer_requests_by_checksum ON gofer_requests (checksum)",
+        "CREATE INDEX gofer_requests_by_time ON gofer_requests (at)",
     ],
 ]
 FILE_USERS = ("gofer_file_uses", "gofer_conversation_files")

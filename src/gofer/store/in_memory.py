@@ -21,6 +21,7 @@ from gofer.store.inbox import Item, Unread, ended
 from gofer.store.search import SearchText
 from gofer.store.store import (
     REMIND_SECONDS,
+    UNANSWERED_SECONDS,
     ConversationInfo,
     LeasedLog,
     RunInfo,
@@ -75,6 +76,7 @@ class MemoryStore(Store):
         self._forgettable: dict[str, int] = {}  # each with its size, oldest first
         self._size = 0
         self._conversations: dict[str, _Conversation] = {}
+        self._requests: dict[str, tuple[str, int, float]] = {}  # a checksum, retries and a time
         self._evaluations: dict[str, EvaluationInfo] = {}
         self._scores: dict[str, dict[int, Score]] = {}
 
@@ -216,6 +218,19 @@ class MemoryStore(Store):
                 scores |= {n: score.blanked() for n, score in scores.items() if score.user == user}
             known = self._conversations.items()
             self._conversations = {name: each for name, each in known if each.user != user}
+
+    def note_request(self, checksum: str, retries: int, run_id: str) -> str:
+        with self._lock:
+            now, known = time.time(), self._requests.items()
+            self._requests = {run: row for run, row in known if row[2] > now - UNANSWERED_SECONDS}
+            same = ((row, run) for run, row in self._requests.items() if row[0] == checksum)
+            _, run_id = max((each for each in same if each[0][1] < retries), default=((), run_id))
+            self._requests[run_id] = checksum, retries, now
+            return run_id
+
+    def forget_request(self, run_id: str) -> None:
+        with self._lock:
+            self._requests.pop(run_id, None)
 
     def save_evaluation(self, info: EvaluationInfo) -> None:
         self._scores.setdefault(info.id, {})

@@ -32,6 +32,7 @@ from gofer.store.leased_log import (
 )
 from gofer.store.search import SearchText, newest_runs
 from gofer.store.sql_evaluations import SqlEvaluations
+from gofer.store.sql_requests import SqlRequests
 from gofer.store.store import (
     REMIND_SECONDS,
     ConversationInfo,
@@ -50,7 +51,7 @@ _PASSED_OVER = """
         AND coalesce(other.run > runs.number, talk.updated_at > runs.updated_at))"""
 
 
-class SqlStore(SqlEvaluations):
+class SqlStore(SqlEvaluations, SqlRequests):
     def __init__(self, database: Database) -> None:
         self.database = database
         self.name, self.is_shared = database.name, database.is_shared

@@ -16,6 +16,7 @@ from gofer.evaluation import Evaluation, EvaluationInfo, Score
 from gofer.store.inbox import Item
 
 REMIND_SECONDS = 60
+UNANSWERED_SECONDS = 86_400
 
 
 @dataclass(frozen=True)
@@ -258,6 +259,18 @@ class Store(ABC):
     @abstractmethod
     def delete_user(self, user: str) -> None:
         """Delete all of a user's runs and conversations, and blank the scores of their cases."""
+
+    @abstractmethod
+    def note_request(self, checksum: str, retries: int, run_id: str) -> str:
+        """Note a try at a chat request, and give the id of the run that is to answer it.
+
+        That is the run of the latest unanswered request with this checksum and fewer retries, if
+        there is one, and otherwise `run_id`. Two tries with the same count never get the same run.
+        """
+
+    @abstractmethod
+    def forget_request(self, run_id: str) -> None:
+        """Note that the request of this run has been answered."""
 
     @abstractmethod
     def save_evaluation(self, info: EvaluationInfo) -> None:
