@@ -8,7 +8,7 @@ from __future__ import annotations
 import hmac
 import json
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from hashlib import blake2b
@@ -24,7 +24,7 @@ from gofer.runtime.admission import apply_question_hooks, screened
 from gofer.runtime.config import AgentConfig
 from gofer.runtime.decisions import check_agent, check_decisions
 from gofer.runtime.hooks import Hooks
-from gofer.runtime.inputs import check_id, check_same_question, checksum, load_context, new_run_id
+from gofer.runtime.inputs import check_id, check_same_question, load_context, new_run_id
 from gofer.runtime.run_access import sign_call
 from gofer.runtime.session import end_cancelled
 from gofer.store.inbox import Item, Kind, ended
@@ -99,12 +99,12 @@ class Runs:
     def enqueue(self, started: ev.Started) -> Flow[RunInfo]:
         """Store a run for any session to begin. Its question shows once hooks have seen it."""
         started = self.config.stamp(started) if self.config else started
-        item, context = _start_item(started), self._context(started)
+        context = self._context(started)
         try:
             started = yield from apply_question_hooks(started, self.hooks, context)
         except Blocked as blocked:
             raise UsageError(f"A hook blocked the question, so no run began. {blocked}") from None
-        item = replace(item, event=started, screened=bool(started.checksum or self.config))
+        item = Item("start", "", started, screened=bool(started.checksum or self.config))
         info = replace(RunInfo.of(Run(replace(started, at=time.time()))), queued=True)
         info = info if item.screened else replace(info, question="")
         if not (yield from self._ask(self.store.enqueue, info, item)):
@@ -165,7 +165,7 @@ class Runs:
 
     def follow(self, run_id: str, position: int = 0) -> Following:
         """Yield each event from `position` on, once and in order, until the run ends or pauses."""
-        pause = FIRST_POLL
+        pauses = _pauses()
         while not self.closed:
             if live := self.runner and self.runner.live(run_id, position):
                 position = yield from live
@@ -175,9 +175,10 @@ class Runs:
                 break
             position += len(batch)
             yield batch
-            pause = FIRST_POLL if batch else min(pause * 1.5, SLOWEST_POLL)
-            if is_running and not batch:
-                yield from sleep(pause)
+            if batch:
+                pauses = _pauses()
+            else:
+                yield from sleep(next(pauses))
         return position
 
     def read(self, run_id: str, position: int) -> tuple[bool, tuple[Entry, ...]]:
@@ -188,7 +189,7 @@ class Runs:
 
     def until_idle(self, run_id: str, timeout: float | None = None) -> Flow[Run]:
         """Wait until a run is not running, or raise `TimeoutError`."""
-        began, pause = time.monotonic(), FIRST_POLL
+        began, pauses = time.monotonic(), _pauses()
         while True:
             if (yield from self._info(run_id)).status != "running":
                 run: Run = yield from self._ask(self.store.load, run_id)
@@ -197,7 +198,7 @@ class Runs:
             left = SLOWEST_POLL if timeout is None else began + timeout - time.monotonic()
             if left <= 0:
                 raise TimeoutError(f"Run {run_id} is still running after {timeout:g} seconds.")
-            yield from sleep(pause := min(pause * 1.5, SLOWEST_POLL, left))
+            yield from sleep(min(next(pauses), left))
 
     def _deliver(self, info: RunInfo, items: Sequence[Item]) -> Flow[None]:
         if (yield from self._ask(self.store.send, info.id, items)) and self.runner:
@@ -208,10 +209,10 @@ class Runs:
 
     def _is_repeat(self, info: RunInfo, item: Item) -> Flow[bool]:
         """A repeat succeeds even once the run is over, or a webhook would be retried for days."""
-        if item.repeats((yield from self._ask(self.store.checksum, info.id, item.key)), info.id):
+        known = yield from self._ask(self.store.checksums, info.id, item.key, _CANCEL.key)
+        if item.repeats(known.get(item.key), info.id):
             return True
-        is_cancelled = (yield from self._ask(self.store.checksum, info.id, _CANCEL.key)) is not None
-        if info.is_final or is_cancelled:
+        if info.is_final or _CANCEL.key in known:
             raise ended(info.id)
         return False
 
@@ -229,12 +230,7 @@ class Runs:
         return replace(item, event=event, screened=True)
 
     def _check_same(self, started: ev.Started) -> Flow[None]:
-        if events := (yield from self._ask(self.store.events, started.run_id)):
-            check_same_question(started, Run.of(events[:1]).started)
-        else:
-            item = _start_item(started)
-            known = yield from self._ask(self.store.checksum, started.run_id, item.key)
-            item.repeats(known, started.run_id)
+        check_same_question(started, (yield from self._ask(self.store.started, started.run_id)))
 
     def call_of(self, token: str) -> tuple[str, str]:
         """Check a reply token, and give the run and the path of the call that it is for."""
@@ -276,6 +272,9 @@ def _decision_item(decision: Decision) -> Item:
     return _item("decision", decision.call, event, vars(event.decision))
 
 
-def _start_item(started: ev.Started) -> Item:
-    asked = [checksum(started), started.conversation, started.user, started.context]
-    return _item("start", "", started, asked)
+def _pauses() -> Iterator[float]:
+    """How long to sleep between polls that find nothing."""
+    pause = FIRST_POLL
+    while True:
+        yield pause
+        pause = min(pause * 1.5, SLOWEST_POLL)

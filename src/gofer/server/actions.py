@@ -37,7 +37,7 @@ def write_routes(service: Service) -> APIRouter:
         chosen = choose_pending(run, call, approving)
         if info.queued:
             for pending in chosen:
-                if await run_sync(store.checksum, run_id, f"decision:{pending.id}"):
+                if await run_sync(store.checksums, run_id, f"decision:{pending.id}"):
                     raise Conflict(f"Call {pending.id} has been decided, and waits no longer.")
         return chosen
 

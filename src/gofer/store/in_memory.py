@@ -121,8 +121,10 @@ class MemoryStore(Store):
                     holder.notify(cancel=True)
             return self._wake_at.get(run_id, math.inf) <= now
 
-    def checksum(self, run_id: str, key: str) -> str | None:
-        return self._row(run_id).checksums.get(key)
+    def checksums(self, run_id: str, *keys: str) -> dict[str, str]:
+        with self._lock:
+            known = self._row(run_id).checksums
+            return {key: known[key] for key in keys if key in known}
 
     def secret(self, run_id: str) -> str | None:
         return self._row(run_id).secret

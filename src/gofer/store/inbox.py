@@ -47,8 +47,6 @@ class Item:
 
 
 _TAKEN = {
-    "start": "Run {run} exists, with another question, conversation, user or context. "
-    "Choose a new run id, or resume that run.",
     "text": "Run {run} has had another text with the id {name!r}. Give each text its own id.",
     "decision": "Call {name} of run {run} has been decided otherwise, and waits no longer.",
     "reply": "Call {name} of run {run} has had another reply, and keeps that one.",

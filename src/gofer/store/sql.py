@@ -103,7 +103,8 @@ class SqlStore(SqlEvaluations, SqlRequests):
 
     def send(self, run_id: str, items: Sequence[Item]) -> bool:
         key, now = as_key(run_id), time.time()
-        new = [item for item in items if not item.repeats(self.checksum(run_id, item.key), run_id)]
+        known = self.checksums(run_id, *(item.key for item in items))
+        new = [item for item in items if not item.repeats(known.get(item.key), run_id)]
         statements: list[Statement] = []
         for item in new:
             # The first locks the run's row, so items are numbered in the order that they commit.
@@ -122,16 +123,16 @@ class SqlStore(SqlEvaluations, SqlRequests):
         try:
             rows = self.database.write(*statements, is_due).rows
         except (RunBusy, Unread) as error:
-            if any(self.checksum(run_id, item.key) is not None for item in new):
+            if self.checksums(run_id, *(item.key for item in new)):
                 return self.send(run_id, items)  # somebody sent the same in the meantime
             raise ended(run_id) if isinstance(error, Unread) else error from None
         return bool(rows[0][0] if rows else self._find(run_id, "number"))
 
-    def checksum(self, run_id: str, key: str) -> str | None:
-        sql = f"SELECT checksum FROM gofer_inbox WHERE run = {RUN_NUMBER} AND key = ?"
-        return next(
-            (found for (found,) in self.database.read(sql, as_key(run_id), as_key(key))), None
-        )
+    def checksums(self, run_id: str, *keys: str) -> dict[str, str]:
+        among = ",".join("?" * len(keys)) or "NULL"
+        sql = f"SELECT key, checksum FROM gofer_inbox WHERE run = {RUN_NUMBER} AND key IN ({among})"
+        rows = self.database.read(sql, as_key(run_id), *map(as_key, keys))
+        return {from_key(key): checksum for key, checksum in rows}
 
     def secret(self, run_id: str) -> str | None:
         secret: str | None = self._find(run_id, "secret")

@@ -189,8 +189,8 @@ class Store(ABC):
         """
 
     @abstractmethod
-    def checksum(self, run_id: str, key: str) -> str | None:
-        """Give the checksum of the item that was sent under this key, if any was."""
+    def checksums(self, run_id: str, *keys: str) -> dict[str, str]:
+        """Give the checksums of the items that were sent under any of these keys."""
 
     @abstractmethod
     def secret(self, run_id: str) -> str | None:
