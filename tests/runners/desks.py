@@ -189,12 +189,6 @@ class WorkersDesk(Desk):
         self.stack.callback(working.result)
         self.stack.callback(loop.call_soon_threadsafe, stop.set)
 
-    def close(self):
-        """A workflow that is left would take the wake-ups of the next test's run `r`."""
-        super().close()
-        with suppress(Exception):
-            asyncio.run(self.client.temporal.client.get_workflow_handle("gofer-r").terminate())
-
     def start(self, question="Go.", **options):
         self.client.submit(question, run_id="r", **options)
 

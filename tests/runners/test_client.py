@@ -8,13 +8,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support.served import Served, until
+from temporalio.client import WorkflowFailureError
 
 from gofer import GoferError, Workers, events
 
 
 def history(fleet, run_id):
     """All that Temporal keeps of a run, with its payloads as text."""
-    words = f"temporal workflow show --address {fleet.address} --detailed -w gofer-{run_id}"
+    workflow = fleet.client.store.run(run_id).origin["temporal"]["workflow"]
+    words = f"temporal workflow show --address {fleet.address} --detailed -w {workflow}"
     return subprocess.check_output(words.split(), text=True)
 
 
@@ -79,6 +81,33 @@ def test_pauses_failures_and_cancelling_on_a_worker_with_one_slot(fleet):
     assert asyncio.run(use_the_async_twins()).reason == "cancelled"
     assert fleet.calls()[3:] == ["look never"]
     assert worker.poll() is None and "Traceback" not in worker.said()
+
+
+def test_cancelling_a_workflow_cancels_its_run_and_no_later_one_of_that_id(fleet):
+    def cancelled(run_id):
+        fleet.client.submit("look never", run_id=run_id)
+        workflow = fleet.client.store.run(run_id).origin["temporal"]["workflow"]
+        handle = fleet.client.temporal.client.get_workflow_handle(workflow)
+        asyncio.run(handle.cancel())
+        return handle
+
+    old = cancelled("a")
+    cancelled("b")
+    fleet.client.store.delete("a")
+    fleet.client.submit("pay 4", run_id="a")
+    fleet.hire()
+    with pytest.raises(WorkflowFailureError):
+        asyncio.run(old.result())
+    assert (fleet.result("a").status, fleet.result("b").reason) == ("paused", "cancelled")
+
+
+def test_one_id_in_two_stores_is_two_runs(fleet, postgres_server):
+    neighbour = Workers(fleet.address, postgres_server.new_database(), task_queue="no workers")
+    neighbour.submit("Wait.", run_id="order")
+    neighbour.store.close()
+    fleet.client.submit("Hello.", run_id="order")
+    fleet.hire()
+    assert fleet.result("order").output == "Hello."
 
 
 def test_the_command_acts_on_a_workers_run_with_no_more_flags(fleet, command):

@@ -274,7 +274,8 @@ def test_a_queued_run_whose_instructions_raise_fails_once(desk):
     desk.start()
     assert desk.settled().status == "failed"
     run_sync(desk.client.temporal.wake(desk.store.run("r")))
-    asyncio.run(desk.client.temporal.client.get_workflow_handle("gofer-r").result())
+    workflow = desk.store.run("r").origin["temporal"]["workflow"]
+    asyncio.run(desk.client.temporal.client.get_workflow_handle(workflow).result())
     assert (desk.settled().status, tries) == ("failed", [1])
     desk.resume()
     assert desk.settled().output == "Done."

@@ -1,10 +1,12 @@
 """Reaching Temporal. Every call that gofer makes of it, other than a worker's, is here."""
 
 import asyncio
+import secrets
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from typing import Any, TypeVar
 
 from gofer.core.errors import GoferError, UsageError
@@ -61,20 +63,26 @@ class Temporal:
             "address": self.address,
             "namespace": self.namespace,
             "task_queue": self.task_queue,
+            # The run's id may also be that of a deleted run, or of one in another store.
+            "workflow": f"gofer-{started.run_id}-{secrets.token_hex(4)}",
         }
         origin = {**started.origin, "temporal": {**route, "limits": runs.limits}}
-        info = yield from runs.enqueue(replace(started, origin=origin))
+        yield from runs.enqueue(replace(started, origin=origin))
+        # Of two that submit one run at once, only the first names its workflow.
+        info = yield from wait(Job(partial(runs.store.run, started.run_id)))
         with suppress(Unreachable):  # it is stored, so a sweep hands it over in the end
             yield from self.wake(info)
 
     def wake(self, info: RunInfo) -> Flow[None]:
         """Have a worker look at a run, after any that is at it now."""
+        route = info.origin.get("temporal", {})
+        queue = route.get("task_queue", self.task_queue)
         yield from self._ask(
             lambda: self.client.start_workflow(
                 RunWorkflow.run,
                 info.id,
-                id=f"gofer-{info.id}",
-                task_queue=info.origin.get("temporal", {}).get("task_queue", self.task_queue),
+                id=route.get("workflow", f"gofer-{info.id}-{queue}"),
+                task_queue=queue,
                 task_timeout=_TASK_TIMEOUT,
                 start_signal="wake",
                 rpc_timeout=_TIMEOUT,

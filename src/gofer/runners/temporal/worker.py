@@ -68,7 +68,13 @@ class _Activities:
     async def cancel(self, run_id: str) -> None:
         """For a workflow that was cancelled in Temporal itself."""
         with _retried(run_id):
-            await self.agent.acancel(run_id)
+            info = await asyncio.to_thread(self.agent.store.run, run_id)
+            # A later run of the same id has a workflow of its own.
+            if info.origin.get("temporal", {}).get("workflow") in (
+                None,
+                activity.info().workflow_id,
+            ):
+                await self.agent.acancel(run_id)
 
 
 async def _run(session: Session) -> Run:
