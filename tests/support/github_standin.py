@@ -220,6 +220,14 @@ class GitHubStandIn:
             visit, "Commit", [{"sha": "abc1234def", "commit": {"message": "Fix\n\nWhy"}}]
         )
 
+    def pull_reviews(self, visit, number):
+        review = {"user": None, "state": "CHANGES_REQUESTED", "body": "Not yet."}
+        return self.paged(visit, "PullRequestReview", [review])
+
+    def pull_comments(self, visit, number):
+        comment = {"path": "src/price.py", "line": 2, "body": "Round it."}
+        return self.paged(visit, "PullRequestReviewComment", [comment])
+
     def request_review(self, visit, number):
         asked = _body(visit, "ReposOwnerRepoPullsPullNumberRequestedReviewersPostBodyAnyof0")
         self.reviewers[int(number)] = asked["reviewers"]
@@ -341,6 +349,8 @@ ROUTES = {
     rf"GET {REPO}/pulls/(\d+)": GitHubStandIn.pull,
     rf"GET {REPO}/pulls/(\d+)/files": GitHubStandIn.pull_files,
     rf"GET {REPO}/pulls/(\d+)/commits": GitHubStandIn.pull_commits,
+    rf"GET {REPO}/pulls/(\d+)/reviews": GitHubStandIn.pull_reviews,
+    rf"GET {REPO}/pulls/(\d+)/comments": GitHubStandIn.pull_comments,
     rf"POST {REPO}/pulls/(\d+)/requested_reviewers": GitHubStandIn.request_review,
     f"GET {REPO}/branches": GitHubStandIn.list_branches,
     f"GET {REPO}/branches/(.+)": GitHubStandIn.branch,

@@ -154,7 +154,7 @@ def test_every_tool_with_classics_argument(github, repo):
         ("create_review_request", {"username": "@reporter"}, "Asked reporter to review #2"),
         ("comment_on_issue", {"input": "2\n\nReady."}, "Commented on #2"),
         ("list_open_pull_requests", {"no_input": ""}, "#2 Multiply"),
-        ("get_pull_request", {"pr_number": 2}, "Ready.\n\nCommit abc1234: Fix"),
+        ("get_pull_request", {"pr_number": 2}, "(CHANGES_REQUESTED):\nNot yet."),
         ("list_pull_request_files", {"pr_number": 2}, "price * count"),
         ("get_issues", {"no_input": ""}, "#1 Totals are wrong"),
         ("get_issue", {"issue_number": 1}, "should multiply"),
@@ -192,6 +192,8 @@ def test_the_stand_in_serves_every_route_as_the_generated_client_expects(github)
         rest.pulls.get(*at, 2),
         rest.pulls.list_files(*at, 2),
         rest.pulls.list_commits(*at, 2),
+        rest.pulls.list_reviews(*at, 2),
+        rest.pulls.list_review_comments(*at, 2),
         rest.issues.create_comment(*at, 1, body="b"),
         rest.issues.list_comments(*at, 1),
         rest.issues.list_for_repo(*at),
@@ -436,3 +438,23 @@ def test_the_active_branch_belongs_to_the_run(github, repo, tmp_path):
     for name in ("one", "two"):
         assert github.branches[name].keys() - github.branches["main"].keys() == {f"{name}.txt"}
     assert repo.active_branch == "main"
+
+
+def test_a_pull_request_has_its_line_comments_and_says_what_github_left_out(github, repo):
+    number = github.add_issue("Multiply", "Ready.")
+    github.pulls[number] = "main", "main"
+    github.interruptions.append(Page(github.pull(None, number) | {"commits": 300}))
+    text = repo.get_pull_request(number)
+    assert "on src/price.py, line 2:\nRound it.\n\nCommit abc1234: Fix" in text
+    assert text.endswith("only 250 of its 300 commits.]")
+
+    moved = conforming("DiffEntry", filename="b.py", status="renamed", previous_filename="a.py")
+    github.interruptions.append(Page([moved] * 3000))
+    text = repo.list_pull_request_files(number)
+    assert text.startswith("b.py (renamed from a.py, ") and "only 3,000 files" in text
+
+
+@pytest.mark.parametrize("search", ["search_code", "search_issues_and_prs"])
+def test_a_search_that_ran_out_of_time_did_not_find_nothing(github, repo, search):
+    github.interruptions.append(Page({"total_count": 0, "incomplete_results": True, "items": []}))
+    assert "ran out of time" in getattr(repo, search)("zebra")

@@ -1,5 +1,9 @@
 """Each search service, against a loopback stand-in of its documented request and reply."""
 
+import time
+from concurrent.futures import ThreadPoolExecutor
+from threading import Lock
+
 import pytest
 from ddgs.engines import ENGINES
 from ddgs.engines.duckduckgo import Duckduckgo
@@ -65,7 +69,7 @@ def test_tavily(search):
     _, visit = search("tavily")
     assert (visit.method, visit.path) == ("POST", "/search")
     assert visit.headers["Authorization"] == f"Bearer {KEY}"
-    assert visit.json == {"query": "docker 生产", "max_results": 5}
+    assert visit.json == {"query": "docker 生产", "max_results": 5, "include_published_date": True}
     assert len(search("tavily", query="a" * 500)[1].json["query"]) == 400
 
 
@@ -87,8 +91,8 @@ def test_searxng(search):
     box = Page(
         {"results": [], "infoboxes": [{"infobox": HIT["title"], "id": URL, "content": TEXT}]}
     )
-    text, visit = search("searxng", box, query="css !important a!=b")
-    assert text.startswith(SHOWN) and visit.query["q"] == "css important a!=b"
+    text, visit = search("searxng", box, query="css !important a!=b :has <100 <div>")
+    assert text.startswith(SHOWN) and visit.query["q"] == "css important a!=b has < 100 <div>"
 
 
 def test_ddgs_is_used_when_nothing_is_set_up(website, monkeypatch):
@@ -114,6 +118,44 @@ def test_the_environment_chooses_the_service_and_gives_the_key(monkeypatch, serv
     assert (chosen.name, chosen.key) == (service, KEY)
 
 
+@pytest.mark.slow
+def test_searches_at_once_take_turns_on_a_plan_that_allows_one_a_second(website):
+    lock, served = Lock(), [-1.0]
+
+    def answer(visit):
+        with lock:
+            if time.monotonic() - served[-1] < 0.9:
+                return Page(status=429)
+            served.append(time.monotonic())
+        return Page(REPLIES["brave"])
+
+    toolkit = WebToolkit("brave", api_key=KEY, base_url=website({"*": answer}).url)
+    with ThreadPoolExecutor(6) as pool:
+        assert all(found.startswith(SHOWN) for found in pool.map(toolkit.search, "abcdef"))
+
+
+def test_a_service_on_this_computer_is_not_reached_through_the_proxy(search, website, monkeypatch):
+    monkeypatch.setenv("http_proxy", (proxy := website({})).url)
+    monkeypatch.setenv("no_proxy", "example.org")
+    assert search("searxng")[0].startswith(SHOWN) and not proxy.visits
+
+
+def test_ddgs_is_given_the_timeout(website, monkeypatch):
+    given = []
+
+    class Engine(Duckduckgo):
+        search_url = website({}).url
+
+        def __init__(self, **options):
+            given.append(options["timeout"])
+            super().__init__(**options)
+
+    monkeypatch.setitem(ENGINES, "text", {"duckduckgo": Engine})
+    with pytest.raises(ToolException):
+        WebToolkit("ddgs", timeout=12).search("docker")
+    assert given == [12]
+
+
 def test_a_throttled_search_is_tried_again(search):
     assert search("brave", Page(status=429), Page(REPLIES["brave"]))[0].startswith(SHOWN)
 
@@ -124,6 +166,8 @@ def test_a_throttled_search_is_tried_again(search):
         ("tavily", Page({"detail": f"{KEY} is wrong"}, 401), "check TAVILY_API_KEY"),
         ("tavily", Page({"detail": {"error": "over the limit"}}, 432), "Do not search again"),
         ("brave", Page({"error": {"code": "SUBSCRIPTION_TOKEN_INVALID"}}, 422), "check BRAVE_API"),
+        ("brave", Page({"error": {"code": "QUOTA_LIMITED"}}, 429), "Do not search again"),
+        ("tavily", Page(status=429, headers={"Retry-After": "60"}), "HTTP 429"),
         ("searxng", Page(status=403), "add json to its search.formats"),
         ("searxng", Page({"results": [], "unresponsive_engines": [["bing", "timeout"]]}), "bing"),
         ("baidu", Page({"code": 216003, "message": "bad signature"}), "216003 bad signature"),

@@ -28,6 +28,23 @@ def headline(issue: Any) -> str:
     return f"#{issue['number']} {issue['title']} ({', '.join(facts)})"
 
 
+def diff(file: Any) -> str:
+    status = file["status"]
+    if old := file.get("previous_filename"):
+        status += f" from {old}"
+    patch = file.get("patch", "[No diff: it is binary, too large or only renamed.]")
+    return f"{file['filename']} ({status}, +{file['additions']} -{file['deletions']})\n{patch}\n"
+
+
+def line_comment(comment: Any) -> str:
+    place = comment["path"]
+    if line := comment.get("line"):
+        place += f", line {line}"
+    elif line := comment.get("original_line"):
+        place += f", line {line} of an earlier commit"
+    return f"\nComment by {author(comment)} on {place}:\n{comment['body']}"
+
+
 def fragment(match: Any) -> str:
     return shorten(" ".join(match.get("fragment", "").split()), 200)
 
@@ -35,6 +52,9 @@ def fragment(match: Any) -> str:
 def results(lines: Iterable[str], found: Any) -> str:
     advice = "Search with more words."
     text = cut_lines(lines, advice)
+    if found["incomplete_results"]:
+        unfinished = note("GitHub's search ran out of time, so it is incomplete", "Search again.")
+        return f"{text}\n{unfinished}".lstrip()
     if not text:
         return "Nothing was found. Search again with fewer or different words."
     if (total := found["total_count"]) > len(found["items"]):

@@ -18,6 +18,7 @@ Number = Annotated[int, BeforeValidator(lambda n: n.strip("# ") if isinstance(n,
 
 _MAX_FILE_BYTES = 10_000_000
 _SEARCH_RESULTS = 20
+_MOST_COMMITS, _MOST_FILES = 250, 3_000
 _KIND = re.compile(r"(?<!\S)(?:is|type):(?:issue|pr|pull-request)(?!\S)", re.I)
 
 
@@ -90,15 +91,17 @@ class GitHubAPIWrapper:
             f"Commit {each['sha'][:7]}: " + each["commit"]["message"].partition("\n")[0]
             for each in self._client.each(f"pulls/{pr_number}/commits")
         )
-        return outputs.listing(chain([heading], self._discussion(pull), [""], commits))
+        parts = chain([heading], self._discussion(pull), self._reviews(pr_number), [""], commits)
+        text = outputs.listing(parts)
+        if (count := pull.get("commits", 0)) > _MOST_COMMITS:
+            text += "\n" + note(f"GitHub lists only {_MOST_COMMITS} of its {count:,} commits")
+        return text
 
     def list_pull_request_files(self, pr_number: Number) -> str:
         """Show the files that a pull request changes, with their diffs."""
-        diffs = (
-            f"{file['filename']} ({file['status']}, +{file['additions']} -{file['deletions']})\n"
-            f"{file.get('patch', '[No diff: it is binary, too large or only renamed.]')}\n"
-            for file in self._client.each(f"pulls/{pr_number}/files")
-        )
+        diffs = list(map(outputs.diff, self._client.each(f"pulls/{pr_number}/files")))
+        if len(diffs) >= _MOST_FILES:
+            diffs.append(note(f"GitHub lists only {_MOST_FILES:,} files, and there may be more"))
         return "\n".join(diffs) or "It changes no files."
 
     def create_pull_request(self, formatted_pr: str) -> str:
@@ -124,6 +127,12 @@ class GitHubAPIWrapper:
         yield f"\n{issue.get('body') or '(No description.)'}"
         for comment in self._client.each(f"issues/{issue['number']}/comments"):
             yield f"\nComment by {outputs.author(comment)}:\n{comment.get('body', '')}"
+
+    def _reviews(self, number: int) -> Iterator[str]:
+        for review in self._client.each(f"pulls/{number}/reviews"):
+            if review["body"] or review["state"] != "COMMENTED":  # or it only holds those below
+                yield f"\nReview by {outputs.author(review)} ({review['state']}):\n{review['body']}"
+        yield from map(outputs.line_comment, self._client.each(f"pulls/{number}/comments"))
 
     # Branches
 
@@ -269,6 +278,7 @@ class GitHubAPIWrapper:
         found: dict[str, Any] = {
             "items": [item for each in searches for item in each["items"]],
             "total_count": sum(each["total_count"] for each in searches),
+            "incomplete_results": any(each["incomplete_results"] for each in searches),
         }
         # A query can name other repositories, which the credentials may be able to read.
         ours = f"/repos/{self.github_repository}"

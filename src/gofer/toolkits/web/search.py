@@ -4,9 +4,11 @@ import asyncio
 import json
 import os
 import re
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import accumulate
+from math import ceil
 from typing import Any, NamedTuple
 
 from gofer.core.errors import ToolException, UsageError
@@ -14,13 +16,19 @@ from gofer.core.text import shorten
 from gofer.drivers.blocking import run_sync
 from gofer.drivers.jobs import call
 from gofer.extras import needs_extra
+from gofer.models.transport.route import is_local
 from gofer.toolkits.web.download import read_body, system_trust
 
 with needs_extra("web"):
     import aiohttp
 
 _MAX_REPLY_BYTES = 5_000_000
-_ATTEMPTS = 3
+_ATTEMPTS = 4
+_TURN_SECONDS = 1.1  # free plans allow one search a second
+_SPENT = "QUOTA_LIMITED"  # Brave's code, in a 429 like any other
+
+_last_turns: dict[tuple[str, str], float] = {}
+"""For each address and key, when the last of the searches that it throttled is to try again."""
 
 
 class Hit(NamedTuple):
@@ -47,7 +55,7 @@ class Service:
         async def exchange() -> Any:
             async with (
                 asyncio.timeout(self.seconds),
-                aiohttp.ClientSession(trust_env=True) as session,
+                aiohttp.ClientSession(trust_env=not is_local(self.base_url)) as session,
             ):
                 for attempt in range(1, _ATTEMPTS + 1):
                     # A redirect is not followed, since the key would go with it.
@@ -59,9 +67,11 @@ class Service:
                         **request,
                     ) as response:
                         body = await read_body(response, _MAX_REPLY_BYTES)
-                    if response.status != 429 or attempt == _ATTEMPTS:
+                    if response.status != 429 or attempt == _ATTEMPTS or _SPENT.encode() in body:
                         break
-                    await asyncio.sleep(attempt)  # free plans allow about one search a second
+                    if (wait := self._turn(response.headers.get("Retry-After", ""))) is None:
+                        break
+                    await asyncio.sleep(wait)
             if response.status != 200:
                 raise self.refusal(response.status, body.decode(errors="replace"))
             return json.loads(body)
@@ -75,12 +85,22 @@ class Service:
         except (aiohttp.ClientError, OverflowError) as error:
             raise self.failure(str(error)) from None
 
+    def _turn(self, asked: str) -> float | None:
+        """Queue a throttled search behind the others, and give its wait unless that is too long."""
+        now, plan = time.monotonic(), (self.base_url, self.key)
+        turn = max(now, _last_turns.get(plan, now)) + _TURN_SECONDS
+        wait = max(turn - now, int(asked) if asked.isdecimal() else 0)
+        if wait >= self.seconds:
+            return None
+        _last_turns[plan] = now + wait
+        return wait
+
     def refusal(self, status: int, body: str) -> ToolException:
         if self.name == "searxng" and status == 403:
             return self.failure("HTTP 403", "Tell the user to add json to its search.formats.")
         if self.name == "searxng" and status == 429:
             return self.failure("HTTP 429", "Tell the user that its limiter blocks programs.")
-        if status in (402, 432, 433):  # Brave's and Tavily's ways to say that the plan is used up
+        if status in (402, 432, 433) or _SPENT in body:  # the plan is used up
             return self.failure(f"HTTP {status} {body}", "Tell the user. Do not search again.")
         if status in (401, 403) or "SUBSCRIPTION_TOKEN_INVALID" in body:  # Brave's comes as 422
             variable = _SERVICES[self.name].variable
@@ -133,7 +153,7 @@ def _tavily(service: Service, query: str, count: int) -> list[Hit]:
         "POST",
         "/search",
         headers={"Authorization": f"Bearer {service.key}"},
-        json={"query": query[:400], "max_results": count},
+        json={"query": query[:400], "max_results": count, "include_published_date": True},
     )
     return _hits(reply["results"], "content", "published_date")
 
@@ -153,8 +173,9 @@ def _brave(service: Service, query: str, count: int) -> list[Hit]:
 
 
 def _searxng(service: Service, query: str, count: int) -> list[Hit]:
-    # A word that starts with ! would choose an engine, or redirect: think of `!important`.
-    words = re.sub(r"(?<!\S)!+", "", query)
+    # `!important` would choose an engine, `:has` a language, and `<100` a time limit.
+    words = re.sub(r"(?<!\S)[!:]+", "", query)
+    words = re.sub(r"(?<!\S)<(?=\d)", "< ", words)
     reply = service.ask("GET", "/search", params={"q": words, "format": "json"})
     # What Wikipedia and the like find comes in a box of its own.
     boxes = [
@@ -171,7 +192,7 @@ def _ddgs(service: Service, query: str, count: int) -> list[Hit]:
         from ddgs import DDGS
         from ddgs.exceptions import DDGSException
     try:
-        results = DDGS().text(query, max_results=count)
+        results = DDGS(timeout=ceil(service.seconds)).text(query, max_results=count)
     except DDGSException as error:
         # ddgs reports an engine's refusal as it does an empty list, and the first is the likelier.
         cause = str(error)
