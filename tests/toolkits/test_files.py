@@ -95,7 +95,10 @@ def test_a_write_keeps_the_mode_and_does_not_pass_through_a_hard_link(root, use)
     (outside := root.parent / "script").write_text("old")
     outside.chmod(0o750)
     (root / "script").hardlink_to(outside)
-    use("write_file", path="script", content="new")
+    assert "keep the old text" in use("write_file", path="script", content="new")
+    (root / "twin").hardlink_to(outside)
+    assert "keep the old text" in use("edit_file", path="twin", old="old", new="new")
+    assert use("edit_file", path="twin", old="new", new="newer") == "Edited twin."
     assert outside.read_text() == "old"
     assert (root / "script").stat().st_mode & 0o777 == 0o750
 

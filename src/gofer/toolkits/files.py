@@ -24,7 +24,7 @@ from gofer.toolkits.contents import (
     text_of,
 )
 from gofer.toolkits.edits import diff, edited, with_line_ends_of
-from gofer.toolkits.folder import Folder
+from gofer.toolkits.folder import Folder, link_count
 from gofer.toolkits.globs import chosen_by
 from gofer.toolkits.opening import OpenFolder
 from gofer.toolkits.versions import Versions, digest_of
@@ -147,6 +147,7 @@ class FileToolkit:
                 known = self._versions.known(ctx, file)
                 if known and known.digest != digest_of(before):
                     raise _changed(path, known.digest)
+            said += _other_names(file)
             save(file, data)
         return self._stamped(said, ctx, file, digest_of(data))
 
@@ -169,12 +170,13 @@ class FileToolkit:
             if unseen and unseen.digest and not unseen.may_have_changed_it:
                 raise _changed(path, unseen.digest)
             after, count = edited(path, text, old, new, replace_all)
+            said = f"Edited {path} in {count} places." if count > 1 else f"Edited {path}."
+            said += _other_names(file)
             try:
                 save(file, data := after.encode(encoding))
             except UnicodeEncodeError as error:
                 lacking = error.object[error.start]
                 raise ToolException(f"{path} is in {encoding}, which has no {lacking!r}.") from None
-        said = f"Edited {path} in {count} places." if count > 1 else f"Edited {path}."
         return self._stamped(said, ctx, file, None if unseen else digest_of(data))
 
     def _stamped(
@@ -217,6 +219,13 @@ class FileToolkit:
                 yield file
             finally:
                 release()
+
+
+def _other_names(file: Path) -> str:
+    """A write never passes through a hard link, whose other end may be outside the root."""
+    if link_count(file) < 2:
+        return ""
+    return " It was a hard link, and is now a file of its own: its other names keep the old text."
 
 
 def _changed(path: str, known: str | None) -> ToolException:

@@ -270,10 +270,10 @@ class Folder:
 
     def _is_alias(self, path: Path) -> bool:
         """Whether it is a hard link to a hidden file."""
-        return _link_count(path) > 1 and self.protected().get(path) is False
+        return link_count(path) > 1 and self.protected().get(path) is False
 
 
-def _link_count(path: Path) -> int:
+def link_count(path: Path) -> int:
     with suppress(OSError):
         if stat.S_ISREG((status := path.stat()).st_mode):
             return status.st_nlink
