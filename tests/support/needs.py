@@ -7,6 +7,7 @@ import pytest
 
 NEEDS = {
     "postgres": "a PostgreSQL server",
+    "mysql": "a MySQL server",
     "temporal": "a Temporal server",
     "browser": "Chromium",
     "model": "a real model, which the first use downloads",
@@ -16,6 +17,7 @@ NEEDS = {
 }
 _BY_FIXTURE = {
     "postgres_server": "postgres",
+    "mysql_server": "mysql",
     "temporal_address": "temporal",
     "browser": "browser",
     "small_gguf": "model",

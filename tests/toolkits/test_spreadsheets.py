@@ -96,6 +96,22 @@ def test_merged_cells_and_hidden_sheets(load):
     assert db.get_usable_table_names() == ["t"]
 
 
+def test_a_far_cell_is_refused_by_its_place_unless_it_is_blank_or_hidden(load):
+    def book(far, hidden=False):
+        with xlsxwriter.Workbook(file := io.BytesIO()) as book:
+            book.add_worksheet("t").write_column("A1", ["amount", 5])
+            (stray := book.add_worksheet("stray")).write_column("A1", ["amount", 6])
+            stray.write("CA200000", far, book.add_format({"bold": True}))
+            if hidden:
+                stray.hide()
+        return file.getvalue()
+
+    with pytest.raises(GoferError, match=r"sheet stray .* column CA and row 200000"):
+        load(book(" "), "t.xlsx")
+    for content in book(None), book(" ", hidden=True):
+        assert load(content, "t.xlsx").run("SELECT amount FROM t") == "amount\n5"
+
+
 def test_an_id_keeps_the_zeros_that_its_format_shows(load):
     with xlsxwriter.Workbook(file := io.BytesIO()) as book:
         book.add_worksheet("other").write_column("AB3", ["n", 123])

@@ -1,10 +1,13 @@
 import asyncio
 import sqlite3
+import subprocess
+import sys
 from unittest.mock import Mock
 
 import pytest
 import sqlalchemy
 from sqlalchemy.dialects import mysql
+from support.programs import posix_only
 
 from gofer import (
     Agent,
@@ -246,7 +249,7 @@ def test_odd_tables_are_described(tmp_path, sqlite_url):
         'CREATE TABLE "order" ("unit price", 图片); INSERT INTO "order" VALUES (0.1 + 0.2, x\'00\')'
     )
     sqlite3.connect(tmp_path / "music.db").executescript(script).connection.close()
-    assert "unit price | 图片\n0.3 | <1 bytes>" in SQLDatabase.from_uri(sqlite_url).table_info
+    assert "unit price | 图片\n0.3 | 0x00" in SQLDatabase.from_uri(sqlite_url).table_info
 
 
 def test_a_database_that_cannot_be_opened_is_explained(tmp_path, sqlite_url, postgres_server):
@@ -339,3 +342,27 @@ def test_tidb_is_not_sent_the_statement_that_it_refuses(version, guard):
     sessions.limited(connection, SQLDatabase.from_uri("sqlite://"), 100)
     sent = [call.args[0] for call in connection.exec_driver_sql.call_args_list]
     assert [statement for statement in sent if "TRANSACTION" in statement] == [guard]
+
+
+@pytest.mark.process
+@posix_only("Windows has no limit on a process's memory to test under")
+def test_a_value_that_would_fill_the_memory_is_stopped():
+    program = """
+import resource, sys
+from gofer import SQLDatabase
+
+db = SQLDatabase.from_uri("sqlite://")
+resource.setrlimit(resource.RLIMIT_DATA, (4 * 10**8, 4 * 10**8))
+for gather in "group_concat(s)", "json_group_array(s)", "json_group_object(s, s)":
+    print(db.run_no_throw(f"SELECT {gather} FROM ({sys.argv[1]} LIMIT 500000)"))
+"""
+    rows = ENDLESS.format("hex(zeroblob(500)) AS s")
+    said = subprocess.check_output([sys.executable, "-c", program, rows], text=True)
+    assert said.count("over 50,000,000 bytes") == 3
+
+
+def test_the_limit_on_a_value_spares_small_ones_and_the_engines_owner():
+    db = SQLDatabase.from_uri("sqlite://")
+    assert db.run("SELECT json_group_array(1) AS ids") == "ids\n[1]"
+    with db.engine.connect() as own:
+        assert own.exec_driver_sql("SELECT length(zeroblob(60000000))").scalar() == 60_000_000

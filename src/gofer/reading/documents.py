@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gofer.core.text import shorten
 from gofer.reading import formats
-from gofer.reading.text import decode
+from gofer.reading.text import Refused, decode
 
 MAX_CHARS = 50_000_000
 
@@ -58,7 +58,7 @@ def read_sections(source: Path | bytes, name: str = "") -> list[Section]:
     with formats.reading(name):
         for place, text in _sections(formats.read_bytes(source), name):
             if (size := size + len(text)) > MAX_CHARS:
-                raise formats.Refused(f"its text is over {MAX_CHARS:,} characters")
+                raise Refused(f"its text is over {MAX_CHARS:,} characters")
             if text.strip():
                 sections.append(Section(place, text.strip("\n") if place else text.rstrip("\n")))
     return sections

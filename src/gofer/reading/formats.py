@@ -12,7 +12,7 @@ from typing import Any
 from gofer.core.errors import GoferError
 from gofer.core.text import shorten
 from gofer.extras import needs_extra
-from gofer.reading.text import UnreadableFile
+from gofer.reading.text import Refused, UnreadableFile
 from gofer.reading.workbooks import read_sheets
 
 MAX_BYTES = 200_000_000
@@ -26,10 +26,6 @@ _PICTURE = "(A picture or a scan, which cannot be read.)"
 _ENCRYPTED = "it is encrypted. Save a copy without the password"
 _OFFICE_FOLDERS = {"word": "word", "ppt": "slides", "xl": "workbook"}
 _pdfium_lock = threading.Lock()  # PDFium allows one thread at a time, even on different files
-
-
-class Refused(Exception):
-    """Why a file cannot be read, as a clause."""
 
 
 @contextmanager

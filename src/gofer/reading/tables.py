@@ -15,7 +15,7 @@ from pathlib import Path
 from gofer.core.text import as_text
 from gofer.reading import formats
 from gofer.reading.cells import MISSING, is_value, moment
-from gofer.reading.text import UnreadableFile, decode
+from gofer.reading.text import Refused, UnreadableFile, decode
 from gofer.reading.workbooks import Row, read_sheets
 
 SUFFIXES = (".csv", ".tsv", ".tab", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -79,7 +79,7 @@ def read_tables(
                     for name, rows in read_sheets(data)
                 ]
             case _:
-                raise formats.Refused("it is neither a CSV file nor a workbook")
+                raise Refused("it is neither a CSV file nor a workbook")
     return [table for table in found if table.header]
 
 
@@ -111,7 +111,7 @@ def _csv_cell(value: object) -> str:
 
 def _csv_table(path: Path, text: str, is_heading: IsHeading | None) -> Table:
     if re.match(r"(?i)\s*<(\?xml|!doctype|html|table|meta)\b", text):
-        raise formats.Refused("it is a web page or XML. Open it in Excel, and save it as .xlsx")
+        raise Refused("it is a web page or XML. Open it in Excel, and save it as .xlsx")
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
     # StringIO would take four bytes for each character. Old programs end a file with Ctrl-Z.
     data = text.removesuffix("\x1a").encode()

@@ -11,6 +11,10 @@ _ENCODINGS = """ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32
 gb18030 big5 cp932 euc-jp cp949 cp1250 cp1251 cp1252"""
 
 
+class Refused(Exception):
+    """Why a file cannot be read, as a clause."""
+
+
 class UnreadableFile(UsageError):
     """A file has no text to give. `reason` is a clause such as "it is encrypted"."""
 

@@ -3,14 +3,20 @@
 import io
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 from xml.etree import ElementTree
+
+from gofer.reading.text import Refused
 
 Row = tuple[int, list[str]]
 """A row's line in its file or sheet, from 1, and its cells without the spaces around them."""
 
 _STYLED_CELL = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>]*? s="(\d+)"')
+_FILLED_CELL = re.compile(rb'[<:]c [^>]*?r="([A-Z]+)(\d+)"[^>/]*>(?!</)')
+_SCANNED_BYTES = 1_000_000
+_SMALL_GRID = 5_000_000
+_MOST_BLANKS_PER_CELL = 20
 
 _Padded = tuple[int, int, int]
 """A cell's row and column, from 0, and how many digits it shows."""
@@ -21,11 +27,13 @@ def read_sheets(data: bytes) -> Iterator[tuple[str, list[Row]]]:
     from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     with CalamineWorkbook.from_filelike(io.BytesIO(data)) as workbook:
-        padded = _zero_padded(data)
+        xml_of, digits = _parts(data)
         for about in workbook.sheets_metadata:
             if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible:
-                sheet = workbook.get_sheet_by_name(about.name)
-                yield about.name, list(_sheet_rows(sheet, padded.get(about.name, [])))
+                xml = xml_of(about.name)
+                _check_spread(about.name, xml)
+                padded = _zero_padded(xml, digits) if digits else []
+                yield about.name, list(_sheet_rows(workbook.get_sheet_by_name(about.name), padded))
 
 
 def _sheet_rows(sheet: Any, padded: list[_Padded]) -> Iterator[Row]:
@@ -57,36 +65,54 @@ def _cell_text(value: object) -> str:
     return f"{value:.15g}"  # the digits that a spreadsheet shows
 
 
-def _zero_padded(data: bytes) -> dict[str, list[_Padded]]:
-    """By sheet, the cells of an .xlsx that hold 123 and show 00123. Calamine tells no formats."""
+def _parts(data: bytes) -> tuple[Callable[[str], bytes], dict[int, int]]:
+    """Of an .xlsx, give each sheet's XML by name, and the styles that pad to so many digits."""
     if not zipfile.is_zipfile(file := io.BytesIO(data)):
-        return {}
-    with zipfile.ZipFile(file) as archive:
+        return lambda name: b"", {}
+    archive = zipfile.ZipFile(file)
 
-        def find(part: str, path: str) -> list[dict[str, str]]:
-            if f"xl/{part}" not in archive.namelist():
-                return []
-            found = ElementTree.fromstring(archive.read(f"xl/{part}")).iterfind(path)
-            return [{k.rpartition("}")[2]: v for k, v in each.items()} for each in found]
+    def read(part: str) -> bytes:
+        path = "xl/" + part.removeprefix("/").removeprefix("xl/")
+        return archive.read(path) if path in archive.namelist() else b""
 
-        codes = {f["numFmtId"]: f["formatCode"] for f in find("styles.xml", "{*}numFmts/*")}
-        styles = (
-            codes.get(xf.get("numFmtId", ""), "") for xf in find("styles.xml", "{*}cellXfs/*")
-        )
-        digits = {n: len(code) for n, code in enumerate(styles) if re.fullmatch("00+", code)}
-        if not digits:
-            return {}
-        parts = {link["Id"]: link["Target"] for link in find("_rels/workbook.xml.rels", "*")}
-        return {
-            sheet["name"]: [
-                (int(row) - 1, _column_number(letters), digits[int(style)])
-                for letters, row, style in _STYLED_CELL.findall(
-                    archive.read("xl/" + parts[sheet["id"]].removeprefix("/xl/"))
-                )
-                if int(style) in digits
-            ]
-            for sheet in find("workbook.xml", "{*}sheets/*")
-        }
+    def find(part: str, path: str) -> list[dict[str, str]]:
+        found = ElementTree.fromstring(read(part) or b"<none/>").iterfind(path)
+        return [{k.rpartition("}")[2]: v for k, v in each.items()} for each in found]
+
+    codes = {f["numFmtId"]: f["formatCode"] for f in find("styles.xml", "{*}numFmts/*")}
+    styles = (codes.get(xf.get("numFmtId", ""), "") for xf in find("styles.xml", "{*}cellXfs/*"))
+    digits = {n: len(code) for n, code in enumerate(styles) if re.fullmatch("00+", code)}
+    links = {link["Id"]: link["Target"] for link in find("_rels/workbook.xml.rels", "*")}
+    parts = {sheet["name"]: links[sheet["id"]] for sheet in find("workbook.xml", "{*}sheets/*")}
+    return lambda name: read(parts.get(name, "")), digits
+
+
+def _check_spread(name: str, xml: bytes) -> None:
+    """Calamine takes memory for every blank between a sheet's cells, and aborts without it."""
+    count, letters, rows = 0, set(), set()
+    for start in range(0, len(xml), _SCANNED_BYTES):
+        # The pieces overlap, so that no cell is lost between two.
+        if cells := _FILLED_CELL.findall(xml, start, start + _SCANNED_BYTES + 200):
+            count += len(cells)
+            letters |= {column for column, _ in cells}
+            rows |= {int(cells[0][1]), int(cells[-1][1])}
+    if count:
+        left, right = min(letters, key=_column_number), max(letters, key=_column_number)
+        grid = (_column_number(right) - _column_number(left) + 1) * (max(rows) - min(rows) + 1)
+        if grid > max(_SMALL_GRID, _MOST_BLANKS_PER_CELL * count):
+            raise Refused(
+                f"its sheet {name} is nearly empty, but reaches to column {right.decode()} and "
+                f"row {max(rows)}. Delete the stray cells there, which may hold only a space"
+            )
+
+
+def _zero_padded(xml: bytes, digits: dict[int, int]) -> list[_Padded]:
+    """Find the cells that hold 123 and show 00123. Calamine tells no formats."""
+    return [
+        (int(row) - 1, _column_number(letters), digits[int(style)])
+        for letters, row, style in _STYLED_CELL.findall(xml)
+        if int(style) in digits
+    ]
 
 
 def _column_number(letters: bytes) -> int:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import KW_ONLY, dataclass
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,7 +16,7 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 import sqlalchemy
-from sqlalchemy.exc import ArgumentError, SQLAlchemyError
+from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
 from gofer.core.errors import ToolException, UsageError
 from gofer.core.text import printable
@@ -23,7 +24,14 @@ from gofer.extras import needs_extra
 from gofer.reading.columns import Spelling
 from gofer.reading.tables import csv_line
 from gofer.store.sqlite import is_store_file
-from gofer.toolkits.bounds import MAX_SCRIPT_CHARS, cut, cut_lines, most_chars, most_lines
+from gofer.toolkits.bounds import (
+    MAX_CHARS,
+    MAX_SCRIPT_CHARS,
+    cut,
+    cut_lines,
+    most_chars,
+    most_lines,
+)
 from gofer.toolkits.sql import describe, sessions, spreadsheets
 from gofer.toolkits.sql.guard import READ_ONLY, Statement
 from gofer.tools.values import to_plain
@@ -36,7 +44,8 @@ _Result = sqlalchemy.CursorResult[Any]
 _log = logging.getLogger("gofer")
 
 _FENCE = re.compile(r"\A\s*```(?:\w*\n)?|```\s*\Z")
-_TIMED_OUT = re.compile("^interrupted|statement timeout|execution time exceeded|max_statement_time")
+_TIMED_OUT = re.compile("^interrupted|statement timeout|was interrupted")
+_JSON_AGGREGATE = re.compile(r"(?i)\bjsonb?_group_(array|object)\b")
 _REFUSED = re.compile("read.?only|not authorized|authorization denied|one statement at a time")
 _OVERVIEW_CHARS = 3_000
 # A store may share a PostgreSQL database with the user's data. It holds everybody's conversations.
@@ -211,6 +220,8 @@ class SQLDatabase:
             try:
                 if self.dialect == "sqlite" and statement.may_take_a_name_for_text:
                     connection.exec_driver_sql(f"EXPLAIN {statement.with_backticks()}").close()
+                if self.dialect == "sqlite" and statement.is_query:
+                    _try_as_text(connection, statement.sql, max_rows)
                 with connection.exec_driver_sql(statement.sql, execution_options=options) as result:
                     value = read(result)
                 if not self.read_only:
@@ -224,6 +235,10 @@ class SQLDatabase:
     def _advice(self, failure: str, statement: Statement) -> str:
         if _TIMED_OUT.search(failure):
             return f"It was stopped after {self.timeout:g} seconds. Write a quicker query."
+        if "string or blob too big" in failure:
+            return (
+                f"A value is over {sessions.MAX_VALUE_BYTES:,} bytes. Check each join's condition."
+            )
         if _REFUSED.search(failure.lower()):
             return READ_ONLY if self.read_only else "Send one statement, on this database's tables."
         named = [name for name in self.get_usable_table_names() if name.lower() in statement.names]
@@ -238,7 +253,7 @@ class SQLDatabase:
                 # Python's driver counts only for a statement that starts with its verb.
                 count = result.connection.exec_driver_sql("SELECT changes()").scalar_one()
             return f"Done. Rows changed: {count}." if count >= 0 else "Done."
-        width = most_chars(self.max_string_length)
+        width = most_chars(MAX_CHARS if statement.words[0] == "show" else self.max_string_length)
         header = describe.row_text(result.keys(), width)
         rows = (describe.row_text(row, width) for row in result)
         body = cut_lines(rows, "Narrow the query, or count in SQL.", max_lines=self.max_rows)
@@ -312,6 +327,8 @@ class SQLDatabase:
             raise ToolException("Error: it is a store of runs, which no tool may open.")
         shared = isinstance(self.engine.pool, sqlalchemy.StaticPool)
         try:
+            if self.dialect != "sqlite":
+                _drop_closed_connections(self.engine)
             with self._lock if shared else nullcontext(), self.engine.connect() as connection:
                 yield connection
         except SQLAlchemyError as error:
@@ -321,6 +338,24 @@ class SQLDatabase:
     def _session(self, max_rows: int | None) -> Iterator[sqlalchemy.Connection]:
         with self._connect() as connection, sessions.limited(connection, self, max_rows):
             yield connection
+
+
+def _drop_closed_connections(engine: sqlalchemy.Engine) -> None:
+    """Servers close idle ones. `pool_pre_ping` would not cover an engine that the user made."""
+    try:
+        with engine.connect() as connection:
+            connection.execute(sqlalchemy.select(1))
+    except DBAPIError as error:
+        if not error.connection_invalidated:  # which has made the pool renew them all
+            raise
+
+
+def _try_as_text(connection: sqlalchemy.Connection, query: str, max_rows: int | None) -> None:
+    """SQLite holds a JSON aggregate to its limit only once it is built, but a text as it grows."""
+    if _JSON_AGGREGATE.search(query):
+        with connection.exec_driver_sql(_JSON_AGGREGATE.sub("group_concat", query)) as rows:
+            for _ in islice(rows, max_rows):
+                pass
 
 
 def _file_of(url: sqlalchemy.URL) -> Path:
@@ -379,9 +414,7 @@ def _new_engine(
         url = sqlalchemy.make_url(uri)
         if url.drivername in ("postgres", "postgresql"):
             with needs_extra("postgres"):
-                return sqlalchemy.create_engine(
-                    url.set(drivername="postgresql+psycopg"), **{"pool_pre_ping": True, **options}
-                )
+                return sqlalchemy.create_engine(url.set(drivername="postgresql+psycopg"), **options)
         if url.get_backend_name() == "sqlite" and "uri" not in url.query:
             if url.database in (None, "", ":memory:"):  # or each thread would get its own
                 shared = {"check_same_thread": False}

@@ -6,9 +6,11 @@ from datetime import date, time, timedelta
 from typing import NamedTuple
 
 from sqlalchemy import Dialect, Inspector
-from sqlalchemy.types import NullType
+from sqlalchemy.types import Enum, NullType
 
 from gofer.core.text import shorten
+
+_SHORT_BYTES = 32  # a flag, a UUID or a digest
 
 
 class Note(NamedTuple):
@@ -29,10 +31,17 @@ def _cell(value: object, width: int) -> str:
     if value is None:
         return "NULL"
     if isinstance(value, bytes | memoryview):
-        return f"<{len(value):,} bytes>"
-    text = shorten(f"{value:.15g}" if isinstance(value, float) else str(value), width)
+        return f"0x{value.hex()}" if 0 < len(value) <= _SHORT_BYTES else f"<{len(value):,} bytes>"
+    text = shorten(f"{value:.15g}" if isinstance(value, float) else _text(value), width)
     unclear = text in ("", "NULL") or any(sign in text for sign in "|\r\n")
     return json.dumps(text, ensure_ascii=False) if unclear else text
+
+
+def _text(value: object) -> str:
+    if isinstance(value, timedelta) and value < timedelta(0):  # which prints as -1 day, 22:30:00
+        hours, rest = divmod(-value, timedelta(hours=1))
+        return f"-{hours}{str(rest).removeprefix('0')}"
+    return str(value)
 
 
 def saved_value(value: object) -> object:
@@ -43,7 +52,7 @@ def saved_value(value: object) -> object:
         return float(f"{value:.15g}")
     if isinstance(value, bytes | memoryview):
         return value.hex()
-    return str(value) if isinstance(value, date | time | timedelta) else value
+    return _text(value) if isinstance(value, date | time | timedelta) else value
 
 
 def quoted(dialect: Dialect, *names: str) -> str:
@@ -70,6 +79,9 @@ def definition(inspector: Inspector, table: str, schema: str | None, indexes: bo
             line += f" {column['type'].compile(dialect)}"
         if not column["nullable"]:
             line += " NOT NULL"
+        kind = getattr(column["type"], "item_type", column["type"])
+        if isinstance(kind, Enum) and kind.name:  # whose name does not give its values
+            line += f" /* {' or '.join(map(repr, kind.enums))} */"
         lines.append(f"{line} /* {column['comment']} */" if column.get("comment") else line)
     if primary := inspector.get_pk_constraint(table, schema)["constrained_columns"]:
         lines.append(f"PRIMARY KEY ({quoted(dialect, *primary)})")

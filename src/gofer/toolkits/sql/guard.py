@@ -93,7 +93,9 @@ class Statement:
         return sql
 
     def _writing(self) -> str | None:
-        return next((word for word in self.words if word == ";" or _WRITING.fullmatch(word)), None)
+        shows_table = self.words[:3] in (["show", "create", "table"], ["show", "create", "view"])
+        words = self.words[3:] if shows_table else self.words
+        return next((word for word in words if word == ";" or _WRITING.fullmatch(word)), None)
 
     def check_reads_only(self) -> None:
         if word := self._writing():
