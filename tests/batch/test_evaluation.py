@@ -1,6 +1,7 @@
 """Evaluations, from Python and from the command."""
 
 import asyncio
+import csv
 import json
 from dataclasses import dataclass
 
@@ -80,6 +81,13 @@ def refund(order: int) -> str:
         (-5, ["−5 °C", "-$5"], ["5", "3-5"]),
         (0, ["0 left"], ["10", "0.5"]),
         ("25%", ["25 %", "0.25"], ["25"]),
+        ("100%", ["1. All: 100%", "1.0"], ["1. Only 60%.", "1 order: 60%", "1% of it"]),
+        (
+            2,
+            ["2. That is all.", "1. It is 2"],
+            ["1. Tea\n2. Milk", "**1.** a\n**2.** b", "See [2]."],
+        ),
+        (1, ["1.", "[1]"], ["1、没有", "(1) None"]),
         (30000, ["3万"], ["3"]),
         ("007", ["Agent 007"], ["7"]),
         ("5 kg", ["About 5 KG."], ["5 lb"]),
@@ -130,6 +138,69 @@ def test_tools_that_must_and_must_not_be_called():
         "",
     ]
     assert found[5].startswith("It called refund. The run has no answer.")
+
+
+@pytest.mark.parametrize(
+    ("names", "passes"),
+    [
+        ("Delete File", False),
+        ("look, delete_file", False),
+        ("Delete Flie", False),
+        ("look refund", True),
+    ],
+)
+def test_a_forbidden_tool_is_known_however_its_name_is_written(names, passes):
+    def delete(path: str) -> None:
+        """Delete."""
+
+    tools = [tool("Delete File")(delete), look, refund]
+    agent = Agent(ScriptedModel([call("Delete File", path="a"), "Done."]), tools)
+    case = {"question": "Tidy.", "must_not_call": names}
+    assert evaluate(agent, [case]).passed == passes
+
+
+def test_tools_may_be_listed_with_spaces_between_them():
+    agent = Agent(ScriptedModel([call("look", order=1), "Done."]), [look, refund])
+    case = {"question": "Look.", "must_not_call": "refund look"}
+    assert failures(evaluate(agent, [case])) == ["It called look."]
+
+
+@pytest.mark.parametrize("heading", ["Expected Result", "ground-truth", "标准答案"])
+def test_the_usual_headings_for_an_answer_are_read(heading):
+    cases = [{"question": text, heading: "Paris", "id": 1} for text in ("Paris", "No idea.")]
+    assert evaluate(saying(), cases).passed == 1
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [{"Solution": "391"}, {"expected": ""}, {"expected": "Hi", "Forbidden tools": "refund"}],
+)
+def test_a_column_that_would_check_nothing_is_refused_unless_a_scorer_reads_it(cells):
+    cases = [{"question": "Hi.", **cells}]
+    with pytest.raises(GoferError, match=f"Nothing would be checked against {[*cells][-1]}"):
+        evaluate(saying(), cases)
+    assert evaluate(saying(), cases, scorers=[lambda case, result: True]).passed
+
+
+def test_what_a_hook_removes_reaches_neither_a_score_nor_the_judge():
+    class Mask:
+        def on_question(self, ctx, question):
+            return question.replace("4111", "[card]")
+
+    agent, judge = saying(hooks=[Mask()]), ScriptedModel(['{"reason": "", "passed": true}'])
+    evaluation = evaluate(agent, ["Charge 4111."], judge=judge)
+    assert agent.store.evaluation(evaluation.id).scores[0].question == "Charge [card]."
+    assert "4111" not in judge.requests[0].messages[-1].content
+
+
+def test_the_results_keep_the_users_own_cells_and_run_no_formula(tmp_path):
+    own = ["-5", "+86 138-0000", "@ada", "-1.5e-3", "=1+1", "-2+cmd|' /C calc'!A0", "@SUM(A1)"]
+    cases = [{"question": text, "expected": "x"} for text in own]
+    evaluate(saying(), cases, output=tmp_path / "out.csv")
+    rows = list(csv.DictReader((tmp_path / "out.csv").read_text("utf-8-sig").splitlines()))
+    guarded = [f"'{text}" for text in own]
+    assert [row["question"] for row in rows] == own[:4] + guarded[4:]
+    assert [row["output"] for row in rows] == guarded
 
 
 def test_a_case_brings_its_history_context_user_and_files(tmp_path):

@@ -19,7 +19,12 @@ from gofer.reading import decode
 from gofer.reading.tables import csv_line, read_tables
 
 FIELDS = {
-    "expected": ("expected_output", "expected_answer", "answer", "期望", "预期", "答案"),
+    "expected": (
+        "expected_output", "expected_answer", "expected_result", "expected_response", "answer",
+        "correct_answer", "reference_answer", "ground_truth",
+        "期望", "期望结果", "期望输出", "预期", "预期结果", "预期输出",
+        "答案", "标准答案", "参考答案",
+    ),
     "must_call": ("必须调用",),
     "must_not_call": ("禁止调用",),
     "rubric": ("评分标准",),
@@ -27,10 +32,12 @@ FIELDS = {
     "context": (),
     "user": (),
     "files": (),
-}
+}  # fmt: skip
 """The columns that gofer reads besides the question, and their other names."""
 
 _FIELD_NAMES = {name: main for main, others in FIELDS.items() for name in (main, *others)}
+_OPTIONS = ("history", "context", "user", "files")
+_LIKE_A_CHECK = re.compile(r"(?i)expect|must|should|forbid|rubric|期望|预期|必须|禁止")
 _FORMULA_GUARD = re.compile(r"^'(?=[-=+@])")
 
 
@@ -108,6 +115,24 @@ class Cases(Questions):
                     **checks,
                 )
 
+    def unread_columns(self, needs_checks: bool) -> list[str]:
+        """Name the columns that only a scorer could read. Refuse any that was meant as a check."""
+        headings: dict[str, None] = {}
+        for case in self:
+            headings |= dict.fromkeys(name for name in case.cells if not self.is_question(name))
+            needs_checks &= not case.has_checks
+        unread = [heading for heading in headings if not _field_of(heading)]
+        if needs_checks:
+            meant = [heading for heading in headings if _field_of(heading) not in _OPTIONS]
+        else:
+            meant = [heading for heading in unread if _LIKE_A_CHECK.search(heading)]
+        if meant:
+            raise UsageError(
+                f"Nothing would be checked against {', '.join(meant)} in {self}. Put the checks "
+                "under expected, must_call, must_not_call or rubric, or give a scorer to read them."
+            )
+        return unread
+
     def _options(self, row: Row, fields: dict[str, Any]) -> dict[str, Any]:
         options = {name: value for name, value in fields.items() if name in ("context", "history")}
         if "user" in fields:
@@ -143,7 +168,7 @@ def _fields(row: Row) -> dict[str, Any]:
     return fields
 
 
-def _names(value: object, separators: str = ",;，；、 \n") -> list[str]:
+def _names(value: object, separators: str = ",;，；、\n") -> list[str]:
     items = (
         value if isinstance(value, list | tuple) else re.split(f"[{separators}]", str(value or ""))
     )

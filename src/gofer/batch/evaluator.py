@@ -47,6 +47,8 @@ class Evaluator(Batch):
         self.scores: dict[int, Score] = {}
         self.unchecked = 0
         """How many cases pass merely by finishing."""
+        self.unread: list[str] = []
+        """The columns that no check reads."""
         self._began = time.time()
 
     @cached_property
@@ -74,6 +76,8 @@ class Evaluator(Batch):
                 )
             if case.attempt == 1 and not (case.has_checks or self.scoring.checks_every_case):
                 self.unchecked += 1
+        if not self.scoring.scorers:
+            self.unread = self.questions.unread_columns(needs_checks=not self.scoring.judge)
         return super()._survey()
 
     def _resumes(self, earlier: Earlier, results: ResultsFile) -> bool:

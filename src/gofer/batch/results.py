@@ -17,6 +17,8 @@ from gofer.reading.tables import csv_line
 from gofer.store.sqlite import is_store_file
 
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
+# A signed number, a phone number or a handle. No formula made of these can call anything.
+_HARMLESS = re.compile(r"[-+@]([\w.,%$€£¥+-]*|[\d .,%-]*)")
 
 
 class ResultsFile:
@@ -76,7 +78,7 @@ class ResultsFile:
                 self._record.write_text(f"{batch_id}\n")
             try:
                 if self._delimiter:  # without the byte order mark, Excel garbles UTF-8
-                    self._put("\ufeff" + csv_line(self._columns, self._delimiter))
+                    self._put("\ufeff" + self._line(self._columns))
                 yield
             finally:
                 if self._is_changed:
@@ -86,12 +88,22 @@ class ResultsFile:
         result = {self._renamed(name): cell for name, cell in cells.items()}
         result |= dict.fromkeys(self._fields) | outcome
         if self._delimiter:
-            self._put(csv_line(map(result.get, self._columns), self._delimiter))
+            self._put(self._line(map(result.get, self._columns)))
         else:
             self._put(json.dumps(result, ensure_ascii=False, default=str) + "\n")
 
     def end(self) -> None:
         self._cut()
+
+    def _line(self, values: Iterable[object]) -> str:
+        """The user's own cells stay as they were, unless a spreadsheet could run them."""
+        cells = (
+            f'"{value}"'
+            if name not in self._fields and isinstance(value, str) and _HARMLESS.fullmatch(value)
+            else csv_line([value]).removesuffix("\r\n")
+            for name, value in zip(self._columns, values, strict=True)
+        )
+        return str(self._delimiter).join(cells) + "\r\n"
 
     def _open(self) -> BufferedRandom:
         try:

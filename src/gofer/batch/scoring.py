@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from decimal import Decimal
+from difflib import get_close_matches
 from typing import Any
 
 from pydantic import BaseModel
@@ -18,6 +19,7 @@ from gofer.core.text import as_text, shorten, to_jsonable
 from gofer.core.usage import NO_USAGE
 from gofer.evaluation import Score
 from gofer.models.model import Model
+from gofer.parsing.coerce import find_tool
 from gofer.reading.cells import number
 from gofer.runtime.result import Result
 
@@ -30,6 +32,8 @@ _NUMBER = re.compile(
     r"(?<![\w.])-?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?(?:[eE][-+]?\d+)?(?!\.?\d) ?[%万亿]?",
     re.ASCII,
 )
+_ITEM = re.compile(r"(?m)^[ \t#>*(（]*(\d{1,3})(?:[.．](?!\d)|[)）、])(?=.*\w)")
+_CITATION = re.compile(r"(?<=.)\[\^?\d{1,3}\]")
 _JUDGE = """You grade one answer of an assistant. You get JSON with its `question` and `answer`.
 If there is an `expected` answer, the answer must say the same, in any words or language. If there \
 is a `rubric`, it must meet all of it. With neither, it must answer the question correctly.
@@ -59,6 +63,7 @@ class Scoring:
 
     async def score(self, case: Case, result: Result[Any]) -> Score:
         run, judge_usage = result.run, NO_USAGE
+        question = run.started.question  # as the hooks left it
         failures = list(_tool_failures(case, run))
         if not (run.finished or _ends_as_asked(case, result)):
             failures.append(f"The run has no answer. {result.text}")
@@ -73,7 +78,7 @@ class Scoring:
             for scorer in self.scorers:
                 failures += await _failure_by(scorer, case, result)
             if self.judge and not failures and (missing or case.rubric or not case.has_checks):
-                material = {"question": case.question, "answer": output}
+                material = {"question": question, "answer": output}
                 material |= {"expected": case.expected, "rubric": case.rubric}
                 verdict = await self.judge.arun(as_text({k: v for k, v in material.items() if v}))
                 judge_usage = verdict.usage
@@ -84,7 +89,7 @@ class Scoring:
                 if not verdict.output.passed:
                     failures.append(f"The judge: {verdict.output.reason}")
         return Score(
-            case.number, case.identity, shorten(case.question, KEPT_OUTPUT), result.run_id,
+            case.number, case.identity, shorten(question, KEPT_OUTPUT), result.run_id,
             shorten(result.text, KEPT_OUTPUT), failures, run.usage, run.seconds, judge_usage,
             run.started.user,
         )  # fmt: skip
@@ -98,16 +103,17 @@ def holds(output: Any, expected: Any) -> bool:
         )
     if isinstance(expected, list):
         return all(holds(output, each) for each in expected)
-    text = _folded(as_text(output))
     if (wanted := _as_number(expected)) is not None:
         # 3.14159 is 3.14 to that many places, but 12.4 is not 12.
         places = -int(wanted.as_tuple().exponent)
         slack = Decimal("0.5").scaleb(-places) if places > 0 else 0
-        return any(abs(found - wanted) <= slack for found in _numbers_in(text))
+        text = _without_numbering(output) if isinstance(output, str) else as_text(output)
+        numbers = _numbers_in(_folded(text), as_share="%" in _folded(str(expected)))
+        return any(abs(found - wanted) <= slack for found in numbers)
     words = _folded(as_text(expected))
     start, end = (edge.isascii() and edge.isalnum() for edge in (words[:1], words[-1:]))
     pattern = "(?<![a-z0-9])" * start + re.escape(words) + "(?![a-z0-9])" * end
-    return bool(re.search(pattern, text))
+    return bool(re.search(pattern, _folded(as_text(output))))
 
 
 def _equals(value: Any, expected: Any) -> bool:
@@ -129,11 +135,26 @@ def _as_number(expected: object) -> Decimal | None:
     return Decimal(found.text) if found and not re.match("[a-z]", found.unit, re.I) else None
 
 
-def _numbers_in(text: str) -> Iterator[Decimal]:
-    """12% counts as 12 and as 0.12, and 3万 as 30000."""
+def _without_numbering(text: str) -> str:
+    """Drop the numbers of citations, and of a list's items, which count up from 1."""
+    last = 0
+
+    def drop(item: re.Match[str]) -> str:
+        nonlocal last
+        if not 0 < int(item[1]) <= last + 1:
+            return item[0]
+        last = max(last, int(item[1]))
+        return ""
+
+    return _CITATION.sub(" ", _ITEM.sub(drop, text))
+
+
+def _numbers_in(text: str, as_share: bool) -> Iterator[Decimal]:
+    """12% counts as 12 and as 0.12, and 3万 as 30000. A count, such as 1, is no share."""
     for written in _NUMBER.findall(re.sub(r"-[$€£¥]", "-", text)):
-        for spelling in {written, written.rstrip("%")}:
-            if found := number(spelling.strip()):
+        for spelling in {written} if as_share else {written, written.rstrip("%")}:
+            is_count = not re.search(r"[.%]|^0", spelling)
+            if not (as_share and is_count) and (found := number(spelling.strip())):
                 yield Decimal(found.text)
 
 
@@ -144,13 +165,29 @@ def _tool_failures(case: Case, run: Run) -> Iterator[str]:
         runs += each.children.values()
         for call in each.calls:
             name = call.ended.tool if call.ended else call.planned.tool
-            tried.add(name)
+            tried.add(find_tool(name, each.started.tools) or name)
             if call.ended and not call.ended.failed:
                 made.add(name)
-    for name in case.must_call:
+    known = tried.union(made, *(each.started.tools for each in runs))
+    required, forbidden = _tools(case.must_call, known), _tools(case.must_not_call, known)
+    for name in required:
         if name not in made:
             yield f"Its call of {name} failed." if name in tried else f"It did not call {name}."
-    yield from (f"It called {name}." for name in case.must_not_call if name in tried | made)
+    for name in forbidden:
+        if name in tried | made:
+            yield f"It called {name}."
+        elif name not in known:  # a slip in the case must not let the call through
+            for meant in get_close_matches(name, (tried | made) - {*required}, 1, cutoff=0.85):
+                yield f"It called {meant}, and has no tool {name}. Is the case's name for it wrong?"
+
+
+def _tools(names: list[str], known: set[str]) -> list[str]:
+    """Match names as a model's are matched. A space may be within a name, or between two."""
+    found = []
+    for name in names:
+        is_list = not find_tool(name, known) and any(find_tool(w, known) for w in name.split())
+        found += [find_tool(each, known) or each for each in (name.split() if is_list else [name])]
+    return found
 
 
 def _ends_as_asked(case: Case, result: Result[Any]) -> bool:

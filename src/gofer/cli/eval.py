@@ -59,6 +59,8 @@ def _evaluate(args: Namespace) -> int:
     say(f"{batch.summary(job)} This is evaluation {evaluation.id}.")
     if job.unchecked:
         say(f"Cases that have nothing to check, and so pass by finishing: {job.unchecked:,}.")
+    if job.unread:
+        say(f"Columns that no check reads: {one_line(', '.join(job.unread), 200)}.")
     endings = [batch.ENDINGS[status] for status in ("failed", "skipped") if job.statuses[status]]
     for _, advice in endings:
         say(advice)
