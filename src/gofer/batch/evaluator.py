@@ -36,7 +36,6 @@ class Evaluator(Batch):
     FIELDS: ClassVar = (
         "row", "attempt", "passed", "failures", "output", "tokens", "cost", "seconds", "run_id",
     )  # fmt: skip
-    ORIGIN: ClassVar = {"evaluation": True}
 
     questions: Cases
     scoring: Scoring

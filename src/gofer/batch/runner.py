@@ -54,9 +54,6 @@ class Batch:
         "run_id",
     )
 
-    ORIGIN: ClassVar[dict[str, Any]] = {}
-    """More to store with each run."""
-
     questions: Questions
     backend: Backend
     results: ResultsFile | None
@@ -242,7 +239,7 @@ class Batch:
     async def _carry(self, row: Row, info: RunInfo | None) -> Result[Any] | None:
         if self.stop_requested:
             return None
-        origin = {"question": row.digest, "version": self.version, **self.ORIGIN}
+        origin = {"question": row.digest, "version": self.version}
         result = await self.backend.ask(row, self._run_id(row.number), origin, info is not None)
         self.usage += _since(info.usage, result.usage) if info else result.usage
         return result

@@ -32,8 +32,8 @@ class Caller:
     """They see every user's runs, whole: with prompts, contexts and tools' results."""
 
     def sees(self, run: RunInfo) -> bool:
-        """An evaluation only plays a user, so its runs are not theirs."""
-        return self.staff or (run.user == self.user and not run.origin.get("evaluation"))
+        """A run with a row's `question` in its origin is a case, which only plays its user."""
+        return self.staff or (run.user == self.user and "question" not in run.origin)
 
 
 Identity: TypeAlias = Caller | tuple[str, Any] | str | None
