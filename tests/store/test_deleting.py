@@ -7,7 +7,7 @@ from random import Random
 
 import pytest
 
-from gofer import Agent, File, RunBusy, RunNotFound, ScriptedModel, StoreError, evaluate
+from gofer import Agent, Context, File, RunBusy, RunNotFound, ScriptedModel, StoreError, evaluate
 from gofer.store import sqlite
 
 SCAN = File(b"SCAN OF A PASSPORT", "text/plain", "scan.txt")
@@ -94,6 +94,22 @@ def test_a_turn_that_ends_and_is_pruned_while_the_next_reads_it(store, monkeypat
     agent.run("Third.", conversation="c")
     said = [message.content for message in agent.model.requests[-1].messages]
     assert said[-5:] == ["First.", "Noted.", "Second.", "Noted.", "Third."]
+
+
+def test_earlier_steps_can_be_read_while_their_runs_are_pruned(anywhere):
+    def note() -> None:
+        """Take a note."""
+
+    def look_back(ctx: Context) -> int:
+        """Count the earlier steps."""
+        next(steps := ctx.past_steps())
+        anywhere.prune(-1)
+        return len(list(steps))
+
+    for each in note, look_back:
+        model = ScriptedModel([ScriptedModel.call(each.__name__), "Done."])
+        result = Agent(model, [each], store=anywhere).run("Go.", conversation="c")
+    assert result.steps[0].observation == 0
 
 
 def test_prune_passes_over_a_run_that_is_being_resumed(anywhere):

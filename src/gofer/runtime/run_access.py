@@ -74,15 +74,17 @@ def run_end_callbacks(store: Store, run_id: str) -> None:
 
 def earlier_runs(store: Store, started: Started) -> Iterator[Run]:
     """The other runs of a run's conversation that are still stored, newest first."""
-    before = None
-    while started.conversation is not None and (
-        page := store.runs(conversation=started.conversation, before=before)
-    ):
-        for info in page:
-            if info.id != started.run_id and info.user == started.user and info.steps:
+    seen, limit = {started.run_id}, 50
+    while started.conversation is not None:
+        runs = store.runs(conversation=started.conversation, limit=limit)
+        for info in runs:
+            if info.id not in seen and info.user == started.user and info.steps:
+                seen.add(info.id)
                 with suppress(RunNotFound):
                     yield store.load(info.id)
-        before = page[-1].id
+        if len(runs) < limit:
+            return
+        limit *= 4  # the run at which a page ends may be pruned before the next is read
 
 
 def _newest_calls(run: Run) -> Iterator[CallState]:

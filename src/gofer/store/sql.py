@@ -313,7 +313,7 @@ class SqlStore(SqlEvaluations, SqlRequests):
         """Add what format 1 did not keep of a run. A damaged one must not hide all the others."""
         try:
             events = self.events(info.id)
-        except (RunNotFound, StoreError):
+        except StoreError:
             events = [Started(info.id, {"input": info.question}, info.agent)]
         return replace(info, failed_calls=Run.of(events).failed_calls), SearchText(events)
 
