@@ -135,3 +135,25 @@ def test_a_run_is_not_resumed_into_the_memory_of_another_user():
     executor.invoke({"input": "Hello."}, user="ada")
     with pytest.raises(gofer.WrongUser):
         executor.resume(paused.value.run_id, paused.value.pending[0].approve())
+
+
+def test_a_memory_of_any_class_belongs_to_its_first_user():
+    class Notes:
+        def __init__(self):
+            self.memory = []
+
+        def load_memory_variables(self, inputs):
+            return {"history": self.memory}
+
+        def save_context(self, inputs, outputs):
+            self.memory.append(inputs["input"])
+
+    theirs = memories.ConversationBufferMemory(return_messages=True, input_key="input")
+    combined = memories.CombinedMemory(memories=[theirs])
+    for first, second in [
+        (notes := Notes(), notes),
+        (combined, memories.ReadOnlySharedMemory(memory=theirs)),
+    ]:
+        executor_with(first).invoke({"input": "My passport is X99."}, user="ada")
+        with pytest.raises(gofer.WrongUser):
+            executor_with(second).invoke({"input": "What did I say?"}, user="bo")

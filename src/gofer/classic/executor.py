@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any, Self, cast
 
 from gofer.classic.listeners import Callbacks, ChainLog
-from gofer.classic.memory import open_history
+from gofer.classic.memory import claim_memory
 from gofer.classic.planner import OUT_OF_STEPS, PipePlanner, as_pipe
 from gofer.core.calls import Decision
 from gofer.core.errors import RunPaused, UsageError
@@ -185,7 +185,7 @@ class AgentExecutor(BaseAgent, Runnable[dict[str, Any]]):
             input = {keys[0] if len(keys := self.input_keys) == 1 else "input": input}
         given = dict(input)
         if self.memory is not None:
-            yield from self._claim_memory(options.get("user"))
+            yield from claim_memory(self.memory, options.get("user"))
             given |= yield from _memory_job(self.memory, "load_memory_variables", dict(given))
             options["origin"] = {"memory": type(self.memory).__name__}
         work = self._work(first_event(self, as_gofer(given), **options), given, streams)
@@ -201,7 +201,7 @@ class AgentExecutor(BaseAgent, Runnable[dict[str, Any]]):
         """Work on a run, with what classic has around one: callbacks, chunks and memory."""
         if self.memory is not None and isinstance(run, str):
             row = yield from wait(Job(partial(self.store.run, run)))
-            yield from self._claim_memory(row.user)
+            yield from claim_memory(self.memory, row.user)
         config = current_config.get()
         chain = config.merged({"tags": self.tags, "metadata": self.metadata}).span(self.callbacks)
         name = config.run_name or ("AgentExecutor" if self.name == "agent" else self.name)
@@ -242,11 +242,6 @@ class AgentExecutor(BaseAgent, Runnable[dict[str, Any]]):
             yield Chunk({**outputs, "messages": [AIMessage(log)]})
         yield from callbacks.ended(outputs, log)
         return outputs if self._options.get("return_only_outputs") else inputs | outputs
-
-    def _claim_memory(self, user: str | None) -> Flow[None]:
-        for memory in getattr(self.memory, "memories", [self.memory]):  # as in a CombinedMemory
-            memory = getattr(memory, "memory", memory)  # as in a ReadOnlySharedMemory
-            yield from open_history(getattr(memory, "chat_memory", memory), user)
 
     def _configure(self, limits: Limits, **common: Any) -> AgentConfig:  # type: ignore[override]
         most = limits.max_iterations

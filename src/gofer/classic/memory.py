@@ -97,6 +97,17 @@ def open_history(history: Any, user: str | None) -> Flow[Sequence[Any]]:
     return messages
 
 
+def claim_memory(memory: Any, user: str | None) -> Flow[None]:
+    """Refuse a memory that is another user's, or that is made of one."""
+    if is_langchain(memory, "CombinedMemory"):
+        for part in memory.memories:
+            yield from claim_memory(part, user)
+    elif is_langchain(memory, "ReadOnlySharedMemory"):
+        yield from claim_memory(memory.memory, user)
+    else:
+        yield from open_history(getattr(memory, "chat_memory", memory), user)
+
+
 def twin_of(history: Any, method: str, *args: Any) -> Callable[[], Any] | None:
     """Return a history's async method, if its database allows no other."""
     is_async = getattr(history, "async_mode", False)
