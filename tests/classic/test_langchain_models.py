@@ -66,6 +66,12 @@ def test_a_chat_model_calls_tools_and_is_counted_and_priced(chat_server, ask):
     assert (server.requests[1]["messages"][-1]["content"], server.requests[1]["seed"]) == ("3", 7)
 
 
+def test_the_name_that_the_server_reports_is_kept(chat_server):
+    agent = Agent(openai(chat_server("Hi.")))
+    stored = agent.store.events(agent.run("Hello.").run_id)
+    assert all(e.reported_model for e in stored if isinstance(e, events.Replied))
+
+
 def test_tokens_are_streamed(chat_server):
     agent = Agent(openai(chat_server(call("add", a=1, b=2), "It is three, I think.")), [add])
     tokens = [event.text for event in agent.stream("?") if isinstance(event, events.Token)]

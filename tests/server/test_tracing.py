@@ -14,7 +14,9 @@ from support.served import until
 from gofer import (
     Agent,
     Context,
+    Model,
     ModelError,
+    Reply,
     ScriptedModel,
     ToolException,
     Wait,
@@ -77,11 +79,24 @@ def test_spans_follow_the_conventions_and_hold_no_content(tracing, chat_server):
     assert chat.attributes["gen_ai.usage.input_tokens"] == 100
     assert [event.name for event in chat.events] == ["gofer.retry"]
     assert {span.attributes.get("error.type") for span in tools} == {None, "tool_error"}
-    assert run.attributes["gen_ai.conversation.id"] == "ada"
+    assert {span.attributes["gen_ai.conversation.id"] for span in (run, chat)} == {"ada"}
     assert run.attributes["gofer.run.id"] == result.run_id
     used = {name for span in spans for name in span.attributes if name.startswith("gen_ai.")}
+    used.remove("gen_ai.usage.cache_write.input_tokens")  # newer than the package's constants
     assert used <= {value for value in vars(gen_ai_attributes).values() if isinstance(value, str)}
     assert "SECRET" not in "".join(span.to_json() for span in spans)
+
+
+@pytest.mark.parametrize("reported", ["m-2031-01-02", None])
+def test_the_model_that_replied_is_the_one_that_the_provider_named(tracing, reported):
+    class Hosted(Model):
+        name = "acme:m"
+
+        def generate(self, request):
+            return Reply("Hi.", model=reported or "")
+
+    Agent(Hosted()).run("Hello.")
+    assert tracing.spans()[0].attributes.get("gen_ai.response.model") == reported
 
 
 def test_content_is_there_on_request(tracing, chat_server):

@@ -143,8 +143,7 @@ class _Spans:
         if scope not in self.agents:
             parent = self.call(run.lineage[1], scope[-1]) if scope else None
             attributes = {"gen_ai.agent.name": started.agent, "gofer.run.id": started.run_id}
-            if started.conversation is not None:
-                attributes["gen_ai.conversation.id"] = started.conversation
+            attributes |= _conversation(run)
             self.agents[scope] = self.start("invoke_agent", started.agent, parent, attributes)
         return self.agents[scope]
 
@@ -166,6 +165,7 @@ class _Spans:
             "gen_ai.provider.name": _PROVIDERS.get(provider, provider),
             "gen_ai.request.model": model or provider,
             "gofer.purpose": event.purpose,
+            **_conversation(run),
         }
         if self.content:
             attributes["gen_ai.input.messages"] = as_text(
@@ -177,12 +177,12 @@ class _Spans:
         message, usage = event.message, event.message.usage or NO_USAGE
         finish = "length" if message.cut_off else "tool_call" if message.all_calls else "stop"
         return {
-            "gen_ai.response.model": event.model.partition(":")[2] or event.model,
+            **({"gen_ai.response.model": event.reported_model} if event.reported_model else {}),
             "gen_ai.response.finish_reasons": [finish],
             "gen_ai.usage.input_tokens": usage.input_tokens,
             "gen_ai.usage.output_tokens": usage.output_tokens,
             "gen_ai.usage.cache_read.input_tokens": usage.cached_tokens,
-            "gen_ai.usage.cache_creation.input_tokens": usage.cache_write_tokens,
+            "gen_ai.usage.cache_write.input_tokens": usage.cache_write_tokens,
             "gen_ai.usage.reasoning.output_tokens": usage.reasoning_tokens,
             **self.private(
                 {"gen_ai.output.messages": [{**_message(message), "finish_reason": finish}]}
@@ -220,6 +220,12 @@ class _Spans:
                 if spans is not self.calls or key != scope:  # that call is the caller's to end
                     spans[key].set_attribute("gofer.status", status)
                     self.end(spans.pop(key), "run_failed" if status == "failed" else "", error)
+
+
+def _conversation(run: Run) -> dict[str, str]:
+    """A sub-agent works for the conversation of the run that called it."""
+    conversation = run.lineage[-1].started.conversation
+    return {} if conversation is None else {"gen_ai.conversation.id": conversation}
 
 
 def _message(message: Message) -> dict[str, Any]:

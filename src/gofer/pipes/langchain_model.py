@@ -224,6 +224,7 @@ def _reply(made: str | lc.AIMessage, request: Request) -> Reply:
         reasoning=_reasoning(made),
         state=message.state if isinstance(message, AIMessage) else None,
         usage=_usage(made),
+        model=str(made.response_metadata.get("model_name") or ""),
         cut_off=any(reason in _CUT_OFF for reason in finish),
     )
 
