@@ -141,12 +141,15 @@ def test_calls_that_meet_an_expired_session_are_made_in_a_new_one(hotel, status)
 
 
 @pytest.mark.parametrize("era", ["new", "old"])
-def test_a_tool_that_a_server_adds_is_listed(hotel, era):
+def test_a_tool_that_a_server_adds_is_in_the_next_run(hotel, era):
     with MCPToolkit({"hotel": hotel(era).entry}) as toolkit:
-        before = toolkit.get_tools()
-        told(toolkit, "open_spa")
+        model = ScriptedModel([call("open_spa"), "Open.", call("sauna"), "Done."])
+        agent, narrowed = Agent(model, [toolkit]), Agent(model, [toolkit])
+        narrowed.tools.pop()
+        agent.run("Open the spa.")
         until(lambda: "sauna" in names(toolkit))
-        assert toolkit.get_tools()[:-1] == before
+        assert agent.run("Use it.").steps[0].observation == "Warm."
+        assert "sauna" not in narrowed.config.tools
 
 
 def test_a_link_is_read_through_its_server_or_else_described(local):

@@ -55,6 +55,12 @@ def skill_folders(specs: Iterable[str]) -> list[Path]:
     return [path for place in named if (path := Path(place or _SKILLS).expanduser()).is_dir()]
 
 
+def mcp_toolkits(specs: Iterable[str]) -> list[object]:
+    """Find the MCP toolkits that these name."""
+    parts = (spec.partition(":") for spec in specs)
+    return [_mcp_servers(path.strip()) for name, _, path in parts if name.strip().lower() == "mcp"]
+
+
 def builtin_tools(spec: str, **access: object) -> list[Tool]:
     """Make the tools that `NAME` or `NAME:ARGUMENT` stands for, with the `access` it takes."""
     name, _, argument = (part.strip() for part in spec.partition(":"))

@@ -47,7 +47,11 @@ class BaseAgent(Messaging):
         verbose: bool,
     ) -> None:
         self.name, self.description, self.verbose = name, description, verbose
-        self.tools: list[Tool] = as_tools(tools)
+        given = list(tools) if isinstance(tools, list | tuple) else [tools]
+        self.tools: list[Tool] = as_tools(given)
+        changing: list[Any] = [each for each in given if getattr(each, "tools_change", False)]
+        self._followed = [(toolkit, toolkit.get_tools()) for toolkit in changing]
+        """Each toolkit whose tools may change, with those that the agent has from it."""
         self.hooks, self.context_type = list(hooks), context_type
         self.max_iterations = limits.max_iterations
         self.max_execution_time = limits.max_execution_time
@@ -81,6 +85,8 @@ class BaseAgent(Messaging):
     @property
     def config(self) -> AgentConfig:
         """The agent as the loop sees it. It is for gofer's own use, and may change."""
+        for toolkit, had in self._followed:
+            self._follow(toolkit.get_tools(), had)
         config = self._config
         if self.tools != list(config.tools.values()) or tuple(self.hooks) != config.hooks:
             self._config = self._make_config()  # one of the lists was changed in place
@@ -97,6 +103,13 @@ class BaseAgent(Messaging):
             except Exception:
                 vars(self).update(before)
                 raise
+
+    def _follow(self, now: list[Tool], had: list[Tool]) -> None:
+        """A user who has taken one of a toolkit's tools away has made the choice their own."""
+        if now != had and all(tool in self.tools for tool in had):
+            others = {tool.name: tool for tool in self.tools if tool not in had}
+            if (usable := [tool for tool in now if tool.name not in others]) != had:
+                self.tools[:], had[:] = [*others.values(), *usable], usable
 
     def _runs(self) -> Runs:
         from gofer.runtime.client import Runs

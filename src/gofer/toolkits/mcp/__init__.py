@@ -50,6 +50,9 @@ class MCPToolkit:
         workspace: The folder that `${workspaceFolder}` stands for.
     """
 
+    tools_change = True
+    """An agent that is given the toolkit asks it for its tools again before each run."""
+
     def __init__(
         self,
         servers: Mapping[str, Mapping[str, Any]],
