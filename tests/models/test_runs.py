@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from contextlib import suppress
 
 import pytest
 from pydantic import BaseModel
@@ -12,7 +11,6 @@ from support.strict_servers import SERVERS, MessagesServer
 from gofer import (
     Agent,
     AgentExecutor,
-    GoferError,
     ModelError,
     PromptTemplate,
     Tool,
@@ -214,8 +212,7 @@ def test_a_stream_that_is_abandoned_is_estimated(chat_server):
 def test_retries_pass_a_budget_by_one_reply_at_most(chat_server, run, reply):
     server = chat_server(reply, repeat=True)
     agent = Agent(server.model(), fallbacks=[server.model()], max_total_tokens=100)
-    with suppress(GoferError):
-        run(agent, "Hi", run_id="r")
+    assert run(agent, "Hi", run_id="r").reason == "max_total_tokens"
     assert (len(server.requests), agent.store.run("r").usage.total_tokens) == (1, 110)
 
 

@@ -60,3 +60,11 @@ assert_type(Agent("local", output_type=list[int]).run("Hi").output, list[int] | 
     command = [sys.executable, "-m", "mypy", "--strict", "program.py"]
     checked = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert checked.returncode == 0, checked.stdout
+
+
+def test_a_list_may_come_as_json_text():
+    class Fleet(BaseModel):
+        boats: list[str]
+
+    model = ScriptedModel([r'{"boats": "[\"Tern\", \"Auk\"]"}'])
+    assert Agent(model, output_type=Fleet).run("Which?").output == Fleet(boats=["Tern", "Auk"])

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from gofer.core.events import Event, Replied, Spent
+from gofer.core.events import NO_CALL, Event, Replied, Spent
 from gofer.core.messages import SystemMessage, ToolMessage
 from gofer.core.request_diff import LastRequest
 from gofer.core.requests import Request
@@ -22,7 +22,8 @@ def split_input(events: Sequence[Event]) -> dict[str, int]:
     for event in events[1:]:
         run.apply(event)
         if isinstance(event, Spent):
-            shares["inside tools"] += event.usage.input_tokens
+            part = "failed tries" if event.call == NO_CALL else "inside tools"
+            shares[part] += event.usage.input_tokens
         elif isinstance(event, Replied) and event.purpose == "summary":
             shares["summaries"] += event.usage.input_tokens
         elif isinstance(event, Replied):

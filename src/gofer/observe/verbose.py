@@ -68,6 +68,8 @@ def describe(event: ev.Event) -> Iterator[tuple[str, str]]:
             yield RED, f"A {kind} was not taken. {why}"
         case ev.Emitted(data=data):
             yield DIM, f"Progress: {_brief(data)}"
+        case ev.Spent(ev.NO_CALL, model, usage):
+            yield DIM, f"A try with {model} gave no reply: {usage}"
         case ev.Spent(model=model, usage=usage):
             yield DIM, f"A tool asked {model}: {usage}"
         case ev.Paused(pending):

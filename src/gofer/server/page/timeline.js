@@ -126,7 +126,8 @@ export class Timeline {
   }
 
   onSpent(event) {
-    this.calls[event.call].requests.push(this.ledger.requests.at(-1));
+    // A failed try at the run's own request belongs to no call.
+    this.calls[event.call]?.requests.push(this.ledger.requests.at(-1));
   }
 
   onWaiting(event) {
