@@ -1,5 +1,7 @@
 import asyncio
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import count
 
 import pytest
@@ -55,6 +57,33 @@ def test_the_time_limit_interrupts_a_tool(run):
 
     result = run(Agent(ScriptedModel([call("hang")]), [hang], max_execution_time=0.5), "Go")
     assert (result.status, result.reason) == ("stopped", "max_execution_time")
+
+
+@pytest.mark.parametrize("on_the_main_thread", [True, False])
+def test_the_time_limit_interrupts_a_sync_tool_in_a_sync_run(on_the_main_thread):
+    release = threading.Event()
+
+    def hang():
+        """Hang, and try again after any error."""
+        while not release.is_set():
+            with suppress(Exception):
+                release.wait(600)
+
+    agent = Agent(ScriptedModel([call("hang")]), [hang], max_execution_time=0.5)
+    with ThreadPoolExecutor() as pool:
+        result = agent.run("Go") if on_the_main_thread else pool.submit(agent.run, "Go").result()
+    release.set()
+    assert (result.reason, "may still take effect" in result.steps[0][1]) == (
+        "max_execution_time",
+        True,
+    )
+
+
+def test_sub_agents_side_by_side_pass_a_budget_by_one_reply(run):
+    clerk = ScriptedModel(lambda request: AIMessage("Done.", usage=Usage(900, 100)))
+    model = ScriptedModel([[call("clerk", task=f"Job {n}.") for n in range(8)]])
+    result = run(Agent(model, [Agent(clerk, name="clerk")], max_total_tokens=2500), "Go")
+    assert (result.reason, len(clerk.requests)) == ("max_total_tokens", 3)
 
 
 def test_the_time_limit_interrupts_a_model(run, chat_server):

@@ -50,6 +50,7 @@ def test_each_answer_reaches_the_tool_under_one_approval(hire, rounds):
     result = decide(hire("Booked.", needs_approval=True), count.answer(0))
     assert [step.observation for step in result.steps] == ["Friday: 0 for Lin"]
     assert rounds == [(None, None), ({}, "Lin"), ({"name": "Lin"}, 0)]
+    assert hire(needs_approval=True).replay("r", run_tools=True).output == "Booked."
 
 
 def test_the_tool_gets_an_answer_as_the_hooks_leave_it(hire, rounds):

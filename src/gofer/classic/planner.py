@@ -89,8 +89,8 @@ class PipePlanner:
 
     def _inputs(self, run: Run) -> dict[str, Any]:
         inputs: dict[str, Any] = thaw(run.started.inputs)
-        if run.recalled:
-            inputs[self.history_key] = list(run.recalled.messages)
+        if (history := run.earlier_messages()) is not None:
+            inputs[self.history_key] = history
         elif run.started.origin or run.started.scope:  # its caller gave only a question
             inputs.setdefault(self.history_key, inputs.get("chat_history", []))
         if run.window.first_texts:

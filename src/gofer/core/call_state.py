@@ -55,6 +55,17 @@ class CallState:
     def is_denied(self) -> bool:
         return self.decision is not None and self.decision.verdict == "deny"
 
+    @property
+    def is_in_doubt(self) -> bool:
+        """It began, and nobody has learnt whether it took effect."""
+        is_unknown = self.ended.timed_out or self.is_denied if self.ended else True
+        return is_unknown and self.started is not None and self.waiting is None
+
+    @property
+    def made(self) -> list[Any]:
+        assert self.started
+        return [self.started.tool, self.started.args]
+
     def step(self, own_objects: bool = True) -> Step:
         """The call as any person or hook left it, with its whole result, for a caller to keep."""
         assert self.ended is not None

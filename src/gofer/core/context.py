@@ -12,6 +12,9 @@ Data = TypeVar("Data", covariant=True)
 class RunAccess:
     """How a `Context` reaches its run. This one is for a context that a test makes, with no run."""
 
+    was_read = False
+    """Somebody has asked for its steps."""
+
     def steps(self) -> list[Step]:
         return []
 

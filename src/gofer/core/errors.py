@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from gofer.core.usage import Usage
+
 
 class GoferError(Exception):
     """The base of gofer's errors. One raised during a run carries that run's id."""
@@ -28,6 +30,9 @@ class MissingExtra(GoferError, ImportError):
 
 class ModelError(GoferError):
     """A model gave no reply, and asking again will not help."""
+
+    usage: Usage | None = None
+    """What the provider counted for the try, if anything."""
 
 
 class TransientError(ModelError):

@@ -124,6 +124,8 @@ class Recalled(Event):
     changes: tuple[str, ...] = ()
     kept: tuple[str, ...] = field(default=(), repr=False)
     """These two go with the summary, as in `Summarised`."""
+    own: int = 0
+    """The number of the run's own turn, which is left out when a resumed run reads the rest."""
 
     @cached_property
     def messages(self) -> tuple[Message, ...]:
@@ -149,6 +151,13 @@ class Recalled(Event):
 
 
 @dataclass(frozen=True)
+class Withheld(Event):
+    """A request was refused. It is sent again without the unread ends of these earlier turns."""
+
+    turns: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class Requested(Event):
     """A model is about to be asked. The request is given as its difference from the one before."""
 
@@ -162,11 +171,19 @@ class Requested(Event):
     """None if they are those of the previous request."""
     tool_choice: str = "auto"
     history_at: int | None = None
-    """Where among `messages` those of the latest `Recalled` event belong. They are left out."""
+    """In formats 1 and 2, where among `messages` those of the latest `Recalled` event belong."""
     options: dict[str, Any] | None = None
     """The sampling options, for people to read. None if they are those of the previous request."""
     purpose: Purpose = "move"
     """What is asked for: the run's next move, or a summary."""
+    reused: tuple[list[int], ...] = field(default=(), repr=False)
+    """Stretches that are left out of `messages`: each one's place there, and its start and end
+    among the earlier turns' messages followed by the previous request's."""
+    tails: tuple[list[int], ...] = field(default=(), repr=False)
+    """Text that is left out of the first (0) or last (-1) message, as it ends the one that this
+    replaces: which of the two, its place there, and its length."""
+    restricted: bool = False
+    """A hook has chosen among the tools, so no other may run."""
 
 
 @dataclass(frozen=True)

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 
 from gofer.core import events as ev
+from gofer.core import history
 from gofer.core.call_state import CallState
 from gofer.core.calls import UNREADABLE, Pending, Step, path_of
 from gofer.core.errors import UsageError
 from gofer.core.loop_guard import LoopGuard
-from gofer.core.messages import AIMessage
+from gofer.core.messages import AIMessage, Message
 from gofer.core.request_diff import LastRequest
 from gofer.core.usage import NO_USAGE, Usage
 from gofer.core.window import ContextWindow
@@ -80,6 +82,12 @@ class Run:
         """It has received a text since the model's last move."""
 
         self.recalled: ev.Recalled | None = None
+        """The earlier turns as the model is shown them."""
+        self.as_recalled: ev.Recalled | None = None
+        """The same with nothing withheld."""
+        self.withheld: tuple[int, ...] = ()
+        self.is_accepted = False
+        """A model has replied since those turns were read, so they are no cause of a refusal."""
         self.partial_summary: ev.Summarised | None = None
         self.summary_failed = False
         self.last_request = LastRequest()
@@ -89,7 +97,9 @@ class Run:
         self.calls: list[CallState] = []
         self.current_calls: list[CallState] = []
         """The calls of the latest iteration."""
-        self.timed_out: list[CallState] = []
+        self.in_doubt: list[history.Made] = []
+        """Calls that may have taken effect, in any turn. A repeat of one waits for a person."""
+        self.pauses = 0
         self.window = ContextWindow(started.page)
         self.guard = LoopGuard()
         self.warned: ev.Warned | None = None
@@ -109,6 +119,16 @@ class Run:
             run.apply(event)
         return run
 
+    def snapshot(self) -> Run:
+        """A copy whose outcome, usage and calls stay as they are when this run goes on."""
+        run, current = copy(self), [copy(call) for call in self.current_calls]
+        run.time, run.current_calls = copy(self.time), current
+        run.calls = self.calls[: len(self.calls) - len(current)] + current
+        run.children = self.children | {
+            child.started.scope[-1]: child.snapshot() for child in self._open_children()
+        }
+        return run
+
     def apply(self, event: ev.Event) -> None:
         """Take in an event of this run or of a sub-agent's."""
         self.time.add(event, self.status == "running")
@@ -125,7 +145,7 @@ class Run:
             case ev.Replied(message=message):
                 if event.purpose == "move":
                     self.replies.append(message)
-                    self.last_usage, self.has_news = event.usage, False
+                    self.last_usage, self.has_news, self.is_accepted = event.usage, False, True
                 self._count(event.usage)
             case ev.Planned(calls, messages):
                 self.iterations += 1
@@ -153,8 +173,12 @@ class Run:
             case ev.Failed(error):
                 self.status, self.error, self.pending = "failed", error, ()
                 self._forget_attempts()
+                if self.withheld and self.as_recalled and not self.is_accepted:
+                    self._recall(self.as_recalled, ())  # the fault lay elsewhere
             case ev.Paused(pending):
-                self.status, self.pending = "paused", pending
+                self.status, self.pending, self.pauses = "paused", pending, self.pauses + 1
+                for _, call in self.all_open_calls():  # other calls may be made before it now
+                    call.checked &= call.asked or call.started is not None
                 for each in pending:
                     self.call_at(each.id).ask(each)
             case ev.Decided(decision):
@@ -173,7 +197,13 @@ class Run:
                     if child.status in ("running", "stopped"):
                         child._fold(event)
             case ev.Recalled():
-                self._recall(event)
+                since = history.made_since(event, self.as_recalled) if self.as_recalled else ()
+                self.in_doubt += [*since, *history.in_doubt(event)]
+                self.is_accepted, self.partial_summary = False, None
+                self._recall(event, self.withheld)
+            case ev.Withheld(turns):
+                self.partial_summary = None
+                self._recall(self.as_recalled or self.earlier, turns)
             case ev.Shrunk():
                 self.window.shrink(event)
                 self.replies = []
@@ -193,8 +223,8 @@ class Run:
         if event.failed and event.tool != UNREADABLE and not call.is_denied:
             for run in self.lineage:
                 run.failed_calls += 1
-        if event.timed_out:
-            self.lineage[-1].timed_out.append(call)
+        if (event.timed_out or event.failed) and call.is_in_doubt:
+            self.lineage[-1].in_doubt.append(call.made)
         if not self.open_calls:
             self.window.add(self.current_calls, self.guard.observe(self.current_calls))
             self._show_texts()
@@ -215,13 +245,30 @@ class Run:
     def _summarise(self, event: ev.Summarised) -> None:
         self.partial_summary = event if event.read else None
         self.summary_failed, self.replies = not (event.turns or event.first_call), []
-        if event.turns and self.recalled and not event.read:
-            self._recall(self.recalled.after(event))
+        if event.turns and not event.read:
+            self._recall((self.as_recalled or self.earlier).after(event), self.withheld)
         elif event.first_call and not event.read:
             self.window.summarise(event)
 
-    def _recall(self, recalled: ev.Recalled) -> None:
-        self.recalled, self.last_request.history, self.replies = recalled, recalled.messages, []
+    def _recall(self, recalled: ev.Recalled, withheld: tuple[int, ...]) -> None:
+        self.as_recalled, self.withheld, self.replies = recalled, withheld, []
+        self.recalled = history.as_shown(recalled, withheld)
+        self.last_request.history = self.recalled.messages
+
+    @cached_property
+    def _given(self) -> tuple[list[Message], ev.Recalled]:
+        return history.given_history(self.started)
+
+    @property
+    def earlier(self) -> ev.Recalled:
+        """The earlier turns: those of its conversation, or of a history that its caller gave."""
+        return self.recalled or self._given[1]
+
+    def earlier_messages(self) -> list[Message] | None:
+        """None if they are the caller's own, and stand as they were given."""
+        if not self.recalled:
+            return None
+        return [*(() if self.started.conversation else self._given[0]), *self.recalled.messages]
 
     def next(
         self, limits: Sequence[Limits], now: float

@@ -4,7 +4,12 @@ An unfinished turn is shown too, with what it did and what still waits. Otherwis
 do again in the next turn what has been done.
 """
 
+from collections.abc import Iterator
+from typing import Any
+
 from gofer.core.call_state import CallState
+from gofer.core.calls import UNREADABLE
+from gofer.core.history import NOTES, without_unread
 from gofer.core.messages import AIMessage, HumanMessage, Message
 from gofer.core.run import Run
 from gofer.core.text import as_text, shorten
@@ -26,8 +31,8 @@ def turn_of(run: Run) -> list[Message] | None:
     started = run.started
     if started.conversation is None or (run.recalled is None and run.reason != "blocked"):
         return None
-    messages = list(run.window.messages)
-    if run.open_calls:
+    messages = run.window.without_advice()
+    if run.open_calls and run.open_calls[0].planned.tool != UNREADABLE:
         results = [
             run.window.show(call).message if call.ended else result_message(call, _state(run, call))
             for call in run.current_calls
@@ -39,7 +44,30 @@ def turn_of(run: Run) -> list[Message] | None:
     else:
         answer = _UNFINISHED.get(run.status, f"[Stopped without an answer: {run.reason}.]")
     messages = [naming_its_run(message, started.run_id) for message in messages]
-    return [started.message, *messages, AIMessage(answer)]
+    turn = [started.message, *messages, AIMessage(answer, additional_kwargs=_notes(run))]
+    # What a hook kept from the model must not reach it as the history of the next turn.
+    is_unread = run.reason == "blocked" and run.recalled and not run.open_calls
+    return without_unread(turn) if is_unread else turn
+
+
+def _notes(run: Run) -> dict[str, Any]:
+    """Give what later turns must know, in a form that outlasts this run's log."""
+    calls = [call for call in _tool_calls(run) if call.started]
+    made = [call.made for call in calls if call.ended and not call.ended.failed]
+    settled = [each for each in made if each in run.in_doubt]
+    notes = {
+        "withheld": list(run.withheld) if run.is_accepted else [],
+        "in_doubt": [call.made for call in calls if call.is_in_doubt and call.made not in settled],
+        "settled": settled,
+    }
+    return {NOTES: {k: v for k, v in notes.items() if v}} if any(notes.values()) else {}
+
+
+def _tool_calls(run: Run) -> Iterator[CallState]:
+    """A sub-agent's calls stand in place of the call that leads to them."""
+    for call in run.calls:
+        child = run.children.get(call.number)
+        yield from _tool_calls(child) if child else [call]
 
 
 def _state(run: Run, call: CallState) -> str:

@@ -118,6 +118,11 @@ class ContextWindow:
         self.summary, self.has_cuts = summary, True
         self._rebuild()
 
+    def without_advice(self) -> list[Message]:
+        """Its messages, less the replies that were sent back, which nobody is to see again."""
+        used = (e for e in self._entries if e.first < 0 or e.calls[0].planned.tool != UNREADABLE)
+        return [message for entry in used for message in entry.messages]
+
     def older(self) -> list[Sequence[CallState]]:
         """The iterations that a summary should replace: all but the newest quarter, or the last."""
         entries = [entry for entry in self._entries if entry.first >= self.bounds.first]

@@ -11,6 +11,7 @@ from queue import Empty, SimpleQueue
 from threading import get_ident
 from typing import Any, TypeVar
 
+from gofer.drivers import alarm
 from gofer.drivers.background import in_background, in_thread
 from gofer.drivers.jobs import DeadlineExceeded, Flow, Interruptible, Job, startable
 
@@ -48,6 +49,10 @@ def run_sync(flow: Flow[T] | Generator[object, Any, T]) -> T:
         return result
 
 
+def _is_safe(wanted: list[Job]) -> bool:
+    return not (isinstance(wanted, Interruptible) and wanted.is_writing)
+
+
 class _Jobs:
     def __init__(self) -> None:
         self.running: dict[Job, Callable[[], object]] = {}  # each with the way to cancel it
@@ -56,7 +61,8 @@ class _Jobs:
     def first_of(self, wanted: list[Job]) -> Job | None:
         here = None
         for job in startable(wanted):
-            if job.run and job.timeout is None and (job.serial or len(wanted) == 1):
+            may_stay = job.timeout is None and (job.deadline is None or alarm.can_interrupt())
+            if job.run and may_stay and (job.serial or len(wanted) == 1):
                 here = job
             else:
                 self.start(job)
@@ -65,7 +71,11 @@ class _Jobs:
             if isinstance(wanted, Interruptible):
                 wanted.blocked_thread = get_ident()
             try:
-                here.value = here.context.run(here.run)
+                if here.deadline is None:
+                    here.value = here.context.run(here.run)
+                else:
+                    run = partial(here.context.run, here.run)
+                    here.value = alarm.call_until(here.deadline, run, lambda: _is_safe(wanted))
             except Exception as error:
                 here.error = error
             return here

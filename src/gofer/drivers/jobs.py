@@ -29,7 +29,7 @@ class Job:
     run: Callable[[], Any] | None = None
     arun: Callable[[], Awaitable[Any]] | None = None
     deadline: float | None = None
-    """When to give up, by `time.monotonic`. Not enforced for a job on the caller's thread."""
+    """When to give up, by `time.monotonic`."""
     timeout: float | None = None
     """The most seconds from its start. It keeps the job off the caller's thread."""
     needs_task: bool = True
@@ -64,6 +64,8 @@ class Interruptible(list[Job]):
     on_interrupt: Callable[[], object] | None = None
     blocked_thread: int | None = None
     """The driver's thread, while that runs one of the jobs itself and so cannot be interrupted."""
+    is_writing = False
+    """That job is in the middle of a write to the log, which even its deadline must wait for."""
 
     def interrupt(self) -> None:
         self.interrupted = True

@@ -235,7 +235,7 @@ class Exchange:
             usage = usage or Usage(self.request.estimated_tokens)
             written = max(usage.output_tokens, self.event_count)
             usage = replace(usage, output_tokens=written, estimated=True)
-        vars(error)["usage"] = _sum(self.earlier.usage if self.earlier else None, usage)
+        error.usage = _sum(self.earlier.usage if self.earlier else None, usage)
         return error
 
     def changes(self, error: ProviderError) -> Iterator[tuple[Quirk, PictureLimits]]:

@@ -216,7 +216,7 @@ class _Generation:
 
     def usage_until(self, error: BaseException) -> Usage | None:
         """What a try that gave no reply cost, by the provider's count or else by its tokens."""
-        usage = getattr(error, "usage", None) if isinstance(error, ModelError) else None
+        usage = error.usage if isinstance(error, ModelError) else None
         if self.written and (not usage or usage.estimated):
             usage = usage or Usage(self.request.estimated_tokens, estimated=True)
             output = max(usage.output_tokens, estimate_tokens("".join(self.written)))

@@ -1,13 +1,15 @@
 """Applies `on_question` hooks and an `instructions` function, before a text is stored."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from gofer.core.context import Context
-from gofer.core.errors import Blocked, HookFailed
+from gofer.core.errors import Blocked, GoferError, HookFailed, UsageError
 from gofer.core.events import HOOK_BLOCKED, Decided, Event, Ignored, Received, Started
 from gofer.core.frozen import thaw
-from gofer.core.messages import HumanMessage, Message, as_messages, text_of
+from gofer.core.history import paired
+from gofer.core.messages import File, HumanMessage, Message, as_messages, text_of
 from gofer.drivers.jobs import Flow, call
 from gofer.runtime.config import ActiveAgent
 from gofer.runtime.hooks import Hooks
@@ -19,12 +21,22 @@ HISTORY_INPUTS = ("chat_history", "history")
 
 def prepare_start(ctx: ActiveAgent) -> Flow[Started]:
     """Give a new run's first event as it is to be stored: after the hooks, with instructions."""
-    started = ctx.run.started
+    started = _with_paired_calls(ctx.run.started)
     if ctx.hooks.on_question:
         started = yield from apply_question_hooks(started, ctx.hooks, ctx.user_context())
     if ctx.config.instructions:
         text = yield from call(ctx.config.instructions, ctx.user_context())
         started = replace(started, instructions=str(text or ""))
+    return started
+
+
+def _with_paired_calls(started: Started) -> Started:
+    """A caller's history may have been cut in the middle of a call."""
+    for name, value in started.inputs.items():
+        if isinstance(value, list | tuple):
+            with suppress(UsageError):  # it is some other list
+                if (mended := paired(messages := as_messages(value))) != messages:
+                    started = replace(started, inputs={**started.inputs, name: mended})
     return started
 
 
@@ -36,9 +48,22 @@ def apply_question_hooks(started: Started, hooks: Hooks, context: Context[Any]) 
             return message
         try:
             text = yield from _screened(text_of(message), hooks, context)
+            if message.files:
+                message = replace(message, files=(yield from screened_files(message.files)))
         except Blocked:
             return HumanMessage(WITHHELD)
         return message if text == text_of(message) else replace(message, content=text)
+
+    def screened_files(files: tuple[File, ...]) -> Flow[tuple[File, ...]]:
+        """A file from whose text a hook removes something gives way to what is left of that."""
+        passed = []
+        for file in files:
+            if text := (yield from call(_text_in, file)):
+                left = yield from _screened(text, hooks, context)
+                if text not in left:
+                    file = File(left.encode(errors="replace"), "text/plain", _as_txt(file.name))
+            passed.append(file)
+        return tuple(passed)
 
     if started.checksum or not hooks.on_question:
         return started
@@ -54,7 +79,21 @@ def apply_question_hooks(started: Started, hooks: Hooks, context: Context[Any]) 
             inputs[name] = []
             for message in as_messages(history):
                 inputs[name].append((yield from screened_again(message)))
-    return replace(started, inputs=inputs, checksum=checksum(started))
+    files = yield from screened_files(started.files)
+    return replace(started, inputs=inputs, files=files, checksum=checksum(started))
+
+
+def _text_in(file: File) -> str:
+    from gofer.reading import read_text
+
+    with suppress(GoferError):  # it has none, as a picture
+        return read_text(file.data, file.name or "").strip()
+    return ""
+
+
+def _as_txt(name: str | None) -> str | None:
+    """A name such as `a.docx` or `a.html` would have the text read as what it no longer is."""
+    return name if not name or name.endswith(".txt") else f"{name}.txt"
 
 
 def redacted_start(started: Started) -> Started:

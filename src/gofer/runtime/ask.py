@@ -6,9 +6,12 @@ from dataclasses import replace
 from gofer.core.errors import ContextOverflow, GoferError, HookFailed
 from gofer.core.events import Event, Purpose, Reason, Replied, Retried, Token
 from gofer.core.frozen import FrozenList, thaw
+from gofer.core.history import paired
 from gofer.core.messages import AIMessage, as_messages
 from gofer.core.requests import Request, ToolSpec, estimate_size
-from gofer.drivers.jobs import Flow
+from gofer.core.usage import NO_USAGE, Usage
+from gofer.drivers.jobs import Flow, call, sleep
+from gofer.models.files import files_in, fit_files
 from gofer.models.model import Model
 from gofer.models.retry import Attempts
 from gofer.runtime.config import ActiveAgent, require_prices
@@ -16,13 +19,15 @@ from gofer.runtime.old_results import READ_RESULT_SPEC, can_read_results
 
 FULL = 0.9
 """The share of a known context window past which a request is shrunk, to leave room for a reply."""
+LONG_REPLY = 8_000
+"""The tokens that a budget sets aside for a reply that is on its way."""
 
 
 class OverBudget(GoferError):
-    """Tries that failed have used up a budget, so there is no other."""
+    """A budget was used up within a step, by tries that failed or by a sub-agent beside this."""
 
-    def __init__(self, reason: Reason, error: str) -> None:
-        super().__init__(f"The run has reached its {reason}, so it did not try again. {error}")
+    def __init__(self, reason: Reason) -> None:
+        super().__init__(f"The run has reached its {reason}.")
         self.reason = reason
 
 
@@ -62,7 +67,7 @@ def _as_first_sent(tools: tuple[ToolSpec, ...], sent: tuple[ToolSpec, ...]) -> t
 
 def _can_make_room(ctx: ActiveAgent) -> bool:
     run = ctx.run
-    has_turns = run.recalled and run.recalled.turns and not run.summary_failed
+    has_turns = run.earlier.turns and not run.summary_failed
     return bool(run.window.older() or run.window.smaller() or (has_turns and ctx.config.model))
 
 
@@ -75,8 +80,8 @@ def ask(
     purpose: Purpose = "move",
 ) -> Flow[AIMessage]:
     def record(event: Event) -> None:
-        if isinstance(event, Retried) and (reason := ctx.run.spent(ctx.limits, time.time())):
-            raise OverBudget(reason, event.error)
+        if isinstance(event, Retried):
+            _check_budget(ctx)
         if hold and isinstance(event, Replied):
             ctx.held_replies.append(event)
         elif purpose != "move" and isinstance(event, Replied):
@@ -90,24 +95,60 @@ def ask(
         return ctx.stored_replies.pop(0)
     if any(limit.max_cost is not None for limit in ctx.limits):
         require_prices([model])
+    restricted = False
     if ctx.hooks.before_model:
-        request = yield from _before_model(ctx, request)
+        request, restricted = yield from _before_model(ctx, model, request)
+    if has_budget := any(limit.has_budget for limit in ctx.limits):
+        yield from _take_turn(ctx)
     last = ctx.run.last_request
-    ctx.record(last.difference(model.name, request, model.options, purpose))
+    ctx.record(last.difference(model.name, request, model.options, purpose, restricted))
     if replied := ctx.writer.recorded_reply(ctx.run):
         record(replied)
         return replied.message
     # Reuse the last request's message objects, which cache their encoded bytes.
     request = request._replace(messages=list(last.messages))
     attempts = Attempts(model, request, record, stream, deadline=ctx.deadline(), is_logged=True)
-    return (yield from attempts.flow())
+    if not (has_budget and ctx.run.started.scope):
+        return (yield from attempts.flow())
+    ctx.writer.set_aside[ctx.run] = model.priced(Usage(request.estimated_tokens, LONG_REPLY))
+    try:
+        return (yield from attempts.flow())
+    finally:
+        del ctx.writer.set_aside[ctx.run]
 
 
-def _before_model(ctx: ActiveAgent, request: Request) -> Flow[Request]:
+def _take_turn(ctx: ActiveAgent) -> Flow[None]:
+    """Near a budget, sub-agents that run side by side ask one at a time, or each would pass it."""
+    others = ctx.writer.set_aside.values()
+    while others and ctx.run.spent(ctx.limits, time.time(), more=sum(others, NO_USAGE)):
+        yield from sleep(0.05)
+    _check_budget(ctx)
+
+
+def _check_budget(ctx: ActiveAgent) -> None:
+    if reason := ctx.run.spent(ctx.limits, time.time()):
+        raise OverBudget(reason)
+
+
+def _before_model(ctx: ActiveAgent, model: Model, request: Request) -> Flow[tuple[Request, bool]]:
+    """Give the request as the hooks leave it, and say whether only its tools may be called."""
+
+    def stays_a_file(media_type: str) -> bool:
+        return any(each.takes_file(media_type) for each in (model, *model.fallbacks))
+
+    if files_in(request.messages):  # what is to be sent as text must pass the hooks as text
+        request = yield from call(fit_files, request, stays_a_file, model.name)
     # The options are copied because they are the model's own, which every run shares.
     options = thaw(dict(request.options))
     request = request._replace(messages=FrozenList(request.messages), options=options)
     changed = yield from ctx.hooks.apply("before_model", ctx.user_context(), value=request)
     if not isinstance(changed, Request):
-        raise HookFailed("before_model must return None, or dataclasses.request._replace(...).")
-    return replace(changed, messages=as_messages(changed.messages), tools=tuple(changed.tools))
+        raise HookFailed("before_model must return None, or dataclasses.replace(request, ...).")
+    messages, tools = as_messages(changed.messages), tuple(changed.tools)
+    if changed.messages is not request.messages:
+        messages = paired(messages)
+    taken = {spec.name for spec in request.tools} - {spec.name for spec in tools}
+    is_switched_off = changed.tool_choice == "none" and request.tool_choice != "none"
+    # With a search, the hooks have not been shown the tools that it left out.
+    restricted = bool(taken or is_switched_off or (request.tools and ctx.config.search))
+    return replace(changed, messages=messages, tools=tools), restricted

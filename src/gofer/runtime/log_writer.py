@@ -17,7 +17,7 @@ from gofer.core.usage import NO_USAGE, Usage
 from gofer.drivers.blocking import drive
 from gofer.drivers.jobs import Flow, Interruptible, Job, call, sleep
 from gofer.store.inbox import Unread
-from gofer.store.store import LeasedLog, Store
+from gofer.store.store import LeasedLog, Parked, Store
 from gofer.tools.masking import mask
 
 Listener: TypeAlias = Callable[[ev.Event, Run], object]
@@ -53,6 +53,8 @@ class LogWriter:
         """The run did not end with this after all, because it had just been sent something."""
         self.during_calls: Callable[[], Flow[None]] | None = None
         """Is run beside calls that take long, once the run has been sent something."""
+        self.set_aside: dict[Run, Usage] = {}
+        """What each sub-agent's request that is under way may cost, if there is a budget."""
         self._has_notice = False
         self._unsaved: list[ev.Event] = []
         self._posted: list[ev.Event] = []
@@ -60,7 +62,7 @@ class LogWriter:
         self._awaited = Interruptible()
         self._last_write_succeeded = False
         self._last_write_began = 0.0
-        self._stored_count = 0
+        self._stored: list[ev.Event] = []
 
     def acquire(self, patient: bool = True) -> Flow[list[ev.Event]]:
         """Take the lease, and return the events that the run already has."""
@@ -74,7 +76,7 @@ class LogWriter:
         while True:
             try:
                 yield from self.use_store(acquire)
-                self._stored_count = len(self.log.events)
+                self._stored = list(self.log.events)
                 self.log.on_notice = self._notice
                 return self.log.events
             except RunBusy:  # the holder may be dead, and then its lease will expire
@@ -103,7 +105,11 @@ class LogWriter:
         self._posted.append(event.stamped(time.time(), scope))
         awaited = self._awaited
         if awaited.blocked_thread == get_ident():  # a stream gets it only once the job is done
-            self._unshown.extend(drive(self._flush()))
+            awaited.is_writing = True
+            try:
+                self._unshown.extend(drive(self._flush()))
+            finally:
+                awaited.is_writing = False
         elif any(job.survives for job in awaited):
             awaited.interrupt()
 
@@ -135,9 +141,9 @@ class LogWriter:
         """A replay says here what happened to the model's context before its next request."""
         return None
 
-    def recorded_result(self, run: Run, call: int, idempotent: bool) -> ev.Event | None:
+    def recorded_call(self, run: Run, call: int, may_run: bool) -> list[ev.Event]:
         """A replay answers here in place of a tool."""
-        return None
+        return []
 
     def is_recorded_answer(self, run: Run) -> bool:
         """In a replay, the last reply is the answer as the hooks left it."""
@@ -146,7 +152,7 @@ class LogWriter:
     def confirm_lease(self) -> None:
         """Raise if the run was taken over. A process can freeze between a write and its call."""
         if self.store.lease_seconds and time.monotonic() - self._last_write_began > FRESH_SECONDS:
-            for event in self.store.events(self.run_id, self._stored_count):
+            for event in self.store.events(self.run_id, len(self._stored)):
                 if isinstance(event, ev.Resumed | ev.Stopped) and not event.scope:
                     raise RunBusy(f"Run {self.run_id} has been taken over.")
 
@@ -230,7 +236,7 @@ class LogWriter:
                 self._make_way(events)
                 continue
             self._last_write_succeeded, self._last_write_began = True, began
-            self._stored_count += len(stored)
+            self._stored += stored
             break
         while self._unshown and self._awaited.blocked_thread is None:
             yield self._unshown.pop(0)
@@ -272,6 +278,9 @@ class LogWriter:
             if self._last_write_succeeded and (stored := _to_store(self._unsaved)):
                 with suppress(StoreError):
                     self.log.append(stored, self.run, self._wake_at())
+            elif self._last_write_succeeded and self.run.status == "paused":
+                run, self.run = self.run, self.run.snapshot()
+                self.store.park(Parked(self._stored, run, self.log.secret))
         finally:
             self.log.on_notice = self.during_calls = None
             self.log.release()

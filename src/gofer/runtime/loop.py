@@ -43,9 +43,15 @@ def advance(ctx: ActiveAgent) -> Flow[list[Pending]]:
 def _make(prepared: PreparedCall) -> Flow[list[Pending]]:
     if question := (yield from prepared.pending_decision()):
         return [question]
-    if isinstance(prepared.tool, SubAgent):
-        return (yield from _delegate(prepared, prepared.tool))
-    yield from prepared.run()
+    ctx, tool = prepared.ctx, prepared.tool
+    may_run = tool.idempotent or isinstance(tool, SubAgent)
+    if recorded := ctx.writer.recorded_call(ctx.run, prepared.state.number, may_run):
+        for event in recorded:
+            ctx.record(event)
+    elif isinstance(tool, SubAgent):
+        return (yield from _delegate(prepared, tool))
+    else:
+        yield from prepared.run()
     if prepared.state.waiting and (question := (yield from prepared.pending_decision())):
         return [question]
     return []

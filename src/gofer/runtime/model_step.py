@@ -3,14 +3,16 @@
 from dataclasses import replace
 
 from gofer.core.calls import UNREADABLE, Call
-from gofer.core.errors import ContextOverflow, Retry
-from gofer.core.events import Finished, Planned, Stopped, Token
+from gofer.core.errors import Blocked, ContextOverflow, ModelError, Retry, TransientError
+from gofer.core.events import NO_CALL, Finished, Planned, Spent, Stopped, Token, Withheld
 from gofer.core.frozen import thaw
+from gofer.core.history import suspects
 from gofer.core.messages import AIMessage
 from gofer.core.requests import estimate_size
 from gofer.core.text import as_text
 from gofer.drivers.jobs import DeadlineExceeded, Flow
 from gofer.runtime import summaries
+from gofer.runtime.ask import OverBudget
 from gofer.runtime.config import ActiveAgent
 from gofer.runtime.limit_warnings import new_warning
 
@@ -37,11 +39,16 @@ def model_step(ctx: ActiveAgent) -> Flow[None]:
             return
     except DeadlineExceeded:
         ctx.record(Stopped("max_execution_time"))
-        return
-    if isinstance(move, Finished):
-        yield from finish(ctx, move)
+    except OverBudget as over:
+        ctx.record(Stopped(over.reason))
+    except (Blocked, ModelError) as refusal:
+        if isinstance(refusal, ContextOverflow | TransientError) or not _withhold(ctx):
+            raise
     else:
-        _record_calls(ctx, move)
+        if isinstance(move, Finished):
+            yield from finish(ctx, move)
+        else:
+            _record_calls(ctx, move)
 
 
 def finish(ctx: ActiveAgent, answer: Finished) -> Flow[None]:
@@ -54,6 +61,10 @@ def finish(ctx: ActiveAgent, answer: Finished) -> Flow[None]:
             return
         except Exception:
             _release_replies(ctx, text="")
+            raise
+        except GeneratorExit:  # a cancel or Ctrl-C. The answer is given up, but was paid for.
+            for replied in ctx.held_replies:
+                ctx.record(Spent(NO_CALL, replied.model, replied.usage))
             raise
         if ctx.writer.stream_tokens:
             ctx.record(Token(as_text(answer.output)))
@@ -98,6 +109,15 @@ def _release_replies(ctx: ActiveAgent, text: str | None = None) -> None:
         if text is not None:
             replied = replace(replied, message=AIMessage(text, usage=replied.usage))
         ctx.record(replied)
+
+
+def _withhold(ctx: ActiveAgent) -> bool:
+    """An earlier turn may hold what was refused. Leave out more of that, if there is any more."""
+    run = ctx.run
+    guesses = [] if run.is_accepted else suspects(run.as_recalled or run.earlier)
+    if turns := next((each for each in guesses if not set(each) <= set(run.withheld)), ()):
+        ctx.record(Withheld(turns))
+    return bool(turns)
 
 
 def _make_room(ctx: ActiveAgent) -> Flow[bool]:

@@ -13,6 +13,7 @@ from gofer.core.messages import AIMessage, Message, SystemMessage, as_messages
 from gofer.core.text import as_text, json_bytes
 from gofer.drivers.jobs import Flow
 from gofer.models.model import Model
+from gofer.parsing.coerce import fit
 from gofer.parsing.lenient_json import find_json
 from gofer.runtime.ask import ask_for_move
 from gofer.runtime.config import ActiveAgent
@@ -40,7 +41,10 @@ class OutputType:
 
     def read(self, text: str) -> Any:
         try:
-            return self.adapter.validate_json(json_bytes(find_json(text)))
+            value = find_json(text)
+            with suppress(ValidationError):
+                return self.adapter.validate_json(json_bytes(value))
+            return self.adapter.validate_json(json_bytes(fit(value, self.schema, self.schema)))
         except ValueError:
             with suppress(ValidationError):  # a label or a date often comes without its quotes
                 return self.adapter.validate_json(json_bytes(text.strip()))
@@ -86,9 +90,7 @@ class ToolCalling:
         system = [self.instructions or started.instructions, ctx.config.tool_instructions]
         if self.output_type:
             system.append(self.output_type.instructions)
-        if run.recalled:
-            history = list(run.recalled.messages)
-        else:
+        if (history := run.earlier_messages()) is None:
             history = as_messages(started.inputs.get("chat_history", ()))
         # A served chat may bring a system message too, and many templates allow only one.
         if history and isinstance(history[0], SystemMessage):

@@ -32,7 +32,7 @@ from gofer.tools.schema import lean
 
 CONTEXT = 80
 """How many characters are quoted on each side of a difference."""
-_CHANGES = (ev.Recalled, ev.Shrunk, ev.Summarised, ev.Warned, ev.Received)
+_CHANGES = (ev.Recalled, ev.Withheld, ev.Shrunk, ev.Summarised, ev.Warned, ev.Received)
 
 
 def export(store: Store, run_id: str, path: str | os.PathLike[str]) -> None:
@@ -78,7 +78,7 @@ class _RecordedHistory(MemoryStore):
         super().__init__()
         self.recalled = [event for event in events if isinstance(event, ev.Recalled)]
 
-    def recall(self, conversation: str, user: str | None = None) -> ev.Recalled:
+    def recall(self, conversation: str, user: str | None = None, run_id: str = "") -> ev.Recalled:
         empty = super().recall(conversation, user)
         return self.recalled[0] if self.recalled else empty
 
@@ -99,11 +99,11 @@ class _Replay(LogWriter):
         super().__init__(_RecordedHistory(events), self.recording.started.run_id, [self.check])
 
     def decide(self, pending: Pending) -> Decision | None:
-        """A wait's end is its call's last decision. Others may be left over from a crash."""
+        """An approval never ends a wait. One that is in the way is left over from a crash."""
         decisions = self.decisions[path_of(pending.id)]
-        if not decisions or (pending.is_wait and decisions[-1].verdict == "approve"):
-            return None
-        return replace(decisions.pop() if pending.is_wait else decisions.popleft(), call=pending.id)
+        while pending.is_wait and decisions and decisions[0].verdict == "approve":
+            decisions.popleft()
+        return replace(decisions.popleft(), call=pending.id) if decisions else None
 
     def recorded_changes(self, run: Run) -> list[ev.Event]:
         """Cuts, summaries and warnings depend on the provider and the clock, so they are copied."""
@@ -130,13 +130,15 @@ class _Replay(LogWriter):
             raise ModelError(exchange.outcome.error)
         return exchange.outcome
 
-    def recorded_result(self, run: Run, call: int, idempotent: bool) -> ev.Event | None:
-        if idempotent or self.run_tools:
-            return None
-        tool = run.calls[call].planned.tool
+    def recorded_call(self, run: Run, call: int, may_run: bool) -> list[ev.Event]:
         calls = self.recording.at(run.started.scope).calls
-        recorded = (calls[call].ended or calls[call].waiting) if call < len(calls) else None
-        return recorded or ev.CallEnded(call, tool, "not run", failed=True)
+        was = calls[call] if call < len(calls) else None
+        is_skipped = was and was.decision and not was.started  # by a person
+        if (may_run or self.run_tools) and not is_skipped:
+            return []
+        if not (was and (end := was.ended or was.waiting)):
+            return [ev.CallEnded(call, run.calls[call].planned.tool, "not run", failed=True)]
+        return [was.started, end] if was.started else [end]
 
     def is_recorded_answer(self, run: Run) -> bool:
         return not any(each.outcome for each in islice(self.exchanges[run.started.scope], 1))
@@ -204,10 +206,9 @@ def _exchanges(events: list[ev.Event]) -> dict[ev.Scope, deque[_Exchange]]:
         run.apply(event)
         if own is None or is_first_recall:
             continue
-        if isinstance(event, ev.Resumed):  # what had failed is asked again
-            for each in found.values():
-                if each and isinstance(each[-1].outcome, ev.Failed):
-                    each[-1].outcome = None
+        has_failed = exchanges and isinstance(exchanges[-1].outcome, ev.Failed)
+        if has_failed and isinstance(event, ev.Resumed):  # so the request is made again
+            exchanges[-1].outcome = None
         is_change = isinstance(event, _CHANGES) or getattr(event, "purpose", "") == "summary"
         if isinstance(event, ev.Requested) or is_change:
             if not exchanges or exchanges[-1].outcome:

@@ -28,6 +28,7 @@ class LiveRun(RunAccess):
     call: int | None
 
     def steps(self) -> list[Step]:
+        self.was_read = True
         return self.run.steps(own_objects=False)
 
     def all_steps(self) -> list[Step]:
@@ -58,6 +59,7 @@ class LiveRun(RunAccess):
         return self.call
 
     def _newest_calls(self) -> Iterator[CallState]:
+        self.was_read = True
         return (call for run in self.run.lineage for call in _newest_calls(run))
 
 

@@ -111,17 +111,15 @@ class Session:
         for decision in self.decisions:
             if any(each.call == decision.call and each != decision for each in sent):
                 raise Conflict(f"Call {decision.call} has been decided otherwise. Just resume.")
-        started, recalled, blocked = self.run.started, None, None
-        if started.conversation is not None and self.run.recalled is None:
-            recall = writer.store.recall
-            recalled = yield from writer.use_store(recall, started.conversation, started.user)
         if not log.events:
+            if (started := self.run.started).conversation is not None:
+                yield from writer.use_store(writer.store.claim, started.conversation, started.user)
             started, blocked = yield from self._prepare_start()
             writer.begin(started)
+            if blocked:
+                writer.record(blocked)
         elif self.run.status == "running":
             writer.record(ev.Resumed())
-        if first := blocked or recalled:
-            writer.record(first)
         return True
 
     def _prepare_start(self) -> Flow[tuple[ev.Started, ev.Stopped | None]]:
@@ -153,12 +151,15 @@ class Session:
 
     def _work(self) -> Flow[None]:
         writer, run = self.writer, self.run
-        is_asked = not self.unattended
+        is_asked, is_behind = not self.unattended, run.started.conversation is not None
         self._add(*self.decisions)
         while not run.is_final:
             ctx = ActiveAgent(writer, self._limited() if self.unattended else self.config, run)
             ctx.check_stop()
-            if run.status == "running":
+            if run.status == "running" and is_behind:
+                yield from _recall(writer)
+                is_behind = False
+            elif run.status == "running":
                 yield from _advance(ctx)
             elif not (yield from self._restart(ctx, is_asked)):
                 if writer.is_saved:
@@ -207,6 +208,16 @@ class Session:
         return self.run.status == "paused" and self.run.pending != before
 
 
+def _recall(writer: LogWriter) -> Flow[None]:
+    """Read the conversation. A resumed run does so again, or it would repeat later turns' work."""
+    started, known = writer.run.started, writer.run.as_recalled
+    yield from writer.commit()  # from here on, nobody can delete what is about to be read
+    about = started.conversation, started.user, started.run_id
+    recalled: ev.Recalled = yield from writer.use_store(writer.store.recall, *about)
+    if not known or recalled.messages != known.messages:
+        writer.record(recalled)
+
+
 def _advance(ctx: ActiveAgent) -> Flow[None]:
     """Work until the run pauses or ends, or until it is kept from that by what it is sent."""
     writer, run = ctx.writer, ctx.run
@@ -248,7 +259,7 @@ def _load(writer: LogWriter, start: ev.Started | None, patient: bool) -> Flow[No
     if not (known := events or queued or ([start] if start else [])):
         yield from writer.use_store(writer.store.events, writer.run_id)  # raises, naming the store
         raise RunNotFound(f"There is no run {writer.run_id!r}.")
-    writer.run = Run.of(known)
+    writer.run = writer.log.folded or Run.of(known)
     if start and known[0] is not start:
         check_same_question(start, writer.run.started)
 

@@ -60,8 +60,7 @@ class _Progress(NamedTuple):
 
 def turns_size(ctx: ActiveAgent) -> int:
     """Guess the tokens of the turns that could still be summarised."""
-    recalled = ctx.run.recalled
-    return sum(map(estimate_size, recalled.turns)) if recalled and ctx.config.model else 0
+    return sum(map(estimate_size, ctx.run.earlier.turns)) if ctx.config.model else 0
 
 
 def allowance(ctx: ActiveAgent) -> int:
@@ -86,8 +85,7 @@ def summarise_turns(ctx: ActiveAgent, needed: bool = False) -> Flow[None]:
 
     If the model writes no whole summary the turns stay, and the run fails only if it `needed` one.
     """
-    recalled = ctx.run.recalled
-    assert recalled
+    recalled = ctx.run.earlier
     size = left = turns_size(ctx)
     turns: list[list[Message]] = []
     for turn in recalled.turns[:-1] or recalled.turns:

@@ -12,12 +12,14 @@ from gofer.core.call_state import CallState, changes_in
 from gofer.core.calls import READ_RESULT, Pending, PendingKind
 from gofer.core.errors import ArgumentError, GoferError, HookFailed, ToolException, ToolExited
 from gofer.core.events import CallChecked, CallDeferred, CallEnded, CallStarted, Waiting
+from gofer.core.history import Made
 from gofer.core.text import as_text, printable, to_jsonable
 from gofer.core.wait import Wait
 from gofer.drivers.jobs import DeadlineExceeded, Flow, await_result, call
 from gofer.models.retry import current_meter
 from gofer.parsing.coerce import closest
 from gofer.runtime.config import ActiveAgent, SubAgent
+from gofer.runtime.hooks import Hooks
 from gofer.runtime.metering import CallMeter
 from gofer.runtime.old_results import can_read_results, read_result_tool
 from gofer.tools.arguments import read_arguments
@@ -42,14 +44,22 @@ def next_calls(ctx: ActiveAgent, calls: list[CallState]) -> Flow[list[PreparedCa
     batch: list[PreparedCall] = []
     for state in calls:
         tool = _tool_for(ctx, state)
-        alone = tool is not None and not (tool.runs_in_parallel and ctx.config.parallel_calls)
+        alone = tool is not None and not _may_overlap(ctx, tool)
         if (alone and batch) or len(batch) == MOST_AT_ONCE:
             break
         if prepared := (yield from _prepare(ctx, state, tool)):
             batch.append(prepared)
-            if alone:
+            if alone or prepared.depends_on_steps:
                 break
     return batch
+
+
+def _may_overlap(ctx: ActiveAgent, tool: Tool) -> bool:
+    """A `before_tool` hook must see the effect of each call before it judges the next."""
+    if not (tool.runs_in_parallel and ctx.config.parallel_calls):
+        return False
+    hooks = Hooks(tool.config().hooks, ctx.hooks) if isinstance(tool, SubAgent) else ctx.hooks
+    return tool.idempotent or not hooks.before_tool
 
 
 def questions_after(last: PreparedCall) -> Flow[list[Pending]]:
@@ -76,7 +86,8 @@ def _tool_for(ctx: ActiveAgent, state: CallState) -> Tool | None:
 
 
 def _no_such_tool(ctx: ActiveAgent, name: str) -> str:
-    tools, search = ctx.config.tools, ctx.config.search
+    allowed, search = ctx.run.last_request.allowed, ctx.config.search
+    tools = [each for each in ctx.config.tools if allowed is None or each in allowed]
     names = tools if len(tools) <= MOST_LISTED else closest(name, tools)
     more = f" Or look for one with {search.tool.name}." if search else ""
     return f"{name} is not a valid tool, try one of [{', '.join(names)}].{more}"
@@ -114,7 +125,8 @@ def _read(ctx: ActiveAgent, state: CallState, tool: Tool | None) -> PreparedCall
         if state.waiting:
             why = "The call was made, but its wait has ended with no result."
         raise ToolException(f"{why} {state.decision.reason}".strip())
-    if tool is None:
+    allowed = ctx.run.last_request.allowed
+    if tool is None or (allowed is not None and tool.name not in allowed):
         raise ToolException(_no_such_tool(ctx, state.planned.tool))
     try:
         return PreparedCall(ctx, state, tool, *settled_arguments(tool, state))
@@ -142,6 +154,8 @@ class PreparedCall:
     """As JSON, for the log."""
     validated: dict[str, Any]
     """As the tool's own types, with its defaults."""
+    depends_on_steps: bool = False
+    """The hooks read the run's steps to judge it, so they should find it there for the next."""
 
     @property
     def passes_hooks(self) -> bool:
@@ -159,6 +173,7 @@ class PreparedCall:
         copy = with_values(tool, given, values, typed)[1]
         before, context = by_alias(tool, to_jsonable(copy)), ctx.user_context(state.number)
         hooked = yield from ctx.hooks.apply("before_tool", context, tool.name, value=copy)
+        self.depends_on_steps = context._run.was_read
         after = by_alias(tool, to_jsonable(hooked))
         edit = state.decision.args if state.decision else None
         if after == before or (state.decision and edit is None):  # what was approved stands
@@ -187,7 +202,7 @@ class PreparedCall:
         if state.started:  # before a crash. A sub-agent's own events tell how far it got.
             is_safe = tool.idempotent or isinstance(tool, SubAgent)
             return None if is_safe else self._pending("uncertain")
-        if not tool.idempotent and any(map(self._repeats, self.ctx.run.lineage[-1].timed_out)):
+        if not tool.idempotent and any(map(self._repeats, self.ctx.run.lineage[-1].in_doubt)):
             return self._pending("uncertain")
         needed = state.asked or tool.needs_approval
         if callable(needed):
@@ -200,9 +215,6 @@ class PreparedCall:
 
     def run(self) -> Flow[None]:
         ctx, tool, number = self.ctx, self.tool, self.state.number
-        if recorded := ctx.writer.recorded_result(ctx.run, number, tool.idempotent):
-            ctx.record(recorded)
-            return
         if self.state.attempts >= MOST_ATTEMPTS:
             raise GoferError(
                 f"The process ended during a call of {tool.name} {MOST_ATTEMPTS} times, so the run "
@@ -284,12 +296,10 @@ class PreparedCall:
     def _copy_of_args(self) -> dict[str, Any]:
         return settled_arguments(self.tool, self.state)[1]
 
-    def _repeats(self, earlier: CallState) -> bool:
-        started = earlier.started
-        if not started or started.tool != self.tool.name:
-            return False
+    def _repeats(self, earlier: Made) -> bool:
+        name, args = earlier
         try:
-            return read_arguments(self.tool, started.args)[1] == self.validated
+            return name == self.tool.name and read_arguments(self.tool, args)[1] == self.validated
         except ArgumentError:  # it was another agent's tool of the same name
             return False
 

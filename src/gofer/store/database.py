@@ -92,6 +92,11 @@ MIGRATIONS: list[list[str]] = [
         """INSERT INTO gofer_conversation_files SELECT DISTINCT conversation, digest
             FROM gofer_file_uses JOIN gofer_runs ON number = run
             WHERE length(digest) = 64 AND conversation IN (SELECT id FROM gofer_conversations)""",
+        # How many of its run's events a turn was written from.
+        "ALTER TABLE gofer_turns ADD events INTEGER NOT NULL DEFAULT 0",
+        """UPDATE gofer_turns SET events = (
+            SELECT count(*) FROM gofer_events WHERE gofer_events.run = gofer_turns.run)
+            WHERE run IN (SELECT number FROM gofer_runs WHERE status = 'paused')""",
         "ALTER TABLE gofer_scores ADD owner TEXT",
         "CREATE INDEX gofer_scores_by_owner ON gofer_scores (owner) WHERE owner IS NOT NULL",
         """UPDATE gofer_scores SET owner = (SELECT owner FROM gofer_runs

@@ -85,6 +85,8 @@ class MemoryStore(Store):
             self._check_free(run_id)
             self._size -= self._forgettable.pop(run_id, 0)
             self._holders[run_id] = log = _MemoryLog(self, run_id)
+            if parked := self._unpark(run_id):
+                log.folded = parked.run
             return log
 
     def events(self, run_id: str, start: int = 0) -> list[ev.Event]:
@@ -183,13 +185,18 @@ class MemoryStore(Store):
             self._delete(old)
             return len(old)
 
-    def recall(self, conversation: str, user: str | None = None) -> ev.Recalled:
+    def claim(self, conversation: str, user: str | None) -> None:
         with self._lock:
-            self._conversations.setdefault(conversation, _Conversation(user))
-            known = self._up_to_date(conversation)
-            check_owner(conversation, known.user, user)
-            turns = {n: turn for n, turn in known.turns.items() if n > known.summary.covered}
-        return replace(known.summary, turns=list(turns.values()), numbers=tuple(turns))
+            known = self._conversations.setdefault(conversation, _Conversation(user))
+        check_owner(conversation, known.user, user)
+
+    def recall(self, conversation: str, user: str | None = None, run_id: str = "") -> ev.Recalled:
+        with self._lock:
+            self.claim(conversation, user)
+            known = self._up_to_date(conversation, but=run_id)
+            own, covered = known.numbers.get(run_id, 0), known.summary.covered
+            turns = {n: turn for n, turn in known.turns.items() if covered < n != own}
+        return replace(known.summary, turns=list(turns.values()), numbers=tuple(turns), own=own)
 
     def messages(self, conversation: str, user: str | None = None) -> list[Message]:
         with self._lock:
@@ -256,11 +263,11 @@ class MemoryStore(Store):
         self.evaluation(evaluation_id)
         del self._evaluations[evaluation_id], self._scores[evaluation_id]
 
-    def _up_to_date(self, conversation: str) -> _Conversation:
+    def _up_to_date(self, conversation: str, but: str = "") -> _Conversation:
         """Give a conversation, with the turns that are under way as they now stand."""
         known = self._conversations[conversation]
         for log in self._holders.values():
-            if log.conversation == conversation:
+            if log.conversation == conversation and log.run_id != but:
                 known.put(Run.of(log.row.events))
         return known
 

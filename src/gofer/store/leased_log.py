@@ -28,6 +28,7 @@ from gofer.store.search import SearchText
 from gofer.store.store import LeasedLog, RunInfo
 
 RUN_NUMBER = "(SELECT number FROM gofer_runs WHERE id = ?)"
+EVENT_COUNT = "(SELECT count(*) FROM gofer_events WHERE gofer_events.run = runs.number)"
 PATIENCE_SECONDS = 30
 """How long a write waits for a database that is away, if it holds what cannot be had again."""
 _PAID_FOR = (Replied, CallEnded, Waiting, Emitted, Spent)
@@ -154,8 +155,11 @@ class SqlLog(LeasedLog):
             sql = f"INSERT INTO gofer_events VALUES ({RUN_NUMBER}, ?, ?, {FORMAT})"
             yield sql, key, position, encode(event, files)
         yield from self._save_files(key, files)
-        if run.status != "running":
-            yield from save_turn(run)
+        # To write its whole turn at each of many pauses would square a run's size.
+        if run.status == "paused" and run.pauses > 1 and conversation is not None:
+            yield touch_conversation(conversation, run.started.user, run.updated_at)
+        elif run.status != "running":
+            yield from save_turn(run, self.length + len(events))
 
     def _save_files(self, key: str, files: Files) -> Iterator[Statement]:
         # Sorted, or two runs that add the same files could deadlock on PostgreSQL.
@@ -210,10 +214,10 @@ def touch_conversation(conversation: str, user: str | None, at: float) -> Statem
     )  # fmt: skip
 
 
-def save_turn(run: Run, only_in_this_status: bool = False) -> Iterator[Statement]:
+def save_turn(run: Run, length: int) -> Iterator[Statement]:
     """Put a run's turn last, if it has changed. The old row stays, for the runs that read it.
 
-    A writer without the run's lease sets `only_in_this_status`, so as not to undo its ending.
+    Nothing is written once the run is past `length` events, as a writer with no lease may find.
     """
     started = run.started
     if (turn := turn_of(run)) is None or started.conversation is None:
@@ -221,7 +225,7 @@ def save_turn(run: Run, only_in_this_status: bool = False) -> Iterator[Statement
     conversation, key = as_key(started.conversation), as_key(started.run_id)
     files: Files = {}
     messages = to_json(pack(turn, files))
-    source = "FROM gofer_runs WHERE id = ?" + f" AND status = '{run.status}'" * only_in_this_status
+    source = f"FROM gofer_runs AS runs WHERE id = ? AND {EVENT_COUNT} = {length}"
     # This comes first because it locks the conversation, so turns are numbered as they commit.
     yield touch_conversation(conversation, started.user, run.updated_at)
     yield (
@@ -231,8 +235,9 @@ def save_turn(run: Run, only_in_this_status: bool = False) -> Iterator[Statement
         conversation, key, messages,
     )  # fmt: skip
     yield (
-        f"INSERT INTO gofer_turns (conversation, messages, run) SELECT ?, ?, number {source} "
-        "ON CONFLICT (run) DO NOTHING",
+        "INSERT INTO gofer_turns (conversation, messages, events, run) "
+        f"SELECT ?, ?, {length}, number {source} "
+        "ON CONFLICT (run) DO UPDATE SET events = excluded.events",
         conversation, messages, key,
     )  # fmt: skip
     for digest in files:

@@ -22,6 +22,7 @@ from gofer.store.codec import decode, decode_item, encode_item, unpack
 from gofer.store.database import NO_LIMIT, Database, Lease, Statement, as_key, bounded, from_key
 from gofer.store.inbox import Item, Unread, ended
 from gofer.store.leased_log import (
+    EVENT_COUNT,
     RUN_NUMBER,
     SqlLog,
     add_run,
@@ -68,7 +69,9 @@ class SqlStore(SqlEvaluations, SqlRequests):
         self.database.version()  # a newer gofer may have migrated it since it was opened
         lease = self._lease(as_key(run_id))
         try:
-            log = SqlLog(self.database, lease, run_id, self._events(run_id, 0))
+            events, folded, _ = self._unpark(run_id) or (self._events(run_id, 0), None, "")
+            log = SqlLog(self.database, lease, run_id, events)
+            log.folded = folded
             if log.events and (info := self._info(log.info)).queued and not info.is_final:
                 log.requeue()
             self._watcher.watch(log)
@@ -202,19 +205,17 @@ class SqlStore(SqlEvaluations, SqlRequests):
         self.database.erase()
         return pruned
 
-    def recall(self, conversation: str, user: str | None = None) -> Recalled:
-        key = as_key(conversation)
-        sql = "SELECT summary, notes, covered, owner FROM gofer_conversations WHERE id = ?"
-        while not (rows := self.database.read(sql, key)):
-            self.database.write(touch_conversation(key, user, time.time()))
-        [(summary, notes, covered, owner)] = rows
-        check_owner(conversation, from_key(owner), user)
-        self._save_turns(key)
-        turns = self._turns(key, covered)
+    def claim(self, conversation: str, user: str | None) -> None:
+        self._claimed(conversation, user)
+
+    def recall(self, conversation: str, user: str | None = None, run_id: str = "") -> Recalled:
+        key, (summary, notes, covered) = as_key(conversation), self._claimed(conversation, user)
+        self._save_turns(key, but=as_key(run_id))
+        sql = f"SELECT number FROM gofer_turns WHERE run = {RUN_NUMBER}"
+        [(own,)] = self.database.read(sql, as_key(run_id)) or [(0,)]
+        turns, summary = self._turns(key, covered, own=own), self.database.load(summary)
         changes, kept = map(tuple, self.database.load(notes))
-        return Recalled(
-            self.database.load(summary), covered, [*turns.values()], (*turns,), changes, kept
-        )
+        return Recalled(summary, covered, [*turns.values()], (*turns,), changes, kept, own)
 
     def messages(self, conversation: str, user: str | None = None) -> list[Message]:
         key = as_key(conversation)
@@ -223,10 +224,12 @@ class SqlStore(SqlEvaluations, SqlRequests):
         ):
             if user is not None:
                 check_owner(conversation, from_key(owner), user)
-        turns, newer = self._turns(key, 0), self._unsaved_turns(key)
-        saved = [turn for number, turn in turns.items() if number not in newer]
-        unsaved = [turn_of(run) or [] for run in newer.values()]
-        return [message for turn in saved + unsaved for message in turn]
+        turns = self._turns(key, 0)
+        for number, (run, _) in self._unsaved_turns(key).items():
+            if (turn := turn_of(run) or []) != turns.get(number):
+                turns.pop(number, None)
+                turns[number] = turn
+        return [message for turn in turns.values() for message in turn]
 
     def conversations(self, limit: int = 50, *, user: str | None = None) -> list[ConversationInfo]:
         rows = self.database.read(
@@ -253,6 +256,13 @@ class SqlStore(SqlEvaluations, SqlRequests):
 
     def close(self) -> None:
         self.database.close()
+
+    def _claimed(self, conversation: str, user: str | None) -> Any:
+        sql = "SELECT owner, summary, notes, covered FROM gofer_conversations WHERE id = ?"
+        while not (rows := self.database.read(sql, as_key(conversation))):
+            self.database.write(touch_conversation(as_key(conversation), user, time.time()))
+        check_owner(conversation, from_key(rows[0][0]), user)
+        return rows[0][1:]
 
     def _lease(self, key: str) -> Lease:
         if lease := self.database.lease(key):
@@ -363,44 +373,46 @@ class SqlStore(SqlEvaluations, SqlRequests):
         """Put back the turns that the log left out, as they were at the time."""
         if recalled.turns or not recalled.numbers:
             return recalled
-        turns = self._turns(key, recalled.covered, recalled.numbers[-1])
+        turns = self._turns(
+            key, recalled.covered, max(*recalled.numbers, recalled.own), recalled.own
+        )
         return replace(recalled, turns=list(turns.values()), numbers=tuple(turns))
 
-    def _turns(self, key: str, after: int, last: int = 2**62) -> dict[int, list[Message]]:
+    def _turns(
+        self, key: str, after: int, last: int = 2**62, own: int = 0
+    ) -> dict[int, list[Message]]:
         """Read a conversation as it was when the turn numbered `last` was its newest."""
         rows = self.database.read(
             "SELECT number, messages FROM gofer_turns WHERE conversation = ? AND number > ? "
-            "AND number <= ? AND (replaced_after IS NULL OR replaced_after >= ?) ORDER BY number",
-            key, after, last, last,
+            "AND number <= ? AND number <> ? AND (replaced_after IS NULL OR replaced_after >= ?) "
+            "ORDER BY number",
+            key, after, last, own, last,
         )  # fmt: skip
         read = partial(unpack, load_file=cache(self._file))
         return {number: self.database.load(messages, read) for number, messages in rows}
 
-    def _save_turns(self, key: str) -> None:
-        for run in self._unsaved_turns(key).values():
-            self.database.write(*save_turn(run, only_in_this_status=True))
+    def _save_turns(self, key: str, but: str = "") -> None:
+        for run, length in self._unsaved_turns(key, but).values():
+            self.database.write(*save_turn(run, length))
 
-    def _unsaved_turns(self, key: str) -> dict[int, Run]:
+    def _unsaved_turns(self, key: str, but: str = "") -> dict[int, tuple[Run, int]]:
         """Find the runs that are ahead of their turn's row, by that row's number if there is one.
 
-        A turn is not written at each step, so these are the runs that are under way or crashed.
+        A turn is not written at each step or pause, so these are under way, crashed or paused.
         Format 1 wrote none for a paused or failed run either. If its conversation went on without
         such a turn, that stays out until it is resumed, or it would pass for the newest.
         """
         rows = self.database.read(
-            "SELECT id, coalesce(turn.number, -runs.number), messages FROM gofer_runs AS runs "
-            "LEFT JOIN gofer_turns AS turn ON turn.run = runs.number WHERE runs.conversation = ? "
-            "AND (status = 'running' OR turn.number IS NULL) "
-            f"AND (turn.number IS NOT NULL OR NOT ({_PASSED_OVER})) ORDER BY runs.number",
-            key,
-        )
-        found = {}
-        for run_key, number, saved in rows:
-            if events := self._events(from_key(run_key), 0):
-                run = Run.of(events)
-                if (turn := turn_of(run)) and to_json(pack(turn)) != saved:
-                    found[number] = run
-        return found
+            "SELECT id, coalesce(turn.number, -runs.number) FROM gofer_runs AS runs "
+            "LEFT JOIN gofer_turns AS turn ON turn.run = runs.number "
+            "WHERE runs.conversation = ? AND id <> ? AND CASE "
+            f"WHEN turn.number IS NULL THEN NOT ({_PASSED_OVER}) "
+            f"ELSE status IN ('running', 'paused') AND turn.events < {EVENT_COUNT} END "
+            "ORDER BY runs.number",
+            key, but,
+        )  # fmt: skip
+        logs = ((number, self._events(from_key(run_key), 0)) for run_key, number in rows)
+        return {number: (Run.of(events), len(events)) for number, events in logs if events}
 
     def _file(self, digest: str) -> bytes | None:
         for (data,) in self.database.read("SELECT data FROM gofer_files WHERE digest = ?", digest):

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
 
-from gofer.core.errors import WrongUser
+from gofer.core.errors import RunNotFound, WrongUser
 from gofer.core.events import Event, Failed, Reason, Recalled, Started, Status
 from gofer.core.messages import Message
 from gofer.core.run import Run
@@ -16,6 +18,7 @@ from gofer.evaluation import Evaluation, EvaluationInfo, Score
 from gofer.store.inbox import Item
 
 REMIND_SECONDS = 60
+MOST_PARKED = 8
 UNANSWERED_SECONDS = 86_400
 
 
@@ -79,11 +82,21 @@ class ConversationInfo:
     user: str | None = None
 
 
+class Parked(NamedTuple):
+    """A paused run as its last session left it."""
+
+    events: list[Event]
+    run: Run
+    secret: str
+
+
 class LeasedLog(ABC):
     """The lease on one run, which is the sole right to add to its log and take from its inbox."""
 
     events: list[Event]
     """Those that it had."""
+    folded: Run | None = None
+    """Their fold, if the run was parked."""
     secret: str
     """The key of its reply tokens. It is in no event."""
 
@@ -166,6 +179,10 @@ class Store(ABC):
 
     def load(self, run_id: str) -> Run:
         """Fold a run's events. For one that has not begun, make do with what is known of it."""
+        if parked := self._unpark(run_id):
+            snapshot = parked.run.snapshot()
+            self.park(parked)
+            return snapshot
         if events := self.events(run_id):
             return Run.of(events)
         info = self.run(run_id)
@@ -176,6 +193,24 @@ class Store(ABC):
         if info.refusal:
             run.apply(Failed(info.refusal, at=info.updated_at))
         return run
+
+    def park(self, parked: Parked) -> None:
+        """Keep a run at hand. To read its log again at each of many pauses would be quadratic."""
+        self._parked[parked.run.started.run_id] = parked
+        for oldest in list(self._parked)[:-MOST_PARKED]:
+            self._parked.pop(oldest, None)
+
+    def _unpark(self, run_id: str) -> Parked | None:
+        """Take a parked run, unless it has since been added to, or deleted."""
+        if parked := self._parked.pop(run_id, None):
+            with suppress(RunNotFound):
+                is_same = self.secret(run_id) == parked.secret
+                return parked if is_same and not self.events(run_id, len(parked.events)) else None
+        return None
+
+    @cached_property
+    def _parked(self) -> dict[str, Parked]:
+        return {}
 
     @abstractmethod
     def enqueue(self, info: RunInfo, start: Item) -> bool:
@@ -238,11 +273,12 @@ class Store(ABC):
         """Delete and count the finished, stopped and failed runs untouched for so many seconds."""
 
     @abstractmethod
-    def recall(self, conversation: str, user: str | None = None) -> Recalled:
-        """Return the summary that covers the most turns, and the turns after those.
+    def claim(self, conversation: str, user: str | None) -> None:
+        """Make a new conversation this user's. Raises `WrongUser` if it is another's."""
 
-        A new conversation becomes this user's. Raises `WrongUser` if it is not theirs.
-        """
+    @abstractmethod
+    def recall(self, conversation: str, user: str | None = None, run_id: str = "") -> Recalled:
+        """Claim a conversation, and read its summary and the turns after it, less this run's."""
 
     @abstractmethod
     def messages(self, conversation: str, user: str | None = None) -> list[Message]:

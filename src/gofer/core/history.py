@@ -1,0 +1,140 @@
+"""A conversation's earlier turns, and what a later turn must know of them besides their words."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+from gofer.core.errors import UsageError
+from gofer.core.events import Recalled, Started
+from gofer.core.messages import (
+    AIMessage,
+    HumanMessage,
+    Message,
+    SystemMessage,
+    ToolMessage,
+    as_messages,
+    text_of,
+)
+
+Turn: TypeAlias = Sequence[Message]
+Made: TypeAlias = list[Any]
+"""A call, as its tool's name and its arguments."""
+
+NOTES = "gofer"
+"""The key of a turn's notes, in the `additional_kwargs` of its last message. They may hold the
+numbers of the turns that it `withheld`, and the calls that it left `in_doubt` or has `settled`."""
+NO_ANSWER = ("[No answer", "[Stopped without an answer")
+NO_RESULT, NOT_RUN = "[This call ", "[This call has not run"
+"""How the texts begin that stand in for an answer or a result."""
+_REFUSED = "left out, as a hook or the model's provider refused it.]"
+
+
+def as_shown(recalled: Recalled, withheld: Collection[int]) -> Recalled:
+    """Leave out what a later turn, or this one, found that it could not send."""
+    numbers = {*withheld, *(n for turn in recalled.turns for n in _notes(turn, "withheld"))}
+    if not numbers:
+        return recalled
+    turns = zip(recalled.numbers, recalled.turns, strict=True)
+    return replace(recalled, turns=[without_unread(t) if n in numbers else t for n, t in turns])
+
+
+def suspects(recalled: Recalled) -> list[tuple[int, ...]]:
+    """Name the turns that may be why a request was refused: the likeliest, and then the rest.
+
+    A finished turn was accepted, all but its answer. So it is suspected only after another failure.
+    """
+    turns = dict(zip(recalled.numbers, recalled.turns, strict=False))
+    answered = max((n for n, turn in turns.items() if _was_read(turn)), default=0)
+    unread = [n for n, turn in turns.items() if not _was_read(turn)]
+    if latest := tuple(n for n in unread if n > answered):
+        return [latest, (*unread, answered)] if answered else [latest]
+    return [(*unread,)] if unread else []
+
+
+def without_unread(turn: Turn) -> list[Message]:
+    """Put notes in place of what a turn has after its last call, or of all if it made none."""
+    *body, answer = turn
+    start = max((n + 1 for n, each in enumerate(body) if isinstance(each, AIMessage)), default=0)
+    if not text_of(answer).startswith(NO_ANSWER):
+        answer = AIMessage(f"[This answer is {_REFUSED}")
+    return [*body[:start], *map(_withheld, body[start:]), answer]
+
+
+def in_doubt(recalled: Recalled) -> list[Made]:
+    """List the calls that may have taken effect, and that nobody has had made again since."""
+    found: list[Made] = []
+    for turn in recalled.turns:
+        found = [each for each in found if each not in _notes(turn, "settled")]
+        found += _notes(turn, "in_doubt")
+    return found
+
+
+def made_since(new: Recalled, old: Recalled) -> Iterator[Made]:
+    """List the calls of the turns that were added, or went on, between two readings."""
+    for turn in (turn for turn in new.turns if turn not in old.turns):
+        calls: dict[str, Made] = {}
+        for message in turn:
+            if isinstance(message, AIMessage):
+                calls = {call["id"]: [call["name"], call["args"]] for call in message.tool_calls}
+            elif isinstance(message, ToolMessage) and (call := calls.get(message.tool_call_id)):
+                has_run = message.status == "success" and not message.content.startswith(NOT_RUN)
+                yield from [call] if has_run else ()
+
+
+def given_history(started: Started) -> tuple[list[Message], Recalled]:
+    """Part a history that the caller keeps into its system messages, and turns like any others."""
+    given = started.inputs.get("chat_history")
+    try:
+        messages = as_messages(given) if isinstance(given, list | tuple) else []
+    except UsageError:  # a classic pipe may have a form of its own
+        messages = []
+    turns: list[list[Message]] = []
+    for message in (each for each in messages if not isinstance(each, SystemMessage)):
+        if isinstance(message, HumanMessage) or not turns:
+            turns.append([])
+        turns[-1].append(message)
+    for turn in turns:
+        if not isinstance(turn[-1], AIMessage):
+            turn.append(AIMessage(f"{NO_ANSWER[0]}.]"))
+    system: list[Message] = [each for each in messages if isinstance(each, SystemMessage)]
+    return system, Recalled("", 0, turns, (*range(1, len(turns) + 1),))
+
+
+def paired(messages: Sequence[Message]) -> list[Message]:
+    """Put each call beside a result, and each result beside its call. Providers refuse the rest."""
+    mended: list[Message] = []
+    awaited: list[str] = []
+    for message in (*messages, None):
+        if isinstance(message, ToolMessage) and message.tool_call_id in awaited:
+            awaited.remove(message.tool_call_id)
+            mended.append(message)
+            continue
+        unknown = f"{NO_RESULT}has no result here. It may have taken effect.]"
+        mended += [ToolMessage(unknown, id) for id in awaited]
+        awaited = [c["id"] for c in message.all_calls] if isinstance(message, AIMessage) else []
+        if isinstance(message, ToolMessage):
+            text = f"The result of an earlier call: {message.content}"
+            message = HumanMessage(text, files=message.files)
+        mended += [message] if message else []
+    return mended
+
+
+def _notes(turn: Turn, name: str) -> Sequence[Any]:
+    notes: Sequence[Any] = turn[-1].additional_kwargs.get(NOTES, {}).get(name, ()) if turn else ()
+    return notes
+
+
+def _was_read(turn: Turn) -> bool:
+    """A result that is returned as the answer has been before no model either."""
+    answer, results = text_of(turn[-1]), [m for m in turn[-2:] if isinstance(m, ToolMessage)]
+    is_direct = any(answer[:100] == result.content[:100] for result in results)
+    return not (is_direct or answer.startswith(NO_ANSWER))
+
+
+def _withheld(message: Message) -> Message:
+    if not isinstance(message, ToolMessage):
+        return HumanMessage(f"[This message is {_REFUSED}")
+    if message.content.startswith(NO_RESULT):  # a sub-agent's results follow that line
+        return replace(message, content=message.content.partition("\n")[0])
+    outcome = "was made" if message.status == "success" else "ended in an error"
+    return replace(message, content=f"{NO_RESULT}{outcome}. Its result is {_REFUSED}", files=())
