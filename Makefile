@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install -qq --disable-pip-version-check --constraint constraints.txt
 PYTEST := $(BIN)/pytest --numprocesses=2 --dist=loadfile
 
-.PHONY: demo test test-all lint pins
+.PHONY: demo test test-all simulate lint pins
 
 demo: .venv/local
 	$(BIN)/gofer run "What is the total price of 3 kg of apple and 2 kg of banana?" \
@@ -18,6 +18,11 @@ test: .venv/dev
 test-all: .venv/dev
 	$(PYTEST) -m "not model" --durations=20
 	$(BIN)/pytest -m model --durations=5
+
+# On SQLite and then on PostgreSQL, or only on the one that ON names. SEED chooses other stories.
+STORIES ?= 10000
+simulate: .venv/dev
+	STORIES=$(STORIES) $(BIN)/pytest tests/simulator --capture=no -k "$(ON)"
 
 lint: .venv/dev
 	$(BIN)/ruff check .

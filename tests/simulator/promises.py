@@ -1,0 +1,221 @@
+"""What holds in every story. docs/architecture.md lists the same promises, by the same numbers."""
+
+import re
+import time
+from collections import Counter, defaultdict
+
+from gofer import ModelError, RunBusy, RunNotFound, WrongUser, events
+from simulator.cast import AMOUNT, BUDGET, CARD, DRAFT, LIMIT, text_of
+
+CHANGES = ("Recalled", "Shrunk", "Summarised", "Withheld")
+"""The events after which a request need not only add to the one before."""
+
+
+class Promises:
+    def __init__(self, world):
+        self.world = world
+        self.effects, self.approvals = defaultdict(list), defaultdict(list)
+        self.paid, self.requests, self.last_seen = Counter(), {}, {}
+        self.begun, self.forgotten, self.gone, self.raced = set(), set(), set(), set()
+        self.was_uncertain = False
+
+    # 1. An effect happens once at most, unless a person asked for it again, and as it was approved.
+
+    def approved(self, question, pending, args):
+        self.approvals[args["ref"]].append((question, pending.id, args["amount"]))
+
+    def overlapped(self, questions):
+        """Turns that run at the same time cannot see each other's work."""
+        jobs = Counter(question.job for question in questions)
+        self.raced |= {job for job, turns in jobs.items() if turns > 1}
+
+    def took_effect(self, question, tool, ref, amount):
+        approvals = {id: amount for asker, id, amount in self.approvals[ref] if asker is question}
+        allowed = {*approvals.values(), *([] if tool == "refund" else [AMOUNT])}
+        assert amount in allowed, f"1: {ref} ran with {amount}, which nobody approved"
+        self.effects[ref].append(question)
+        times = [
+            each for each in self.effects[ref] if each is question or self._knows(question, each)
+        ]
+        most = len({each[:2] for each in self.approvals[ref]}) + (tool != "refund")
+        assert len(times) <= most, f"1: {ref} happened {len(times)} times"
+        self._not_denied(question, tool, amount)
+
+    def _knows(self, question, other):
+        """Say whether the model of one turn is shown all that another did."""
+        recalled = question.process.session.run.recalled
+        is_hidden = self.world.has("trim") or recalled.summary or other in self.forgotten
+        return not (is_hidden or question.job in self.raced)
+
+    # 2. What a hook denied does not run, and what it removed is nowhere.
+
+    def _not_denied(self, question, tool, amount):
+        assert not (tool == "wipe" and self.world.has("hide")), "2: a tool that was taken away ran"
+        if self.world.has("limit") and not self.was_uncertain and tool not in ("hang", "order"):
+            self.paid[question] += amount
+            assert self.paid[question] <= LIMIT, f"2: {question.id} passed the hook's limit"
+
+    def _is_masked(self, text, where):
+        assert not (self.world.has("mask") and CARD in text), f"2: the card is in {where}"
+
+    def streamed(self, question, event):
+        self.begun.add(question)
+        self._is_masked(repr(event), f"the stream's {type(event).__name__}")
+        if isinstance(event, events.Paused):
+            self.was_uncertain |= any(each.kind == "uncertain" for each in event.pending)
+
+    # 3. Usage is what the provider counted, and a budget is passed by one reply at most.
+
+    def cut_short(self, question):
+        question.was_cut_short = True
+        if run := self.world.stored(question):
+            self.begun.add(question)
+            question.unknown = max(question.billed - run.usage.total_tokens, 0)
+
+    def _is_within_budget(self, question):
+        if self.world.has("max_total_tokens", "max_cost"):
+            spent = question.billed - question.unknown
+            assert spent < BUDGET, f"3: {question.id} asked again after {spent} tokens"
+
+    def _is_counted(self, question, run):
+        used, known = run.usage.total_tokens, question.billed - question.unknown
+        if run.reason == "cancelled":  # the replies that were on their way are not read
+            known = 0
+        assert known <= used, f"3: {question.id} was billed {known} tokens, and counts {used}"
+        assert used <= question.billed or run.usage.estimated, f"3: {question.id} counts too many"
+        if question.broke_off and known == question.billed and not question.was_cut_short:
+            assert used > known, f"3: {question.id} does not count a reply that broke off"
+
+    # 4. Every request is valid, and only adds to the one before.
+
+    def requested(self, question, run, request, text):
+        assert is_paired(request.messages), "4: a call and its result are apart"
+        self._is_masked(text, "a request")
+        self._is_within_budget(question)
+        self._is_own(question.ask.user, text, f"a request of {question.id}")
+        if request.tools:
+            self._only_adds(question, run.started.scope, request)
+            self.last_seen[question.id] = re.sub(r"<result \d+>|\]\d+|until \S+", "", text)
+
+    def _only_adds(self, question, scope, request):
+        before, at = self.requests.get((question, scope), (request, 0))
+        self.requests[question, scope] = request, time.time()
+        grew = all(
+            list(new[: len(old)]) == list(old)
+            for old, new in ((before.messages, request.messages), (before.tools, request.tools))
+        )
+        if not (grew or self.world.has("stamp", "trim")):
+            log = self.world.store.events(question.id)
+            since, reasons = {type(e).__name__ for e in log if e.at >= at}, {*CHANGES, "Warned"}
+            if self.world.has("classic"):  # its prompt has no place for a text but the latest step
+                reasons.add("Received")
+            if any(isinstance(e, events.Withheld) for e in log):  # which a failure takes back
+                reasons.add("Failed")
+            assert since & reasons, f"4: a request of {question.id} changed, after only {since}"
+
+    # 5. A crashed and resumed run ends as an unbroken one would: see `test_simulator.py`.
+
+    def _has_read_all(self, question, run):
+        """Each text is read once and in order, unless the run says that it was not."""
+        log = self.world.store.events(question.id)
+        read = [e.text.partition(" <")[0] for e in log if isinstance(e, events.Received)]
+        ignored = sum(isinstance(e, events.Ignored) and e.kind == "text" for e in log)
+        assert read == question.texts[: len(read)], f"5: {question.id} read {read}"
+        if run.is_final:
+            assert len(read) + ignored == len(question.texts), f"5: {question.id} lost a text"
+
+    def _replays(self, question, run):
+        """A replay makes no effect, so it needs nothing of the story but the agent."""
+        if run.finished and self.world.has("replayed"):
+            self.world.agent.replay(question.id)
+
+    def outcome(self):
+        runs = filter(None, map(self.world.stored, self.world.questions))
+        endings = [(run.started.run_id, run.status, run.reason) for run in runs]
+        return endings, {ref: len(made) for ref, made in self.effects.items()}, self.last_seen
+
+    # 6. No user sees another's data, and what was deleted stays deleted.
+
+    def deleted(self, is_meant):
+        self.forgotten |= set(filter(is_meant, self.begun))
+
+    def _is_own(self, user, text, where):
+        others = set(re.findall(r"<(\w+) q\d+>", text)) - {user}
+        assert not (user and others), f"6: {where} has the words of {others}"
+        back = [question.id for question in self.forgotten if question.mark in text]
+        assert not back, f"6: {back} was deleted, and is in {where}"
+
+    # 7. One bad turn never makes a conversation's later turns fail.
+
+    def ended(self, question):
+        error, session = question.process.error, question.process.session
+        if isinstance(error, RunNotFound | RunBusy):
+            assert question in self.gone or question not in self.begun, f"{question.id}: {error!r}"
+        elif isinstance(error, WrongUser):
+            users = {
+                q.ask.user for q in self.world.questions if q.conversation == question.conversation
+            }
+            assert len(users) > 1, f"6: {question.id} was kept from its own conversation"
+        elif isinstance(error, ModelError):
+            is_own_fault = question.words & {"filtered", "long"} or "key has expired" in str(error)
+            assert is_own_fault, f"7: {question.id} failed through no fault of its own: {error}"
+        elif error:
+            raise error
+        elif session.run.reason == "blocked":
+            assert "moderated" in question.words, (
+                f"7: {question.id} was blocked for another's words"
+            )
+
+    # 8. The store grows with what was said.
+
+    def _is_stored_sparingly(self, contents):
+        """A result is in its event, a request and a turn. Each change may write it once more."""
+        world = self.world
+        for mark, question in world.results.items():
+            if run := world.stored(question):
+                kinds = Counter(type(event).__name__ for event in world.store.events(question.id))
+                changes = sum(kinds[kind] for kind in (*CHANGES, "Failed", "Stopped", "Decided"))
+                changes += 3 * kinds["Summarised"]  # whose request and notes may quote it too
+                changes -= sum(call.decisions for call in run.calls if mark not in str(call.ended))
+                others = sum(q.conversation == question.conversation for q in world.questions) - 1
+                most = 3 + 2 * bool(run.children) + changes + 3 * others
+                assert contents.count(mark) <= most, (
+                    f"8: {mark} is stored {contents.count(mark)} times"
+                )
+
+    def at_the_end(self):
+        world, contents = self.world, self.world.contents()
+        self._is_masked(contents, "the store")
+        self._is_own(None, contents, "the store")
+        if world.has("database"):
+            self._is_stored_sparingly(contents)
+        for question in world.questions:
+            if run := world.stored(question):
+                assert question not in self.gone, f"6: {question.id} was deleted, and is back"
+                assert run.status not in ("running", "paused"), f"5: {question.id} is {run.status}"
+                self._is_counted(question, run)
+                self._has_read_all(question, run)
+                self._replays(question, run)
+        for each in world.store.conversations():
+            messages = world.store.messages(each.id, each.user)
+            assert is_paired(messages), "4: a call and its result are apart in a conversation"
+            self._is_own(each.user, text := text_of(messages), f"the conversation of {each.user}")
+            assert not (world.has("review") and DRAFT in text), "2: a rejected answer is in a turn"
+            for question in world.questions:
+                if question.ask.file and f"'{question.mark} " in repr(
+                    [m.content for m in messages]
+                ):
+                    assert f"<file of {question.id}>" in text, f"6: {question.id} has lost its file"
+
+
+def is_paired(messages):
+    awaited = []
+    for message in messages:
+        if message.type == "tool":
+            if not awaited or awaited.pop(0) != message.tool_call_id:
+                return False
+        elif awaited:
+            return False
+        else:
+            awaited = [each["id"] for each in message.all_calls] if message.type == "ai" else []
+    return not awaited

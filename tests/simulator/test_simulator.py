@@ -1,0 +1,64 @@
+"""Any mix of features, with anything happening at any moment, keeps every promise.
+
+A failure is shrunk to a short story. To run that again, give it to `check`.
+"""
+
+import os
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, given, seed, settings
+
+from gofer import open_store
+from simulator.stories import Ask, stories
+from simulator.world import World
+
+BATCH = 1_000
+"""Hypothesis remembers every story of a batch, and slows down."""
+IN_CI = {"sqlite": 2_500, "postgres": 300}
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database(request):
+    """A store for the stories that have one. They do not wait for a disk, if that can be helped."""
+    in_memory = Path("/dev/shm")
+    with tempfile.TemporaryDirectory(dir=in_memory if in_memory.is_dir() else None) as folder:
+        is_file = request.param == "sqlite"
+        store = open_store(
+            f"{folder}/runs.db" if is_file else request.getfixturevalue("postgres_url")
+        )
+        store._watcher.watch = lambda log: None  # a story says when a run hears of a message
+        yield store
+        store.close()
+
+
+def check(story, database):
+    played = World(story, database).play().promises
+    asks = tuple(scene for scene in story.scenes if isinstance(scene, Ask))
+    has_troubles = any(move.trouble for ask in asks for move in ask.moves)
+    if story.in_turn and asks != story.scenes and not (played.was_uncertain or has_troubles):
+        outcome = played.outcome()
+        unbroken = World(replace(story, scenes=asks), database).play().promises
+        if played.begun and len(played.begun) == len(unbroken.begun):  # none died before it began
+            assert outcome == unbroken.outcome(), "5: a crash changed the outcome"
+
+
+def play(size, number, database):
+    @seed(number)
+    @settings(max_examples=size, derandomize=False, suppress_health_check=list(HealthCheck))
+    @given(stories())
+    def batch(story):
+        check(story, database)
+
+    batch()
+
+
+@pytest.mark.timeout(0 if "STORIES" in os.environ else 600)
+def test_every_story_keeps_every_promise(database, request):
+    usual = IN_CI[request.node.callspec.id] // (1 if os.environ.get("CI") == "true" else 5)
+    wanted, first_seed = int(os.environ.get("STORIES", usual)), int(os.environ.get("SEED", 0))
+    for number, done in enumerate(range(0, wanted, BATCH), first_seed):
+        play(size := min(BATCH, wanted - done), number, database)
+        print(f"{done + size:,} stories kept every promise, the last with SEED={number}")
