@@ -101,7 +101,7 @@ def test_no_modules_import_each_other_in_a_circle():
 
 def test_the_core_has_no_io_clock_or_concurrency():
     used = {name.split(".")[0] for path in SOURCE.glob("core/*.py") for name in imports(path)}
-    pure = """__future__ bisect collections dataclasses datetime decimal enum functools gofer
+    pure = """__future__ bisect collections copy dataclasses datetime decimal enum functools gofer
     hashlib itertools json math operator pydantic_core re statistics typing"""
     assert not [
         p for p in SOURCE.glob("core/*.py") if re.search(r"\.(now|today)\(", p.read_text("utf-8"))
