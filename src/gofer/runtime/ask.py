@@ -80,25 +80,26 @@ def ask(
     purpose: Purpose = "move",
 ) -> Flow[AIMessage]:
     def record(event: Event) -> None:
-        if isinstance(event, Retried):
-            _check_budget(ctx)
-        if hold and isinstance(event, Replied):
-            ctx.held_replies.append(event)
-        elif purpose != "move" and isinstance(event, Replied):
-            ctx.record(replace(event, purpose=purpose))
-        elif isinstance(event, Token) and not ctx.config.planner.answers_verbatim:
-            ctx.record(replace(event, unparsed=True))
-        else:
-            ctx.record(event)
+        match event:
+            case Replied() if hold:
+                ctx.held_replies.append(event)
+                return
+            case Replied() if purpose != "move":
+                event = replace(event, purpose=purpose)
+            case Token() if not ctx.config.planner.answers_verbatim:
+                event = replace(event, unparsed=True)
+            case Retried():
+                _check_budget(ctx)
+        ctx.record(event)
 
     if ctx.stored_replies and purpose == "move":
         return ctx.stored_replies.pop(0)
-    if any(limit.max_cost is not None for limit in ctx.limits):
+    if ctx.has_budget and any(limit.max_cost is not None for limit in ctx.limits):
         require_prices([model])
     restricted = False
     if ctx.hooks.before_model:
         request, restricted = yield from _before_model(ctx, model, request)
-    if has_budget := any(limit.has_budget for limit in ctx.limits):
+    if ctx.has_budget:
         yield from _take_turn(ctx)
     last = ctx.run.last_request
     ctx.record(last.difference(model.name, request, model.options, purpose, restricted))
@@ -108,7 +109,7 @@ def ask(
     # Reuse the last request's message objects, which cache their encoded bytes.
     request = request._replace(messages=list(last.messages))
     attempts = Attempts(model, request, record, stream, deadline=ctx.deadline(), is_logged=True)
-    if not (has_budget and ctx.run.started.scope):
+    if not (ctx.has_budget and ctx.run.started.scope):
         return (yield from attempts.flow())
     ctx.writer.set_aside[ctx.run] = model.priced(Usage(request.estimated_tokens, LONG_REPLY))
     try:

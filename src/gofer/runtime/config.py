@@ -67,7 +67,7 @@ class AgentConfig:
         if self.limits.max_cost is not None:
             require_prices(self.models())
 
-    @property
+    @cached_property
     def model(self) -> Model | None:
         return self.planner.model
 
@@ -188,6 +188,7 @@ class ActiveAgent:
         self.writer, self.config, self.run = writer, config, run
         self.limits: tuple[Limits, ...] = (config.limits, *(parent.limits if parent else ()))
         """Its own limits, then those of the agents above it."""
+        self.has_budget: bool = config.limits.has_budget or bool(parent and parent.has_budget)
         self.hooks: Hooks = Hooks(config.hooks, parent.hooks if parent else None)
         self.data_type: Any = config.data_type or (parent.data_type if parent else None)
         self.stored_replies: list[AIMessage] = []
@@ -224,7 +225,7 @@ class ActiveAgent:
 
     def deadline(self) -> float | None:
         """When the run's time is up, by `time.monotonic`."""
-        left = self.run.time_left(self.limits, time.time())
+        left = self.run.time_left(self.limits, time.time()) if self.has_budget else None
         return None if left is None else time.monotonic() + left
 
     def check_stop(self) -> None:
