@@ -129,6 +129,14 @@ class Promises:
         if run.finished and self.world.has("replayed"):
             self.world.agent.replay(question.id)
 
+    def is_comparable(self):
+        """A crash can lose a run that has not begun, or a reply, whose bill a budget may count."""
+        world = self.world
+        has_troubles = any(move.trouble for each in world.questions for move in each.moves)
+        is_dearer = world.has("review") and world.has("max_total_tokens", "max_cost")
+        has_lost = any(each.was_cut_short and each not in self.begun for each in world.questions)
+        return not (self.was_uncertain or has_troubles or is_dearer or has_lost)
+
     def outcome(self):
         runs = filter(None, map(self.world.stored, self.world.questions))
         endings = [(run.started.run_id, run.status, run.reason) for run in runs]

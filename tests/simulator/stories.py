@@ -10,7 +10,7 @@ FEATURES = (
     # The agent
     "classic", "streamed", "max_total_tokens", "max_cost", "max_iterations", "max_execution_time",
     # Its surroundings. A small context is either declared, or known only from refusals.
-    "database", "many_processes", "replayed", "small_context", "declared_context",
+    "database", "served", "many_processes", "replayed", "small_context", "declared_context",
 )  # fmt: skip
 TOOLS = (
     "look", "pay", "wire", "refund", "wipe", "hang", "order", "ask", "book", "nap", "helper",

@@ -35,14 +35,12 @@ def database(request):
 
 
 def check(story, database):
-    played = World(story, database).play().promises
+    played = World(story, database).play()
     asks = tuple(scene for scene in story.scenes if isinstance(scene, Ask))
-    has_troubles = any(move.trouble for ask in asks for move in ask.moves)
-    if story.in_turn and asks != story.scenes and not (played.was_uncertain or has_troubles):
-        outcome = played.outcome()
-        unbroken = World(replace(story, scenes=asks), database).play().promises
-        if played.begun and len(played.begun) == len(unbroken.begun):  # none died before it began
-            assert outcome == unbroken.outcome(), "5: a crash changed the outcome"
+    if story.in_turn and asks != story.scenes and played.promises.is_comparable():
+        outcome = played.promises.outcome()
+        unbroken = World(replace(story, scenes=asks), database).play()
+        assert outcome == unbroken.promises.outcome(), "5: a crash changed the outcome"
 
 
 def play(size, number, database):

@@ -18,7 +18,9 @@ from gofer import (
     ToolMessage,
     UsageError,
 )
+from gofer.drivers.blocking import run_sync
 from gofer.runtime.base import first_event, open_session
+from gofer.runtime.client import Runs
 from gofer.store.in_memory import MemoryStore
 from simulator.cast import AMOUNT, TEXTS, Stage, agent_for
 from simulator.process import Hang, Process
@@ -107,7 +109,8 @@ class World:
 
         if self.has("many_processes"):
             self.store._parked.clear()
-        session = open_session(self.agent, run, stream_tokens=self.has("streamed"))
+        options = {"stream_tokens": self.has("streamed"), "unattended": self.has("served")}
+        session = open_session(self.agent, run, **options)
         question.process = Process(session, on_event)
 
     def work(self, steps=None):
@@ -218,8 +221,15 @@ class World:
                     self.delete(question, act.what)
 
     def resume(self, question):
-        if not question.is_live:
-            self.start(question, question.id)
+        """A server is asked to go on after a failure or a limit. All else its sweep must find."""
+        if question.is_live:
+            return
+        if self.has("served") and (run := self.stored(question)):
+            if run.status in ("stopped", "failed"):
+                run_sync(Runs(self.store).resume(question.id))
+            if question.id not in dict(self.store.due()):
+                return
+        self.start(question, question.id)
 
     def notify(self, question, cancel):
         """Do what a database's watcher would, on its own thread, within a moment."""
@@ -233,7 +243,8 @@ class World:
         ref = pending.args.get("ref")  # a helper or a script has none, and is not run twice
         with suppress(UsageError, RunEnded):  # it has been decided already, or is cancelled
             if verdict == "deny" or not ref:
-                self.agent.send(question.id, pending.deny())
+                self.agent.send(question.id, pending.deny(f"No. {TEXTS[words]}"))
+                question.words.add(words)
             elif pending.kind == "timer":
                 self.hours += 1
             elif pending.kind == "result":

@@ -102,7 +102,7 @@ def redacted_start(started: Started) -> Started:
 
 
 def screened(event: Event, hooks: Hooks, context: Context[Any]) -> Flow[Event]:
-    """Pass a text or an answer by the `on_question` hooks. A blocked one does not end the run."""
+    """Pass a text, an answer or a reason by `on_question`. A blocked one does not end the run."""
     try:
         match event:
             case Received(text):
@@ -110,6 +110,11 @@ def screened(event: Event, hooks: Hooks, context: Context[Any]) -> Flow[Event]:
             case Decided(decision) if decision.verdict == "answer":
                 answer = yield from _screened(decision.result, hooks, context)
                 return Decided(replace(decision, result=answer))
+            case Decided(decision) if decision.reason:
+                reason = ""
+                with suppress(Blocked):  # the call is denied all the same
+                    reason = yield from _screened(decision.reason, hooks, context)
+                return Decided(replace(decision, reason=reason))
     except Blocked as blocked:
         kind = "text" if isinstance(event, Received) else "decision"
         return Ignored(kind, f"{HOOK_BLOCKED} {blocked}".strip())

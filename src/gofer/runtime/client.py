@@ -218,7 +218,7 @@ class Runs:
 
     def _screened(self, info: RunInfo, item: Item) -> Flow[Item]:
         event, is_own = item.event, not self.config or self._config_for(info)
-        is_text = not isinstance(event, ev.Decided) or event.decision.verdict == "answer"
+        is_text = not isinstance(event, ev.Decided) or event.decision.verdict in ("answer", "deny")
         if not (is_text and is_own and self.hooks.on_question):
             return item
         started = yield from self._ask(self.store.started, info.id)
