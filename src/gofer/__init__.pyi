@@ -120,5 +120,6 @@ from .toolkits.skills import SkillToolkit as SkillToolkit
 from .toolkits.sql import SQLDatabase as SQLDatabase
 from .toolkits.sql import SQLDatabaseToolkit as SQLDatabaseToolkit
 from .toolkits.web import WebToolkit as WebToolkit
+from .toolkits.workspace import Workspace as Workspace
 from .tools.decorator import tool as tool
 from .tools.tool import Tool as Tool

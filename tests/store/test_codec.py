@@ -51,6 +51,7 @@ EVERY_EVENT = [
     events.Received("In French.", draft="Hello."),
     events.Ignored("text", "A hook blocked it."),
     events.Emitted(0, {"stage": 1}),
+    events.Delivered(0, ()),
     events.Spent(0, "m", Usage(3, 4)),
     events.Waiting(0, "question", "Which?", {"enum": [1, 2]}, 99.5),
     events.Summarised("notes", first_call=3, changes=("pay {}",)),

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from platformdirs import user_data_path
+
 import gofer
 from gofer.core.errors import UsageError
 from gofer.tools.collect import as_tools
@@ -16,6 +18,9 @@ _MAKERS: dict[str, Callable[..., object]] = {
     "ask_user": lambda: gofer.ask_user,
     "shell[:FOLDER]": lambda folder=".", **access: gofer.ShellTool(folder, **access),
     "files[:ROOT]": lambda root=".", **access: gofer.FileToolkit(root, **access),
+    "workspace[:ROOT]": lambda root=None, **access: gofer.Workspace(
+        root or user_data_path("gofer", appauthor=False) / "workspaces", **access
+    ),
     "skills[:FOLDER]": lambda folder=_SKILLS: gofer.SkillToolkit(folder),
     "docs[:FOLDER]": lambda folder=".", **access: gofer.DocumentToolkit(folder, **access),
     "python[:FOLDER]": lambda folder=None: gofer.PythonTool(folder),
@@ -28,6 +33,7 @@ _MAKERS: dict[str, Callable[..., object]] = {
 
 ACCESS = {
     "shell": ("readable", "writable", "allow", "network"),
+    "workspace": ("readable", "network"),
     "files": ("allow",),
     "docs": ("allow",),
 }

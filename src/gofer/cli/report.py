@@ -55,9 +55,9 @@ class Report:
     agent: str | None = None
     """An `--agent` that the run does not name, and that later commands must therefore repeat."""
 
-    def command(self, verb: str) -> str:
+    def command(self, verb: str, of_agent: bool = True) -> str:
         flags = store_flag(self.args, self.store)
-        if self.agent:
+        if self.agent and of_agent:
             flags += f" --agent {quoted(self.agent)}"
         return f"gofer runs {verb} {quoted(self.run_id)}{flags}"
 
@@ -93,6 +93,9 @@ class Report:
             if run.reason.startswith("max_"):
                 flag = "--" + run.reason.replace("_", "-")
                 yield f"To continue, give a higher limit: {self.command('resume')} {flag} N"
+        if files := Result.of(run).files:
+            names = ", ".join(file.name or file.media_type for file in files)
+            yield f"Delivered: {names}. To save here: {self.command('files', of_agent=False)}"
         if run.pending:
             yield "Paused." if all(p.is_wait for p in run.pending) else "Paused for your decision."
             yield from map(describe_pending, run.pending)

@@ -5,6 +5,7 @@ import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from contextlib import suppress
 from dataclasses import asdict
+from pathlib import Path
 from typing import get_args
 
 from gofer.cli import resuming, temporal
@@ -107,6 +108,9 @@ def runs(parser: ArgumentParser) -> Action:
     add = command("export", _export, "write a run to a file that a test can replay").add_argument
     add("id", metavar="ID")
     add("file", nargs="?", metavar="FILE", help="(default: standard output)")
+    add = command("files", _files, "save the files that a run delivered").add_argument
+    add("id", metavar="ID")
+    add("folder", nargs="?", default=".", metavar="FOLDER", help="nothing in it is written over")
     add = command("delete", _delete, "delete runs").add_argument
     add("ids", nargs="*", metavar="ID")
     add("--user", metavar="NAME", help="all of this user's runs and conversations")
@@ -222,6 +226,18 @@ def _export(args: Namespace) -> None:
     else:
         export(store, args.id, args.file)
         say(f"Wrote {args.file}.")
+
+
+def _files(args: Namespace) -> None:
+    from gofer.toolkits.workspace import name_on_disk, unused
+
+    if not (files := Result.of(store_from(args).load(args.id)).files):
+        raise UsageError(f"Run {args.id} has delivered no file.")
+    (folder := Path(args.folder).expanduser()).mkdir(parents=True, exist_ok=True)
+    for file in files:
+        with (path := unused(folder / name_on_disk(file))).open("xb") as stream:
+            stream.write(file.data)
+        show(str(path))
 
 
 def _delete(args: Namespace) -> None:

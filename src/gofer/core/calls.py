@@ -80,6 +80,8 @@ class Pending:
     """The JSON Schema that an answer must fit."""
     due: float | None = None
     """When a wait ends by itself, in seconds since the epoch."""
+    staff_only: bool = False
+    """On a server, the run's own user may not approve it."""
 
     @property
     def is_wait(self) -> bool:
@@ -90,7 +92,7 @@ class Pending:
         return self.kind not in ("result", "timer")
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: thaw(value) for name, value in vars(self).items() if value is not None}
+        return {k: thaw(v) for k, v in vars(self).items() if v is not None and v is not False}
 
     def approve(self, args: dict[str, Any] | None = None) -> Decision:
         """Run the call, again if it is uncertain, with other arguments if they are given."""

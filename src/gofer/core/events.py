@@ -271,6 +271,14 @@ class Emitted(Event):
 
 
 @dataclass(frozen=True)
+class Delivered(Event):
+    """A call handed files to the run's user. No model sees them."""
+
+    call: int
+    files: tuple[File, ...]
+
+
+@dataclass(frozen=True)
 class Spent(Event):
     """Tokens that no `Replied` has. A tool asked a model by itself, or through an agent of its own.
     With `NO_CALL`, a try at the run's own request was empty, broke off or was abandoned."""
@@ -427,6 +435,8 @@ def for_user(event: Event) -> Event | None:
     """
     if isinstance(event, Emitted):  # a sub-agent's counts as that of the call that leads to it
         return Emitted((*event.scope, event.call)[0], event.data, at=event.at)
+    if isinstance(event, Delivered):
+        return Delivered((*event.scope, event.call)[0], event.files, at=event.at)
     if event.scope:
         return None
     match event:

@@ -66,6 +66,23 @@ class File:
     def label(self) -> str:
         return f"{self.name} ({self.media_type})" if self.name else self.media_type
 
+    def to_dict(self) -> dict[str, Any]:
+        """All but its data."""
+        about = {"name": self.name, "media_type": self.media_type}
+        return about | {"size": len(self.data), "digest": self.digest}
+
+
+class Delivery(str):
+    """A tool's result that hands a `file` to the run's user. The model gets only these words."""
+
+    file: File
+
+    @staticmethod
+    def of(file: File) -> Delivery:
+        delivery = Delivery(f"The user now has {file.name} ({len(file.data):,} bytes).")
+        delivery.file = file
+        return delivery
+
 
 class ToolCall(TypedDict):
     name: str
@@ -260,6 +277,12 @@ def as_messages(items: Iterable[Any], convert: Callable[[Any], Any] = lambda x: 
     """`convert` is first given each item that is not plainly a message."""
     # A long history passes through here at every step, so spare its messages a call each.
     return [item if type(item) in _CLASSES else as_message(convert(item)) for item in items]
+
+
+def attachments_of(message: Message) -> list[File]:
+    """Its files that a user gave. A tool's result may be in a user's message, and names its own."""
+    files = message.files if isinstance(message, HumanMessage) else ()
+    return [file for file in files if f"[Attached: {file.label}]" not in text_of(message)]
 
 
 def text_of(message: Message) -> str:

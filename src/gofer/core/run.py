@@ -100,6 +100,8 @@ class Run:
         self.in_doubt: list[history.Made] = []
         """Calls that may have taken effect, in any turn. A repeat of one waits for a person."""
         self.pauses = 0
+        self.delivered: tuple[ev.Delivered, ...] = ()
+        """Sub-agents' included."""
         self.window = ContextWindow(started.page)
         self.guard = LoopGuard()
         self.warned: ev.Warned | None = None
@@ -212,6 +214,8 @@ class Run:
             case ev.Warned():
                 self.warned = event
                 self.window.add_note(event.text)
+            case ev.Delivered():
+                self.lineage[-1].delivered += (event,)
 
     def _count(self, usage: Usage) -> None:
         for run in self.lineage:

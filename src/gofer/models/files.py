@@ -8,8 +8,9 @@ from itertools import groupby
 from typing import Any
 
 from gofer.core.errors import GoferError, ModelError
-from gofer.core.messages import AIMessage, File, HumanMessage, Message, ToolMessage
+from gofer.core.messages import AIMessage, File, HumanMessage, Message, ToolMessage, attachments_of
 from gofer.core.requests import Request
+from gofer.tools.execute import LONG_PDF
 
 IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 """The types that every provider with vision takes."""
@@ -41,6 +42,21 @@ def fit_files(request: Request, takes: Callable[[str], bool], model: str) -> Req
             if problems and index >= question and isinstance(message, HumanMessage):
                 raise ModelError(f"{model}: {' '.join(problems)}")
     return replace(request, messages=messages)
+
+
+def by_name(message: Message, takes: Callable[[str], bool]) -> Message:
+    """Only name the attachments that are long, or of a type that the model does not take.
+
+    This is for a model whose tools can open them.
+    """
+    if not (isinstance(message, HumanMessage) and message.files):
+        return message
+    given = attachments_of(message)
+    named = [f for f in given if not takes(f.media_type) or f.estimated_tokens > LONG_PDF]
+    kept = tuple(file for file in message.files if file not in named)
+    notes = [f"[In your working folder: {file.label}, {len(file.data):,} bytes]" for file in named]
+    shown: Message = message.encoded.setdefault(("named", *notes), with_notes(message, kept, notes))
+    return shown if named else message
 
 
 def question_start(messages: Sequence[Message]) -> int:

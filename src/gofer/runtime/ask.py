@@ -11,7 +11,7 @@ from gofer.core.messages import AIMessage, as_messages
 from gofer.core.requests import Request, ToolSpec, estimate_size
 from gofer.core.usage import NO_USAGE, Usage
 from gofer.drivers.jobs import Flow, call, sleep
-from gofer.models.files import files_in, fit_files
+from gofer.models.files import by_name, files_in, fit_files
 from gofer.models.model import Model
 from gofer.models.retry import Attempts
 from gofer.runtime.config import ActiveAgent, require_prices
@@ -39,6 +39,10 @@ def ask_for_move(ctx: ActiveAgent, model: Model, request: Request) -> Flow[AIMes
         results = {id(s.message) for s in run.window.results if s.message.type == "human"}
         messages = (message for message in request.messages if id(message) not in results)
         request = search.narrow(request, messages)
+    if ctx.config.has_workspace:
+        request = request._replace(
+            messages=[by_name(m, model.takes_file) for m in request.messages]
+        )
     if request.tools and can_read_results(ctx):
         request = request._replace(tools=(*request.tools, READ_RESULT_SPEC))
     if request.tools != run.last_request.tools and not ctx.hooks.before_model:

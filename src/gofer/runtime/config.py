@@ -80,6 +80,10 @@ class AgentConfig:
         return instructions_of(self.tools.values())
 
     @cached_property
+    def has_workspace(self) -> bool:
+        return any(tool.in_workspace for tool in self.tools.values())
+
+    @cached_property
     def search(self) -> ToolSearch | None:
         if self.tool_search is False or not self.tools:
             return None

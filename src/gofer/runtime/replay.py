@@ -138,7 +138,9 @@ class _Replay(LogWriter):
             return []
         if not (was and (end := was.ended or was.waiting)):
             return [ev.CallEnded(call, run.calls[call].planned.tool, "not run", failed=True)]
-        return [was.started, end] if was.started else [end]
+        place = run.started.scope, call
+        delivered = (each for each in self.recording.delivered if (each.scope, each.call) == place)
+        return [was.started, *delivered, end] if was.started else [end]
 
     def is_recorded_answer(self, run: Run) -> bool:
         return not any(each.outcome for each in islice(self.exchanges[run.started.scope], 1))

@@ -11,6 +11,7 @@ from gofer.core.calls import Pending, Step
 from gofer.core.errors import GoferError, RunPaused
 from gofer.core.events import Reason, Status
 from gofer.core.frozen import thaw
+from gofer.core.messages import File
 from gofer.core.run import Run
 from gofer.core.text import as_text
 from gofer.core.usage import Usage
@@ -80,6 +81,11 @@ class Result(Generic[Output]):
         return self.run.steps()
 
     @property
+    def files(self) -> list[File]:
+        """What was delivered to the user, by sub-agents too, in order and without repeats."""
+        return list(dict.fromkeys(file for event in self.run.delivered for file in event.files))
+
+    @property
     def text(self) -> str:
         """The answer as text, or a sentence that says why there is none."""
         if self.run.finished:
@@ -121,6 +127,7 @@ class Result(Generic[Output]):
             "conversation": run.started.conversation,
             "pending": [pending.to_dict() for pending in self.pending],
             "steps": steps,
+            "files": [file.to_dict() for file in self.files],
             "usage": self.usage.to_dict(),
             "seconds": round(run.seconds, 3),
         }

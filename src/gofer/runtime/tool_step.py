@@ -11,8 +11,9 @@ from typing import Any
 from gofer.core.call_state import CallState, changes_in
 from gofer.core.calls import READ_RESULT, Pending, PendingKind
 from gofer.core.errors import ArgumentError, GoferError, HookFailed, ToolException, ToolExited
-from gofer.core.events import CallChecked, CallDeferred, CallEnded, CallStarted, Waiting
+from gofer.core.events import CallChecked, CallDeferred, CallEnded, CallStarted, Delivered, Waiting
 from gofer.core.history import Made
+from gofer.core.messages import Delivery
 from gofer.core.text import as_text, printable, to_jsonable
 from gofer.core.wait import Wait
 from gofer.drivers.jobs import DeadlineExceeded, Flow, await_result, call
@@ -258,6 +259,7 @@ class PreparedCall:
     def end(self, output: ToolOutput, failed: bool = False, timed_out: bool = False) -> Flow[None]:
         """Record the call's result, as the hooks leave it."""
         ctx, tool, number = self.ctx, self.tool, self.state.number
+        returned = output.value
         if ctx.hooks.after_tool and self.passes_hooks:
             try:
                 output = yield from self._after_tool(output)
@@ -267,6 +269,8 @@ class PreparedCall:
                 withheld = "The call was made, but its result is withheld."
                 ctx.record(CallEnded(number, tool.name, withheld, failed=True, timed_out=timed_out))
                 raise
+        if type(returned) is Delivery and not failed:  # to change its words does not hold it back
+            ctx.record(Delivered(number, (returned.file,)))
         if ctx.config.result_json and not failed:
             output = replace(output, json=ctx.config.result_json(output.value))
         self.state.returned = output.value, output.artifact
@@ -310,7 +314,7 @@ class PreparedCall:
         )
         if wait := state.waiting:
             return Pending(id, self.tool.name, args, kind, wait.question, wait.schema, wait.due)
-        return Pending(id, self.tool.name, args, kind)
+        return Pending(id, self.tool.name, args, kind, staff_only=self.tool.only_staff_approve)
 
 
 def _describe(tool: Tool, error: Exception) -> str:

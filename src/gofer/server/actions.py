@@ -123,6 +123,8 @@ def _check_users_decision(caller: Caller, decision: Decision, pending: Pending |
         raise Conflict(f"No call {decision.call} waits. Read the run for those that do.")
     if decision.verdict == "use" or not pending.is_for_a_person:
         raise HTTPError(403, "Only staff may give a call's result, or end its wait.")
+    if decision.verdict == "approve" and pending.staff_only:
+        raise HTTPError(403, "No sandbox confines this command, so only staff may approve it.")
     if decision.verdict == "approve" and not caller.overrides:
         if decision.args not in (None, pending.args):
             raise HTTPError(403, "Only staff may change a call's arguments.", "args")

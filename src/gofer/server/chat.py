@@ -169,6 +169,7 @@ class Completion:
             "status": run.status,
             "reason": run.reason,
             "pending": [call.to_dict() for call in pending],
+            "files": [file.to_dict() for file in Result.of(run).files],
         }
 
     def _usage(self) -> dict[str, Any]:

@@ -86,7 +86,7 @@ def agent_server(agent: BaseAgent, origin: dict[str, Any]) -> Server[Any]:
             return _result("\n\n".join([*refusals, _how_to_answer(question, result.run_id)]))
         if result.status != "finished":
             raise ToolException(result.text)
-        return _result(result.text)
+        return _result(result.text, result.files)
 
     offered = tool(ask)
     offered.name = re.sub(r"[^A-Za-z0-9_-]+", "_", agent.name).strip("_")[:64] or "agent"
@@ -155,7 +155,7 @@ def tools_server(config: AgentConfig) -> Server[Any]:
         ended = result.run.calls[0].ended if result.run.calls else None
         if ended is None or ended.failed:
             raise ToolException(ended.text if ended else result.text)
-        return _result(ended.text, ended.files)
+        return _result(ended.text, [*ended.files, *result.files])
 
     return _server("gofer", list(config.tools.values()), call)
 

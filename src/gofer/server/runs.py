@@ -112,7 +112,7 @@ def read_routes(client: Runs, agent: BaseAgent | None) -> APIRouter:
 
     @router.get("/{run_id:path}", response_model=RunDetail | RunSummary)
     def read_run(caller: CallerOf, run_id: str, brief: bool = False) -> Response:
-        """Read a run, with its answer, its error or the calls that wait for a decision.
+        """Read a run, with its answer and files, its error or the calls that wait for a decision.
 
         `brief` leaves those out and cuts the question, and so reads none of the run's events.
         """
@@ -136,7 +136,8 @@ def run_detail(
         run = store.load(run_id)
         pending = run.pending if caller.staff else pending_for_user(run.pending)
         result = replace(Result.of(run), pending=pending).to_dict()
-        shared = {name: result[name] for name in ("status", "reason", "pending", "output", "error")}
+        names = "status", "reason", "pending", "output", "error", "files"
+        shared = {name: result[name] for name in names}
         detail = replace(detail, question=run.started.question, limit=_limit(run, agent), **shared)
     if detail.error and not caller.staff:
         detail.error = UNEXPLAINED

@@ -96,8 +96,18 @@ class RunSummary:
 
 
 @dataclass
+class DeliveredFile:
+    name: str | None
+    media_type: str
+    size: int
+    digest: str
+    """It is at `/runs/ID/files/DIGEST`."""
+
+
+@dataclass
 class RunDetail(RunSummary):
     output: Any = None
+    files: tuple[DeliveredFile, ...] = ()
     error: str | None = None
     pending: tuple[Pending, ...] = ()
     limit: Reason | None = None

@@ -106,6 +106,12 @@ MIGRATIONS: list[list[str]] = [
             at DOUBLE PRECISION NOT NULL)""",
         "CREATE INDEX gofer_requests_by_checksum ON gofer_requests (checksum)",
         "CREATE INDEX gofer_requests_by_time ON gofer_requests (at)",
+        # A row outlasts its owner, until a process that can reach the folder has removed that.
+        """CREATE TABLE gofer_folders (
+            name TEXT PRIMARY KEY, root TEXT NOT NULL,
+            conversation TEXT REFERENCES gofer_conversations ON DELETE SET NULL,
+            run BIGINT REFERENCES gofer_runs ON DELETE SET NULL,
+            UNIQUE (conversation, root), UNIQUE (run, root))""",
     ],
 ]
 FILE_USERS = ("gofer_file_uses", "gofer_conversation_files")

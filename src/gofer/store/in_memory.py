@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import atexit
 import math
 import os
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from threading import RLock
 from typing import Literal
 
 from gofer.core import events as ev
-from gofer.core.errors import RunBusy, RunNotFound
+from gofer.core.errors import RunBusy, RunNotFound, StoreError
 from gofer.core.frozen import freeze
 from gofer.core.messages import Message
 from gofer.core.run import Run
 from gofer.core.turn import turn_of
 from gofer.evaluation import Evaluation, EvaluationInfo, Score
+from gofer.store.folders import new_folder_name, remove_folder
 from gofer.store.inbox import Item, Unread, ended
 from gofer.store.search import SearchText
 from gofer.store.store import (
@@ -42,6 +45,7 @@ class _Conversation:
     last_number: int = 0
     summary: ev.Recalled = field(default_factory=lambda: ev.Recalled("", 0, []))
     updated_at: float = 0.0
+    folders: dict[str, str] = field(default_factory=dict)
 
     def put(self, run: Run) -> None:
         """Put a run's turn at the end, in place of any that it had, unless nothing has changed."""
@@ -63,6 +67,8 @@ class _Row:
     checksums: dict[str, str] = field(default_factory=dict)
     sent: int = 0
     secret: str = ""
+    folders: dict[str, str] = field(default_factory=dict)
+    """The name of its own in each root."""
 
 
 class MemoryStore(Store):
@@ -218,15 +224,24 @@ class MemoryStore(Store):
     def delete_conversation(self, conversation: str) -> None:
         with self._lock:
             self._delete(self.runs(conversation=conversation, limit=len(self._rows)))
-            self._conversations.pop(conversation, None)
+            if known := self._conversations.pop(conversation, None):
+                _remove_folders(known.folders)
 
     def delete_user(self, user: str) -> None:
         with self._lock:
             self._delete(self.runs(user=user, limit=len(self._rows)))
             for scores in self._scores.values():
                 scores |= {n: score.blanked() for n, score in scores.items() if score.user == user}
-            known = self._conversations.items()
-            self._conversations = {name: each for name, each in known if each.user != user}
+            for name in [name for name, each in self._conversations.items() if each.user == user]:
+                _remove_folders(self._conversations.pop(name).folders)
+
+    def folder(self, run_id: str, root: str) -> str:
+        with self._lock:
+            name = self.started(run_id).conversation
+            owner = self._row(run_id) if name is None else self._conversations[name]
+            if not owner.folders:  # nothing could find them once this process has gone
+                atexit.register(_remove_folders, owner.folders)
+            return owner.folders.setdefault(root, new_folder_name())
 
     def note_request(self, checksum: str, retries: int, run_id: str) -> str:
         with self._lock:
@@ -289,7 +304,10 @@ class MemoryStore(Store):
 
     def _forget(self, run_id: str) -> None:
         self._wake_at.pop(run_id, None)
-        for started in self._rows.pop(run_id).events[:1]:
+        if (row := self._rows.pop(run_id)).folders:
+            with suppress(StoreError):  # another run may be making room, and must not fail for it
+                _remove_folders(row.folders)
+        for started in row.events[:1]:
             assert isinstance(started, ev.Started)
             if known := self._conversations.get(started.conversation or ""):
                 known.numbers.pop(run_id, None)  # the turn stays, even if the id is used again
@@ -361,12 +379,19 @@ class _MemoryLog(LeasedLog):
                 store._forget(oldest)
 
 
+def _remove_folders(folders: dict[str, str]) -> None:
+    for root, name in folders.items():
+        remove_folder(root, name)
+
+
 def _size(event: ev.Event) -> int:
     match event:
         case ev.Started(files=files):
             return len(str(event.inputs)) + sum(len(file.data) for file in files)
         case ev.CallEnded(files=files, artifact=artifact):
             return len(event.text) + len(str(artifact)) + sum(len(file.data) for file in files)
+        case ev.Delivered(files=files):
+            return sum(len(file.data) for file in files)
         case ev.Replied(message=message):
             return len(message.content) + len(message.reasoning)
     return 0

@@ -6,9 +6,10 @@ import math
 import time
 import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cache, partial
+from pathlib import Path
 from threading import Lock
 from typing import Any, Literal
 
@@ -20,6 +21,7 @@ from gofer.core.run import Run
 from gofer.core.turn import turn_of
 from gofer.store.codec import decode, decode_item, encode_item, unpack
 from gofer.store.database import NO_LIMIT, Database, Lease, Statement, as_key, bounded, from_key
+from gofer.store.folders import new_folder_name, remove_folder
 from gofer.store.inbox import Item, Unread, ended
 from gofer.store.leased_log import (
     EVENT_COUNT,
@@ -197,12 +199,12 @@ class SqlStore(SqlEvaluations, SqlRequests):
             self.database.delete(*lease.fence, ("DELETE FROM gofer_runs WHERE id = ?", key))
         finally:
             lease.release()
-        self.database.erase()
+        self._erase()
 
     def prune(self, older_than: float) -> int:
         old = "status IN ('finished', 'stopped', 'failed') AND updated_at < ?"
         pruned = self._delete_runs(old, time.time() - older_than, unless_held=True)
-        self.database.erase()
+        self._erase()
         return pruned
 
     def claim(self, conversation: str, user: str | None) -> None:
@@ -247,15 +249,38 @@ class SqlStore(SqlEvaluations, SqlRequests):
 
     def delete_conversation(self, conversation: str) -> None:
         self._delete_all("conversation", "id", as_key(conversation))
-        self.database.erase()
+        self._erase()
 
     def delete_user(self, user: str) -> None:
         self._delete_all("owner", "owner", as_key(user))
         self._blank_scores(user)
-        self.database.erase(rewrite=True)
+        self._erase(rewrite=True)
+
+    def folder(self, run_id: str, root: str) -> str:
+        number, conversation = self._row(run_id, "number, conversation")
+        column, owner = ("run", number) if conversation is None else ("conversation", conversation)
+        find = f"SELECT name FROM gofer_folders WHERE {column} = ? AND root = ?"
+        add = f"INSERT INTO gofer_folders (name, {column}, root) VALUES (?, ?, ?)"
+        while not (rows := self.database.read(find, owner, key := as_key(root))):
+            self.database.write((f"{add} ON CONFLICT DO NOTHING", new_folder_name(), owner, key))
+            with suppress(StoreError):  # it is not this run's concern
+                self._remove_folders()
+        return str(rows[0][0])
 
     def close(self) -> None:
         self.database.close()
+
+    def _erase(self, rewrite: bool = False) -> None:
+        self.database.erase(rewrite)
+        self._remove_folders()
+
+    def _remove_folders(self) -> None:
+        """Remove those that have lost their owner. One on another machine is left to that."""
+        sql = "SELECT name, root FROM gofer_folders WHERE conversation IS NULL AND run IS NULL"
+        for name, root in self.database.read(sql):
+            if Path(from_key(root)).is_dir():
+                remove_folder(from_key(root), name)
+                self.database.write(("DELETE FROM gofer_folders WHERE name = ?", name))
 
     def _claimed(self, conversation: str, user: str | None) -> Any:
         sql = "SELECT owner, summary, notes, covered FROM gofer_conversations WHERE id = ?"

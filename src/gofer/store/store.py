@@ -297,6 +297,13 @@ class Store(ABC):
         """Delete all of a user's runs and conversations, and blank the scores of their cases."""
 
     @abstractmethod
+    def folder(self, run_id: str, root: str) -> str:
+        """Give the random name of a folder in `root` for a run's conversation, or else for the run.
+
+        Whatever deletes that conversation, or that run, removes the folder too.
+        """
+
+    @abstractmethod
     def note_request(self, checksum: str, retries: int, run_id: str) -> str:
         """Note a try at a chat request, and give the id of the run that is to answer it.
 

@@ -3,6 +3,7 @@
 import os
 import stat
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,6 +13,7 @@ from uuid import uuid4
 from gofer.core.errors import ToolException, UsageError
 from gofer.core.messages import File
 from gofer.reading import DOCUMENT_SUFFIXES, decode, read_text
+from gofer.store.locks import lock
 from gofer.toolkits.edits import with_newlines
 from gofer.toolkits.opening import MAX_BYTES, OpenFolder, read_resolved
 
@@ -60,6 +62,18 @@ def picture(data: bytes, name: str) -> File | None:
             f"{name} is over {MAX_PICTURE_BYTES // 10**6} MB. Make a smaller copy, and view that."
         )
     return File(data, kind, name)
+
+
+@contextmanager
+def one_writer(file: Path) -> Iterator[None]:
+    """Hold a file against gofer's other threads and processes, whose edits would be lost."""
+    user = os.getuid() if hasattr(os, "getuid") else ""  # Windows has a folder for each
+    locks = Path(tempfile.gettempdir(), f"gofer-edits{user}.lock")
+    release = lock(locks, ascii(str(file).casefold()), timeout=60)
+    try:
+        yield
+    finally:
+        release()
 
 
 def save(file: Path, data: bytes) -> None:

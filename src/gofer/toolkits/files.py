@@ -1,7 +1,5 @@
 """Tools that list, search, read, write and edit the files under one folder."""
 
-import os
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,13 +10,13 @@ from gofer.core.errors import ToolException
 from gofer.core.requests import LISTING_SEPARATOR
 from gofer.core.text import printable
 from gofer.reading import Decoded, UnreadableFile, decode
-from gofer.store.locks import lock
 from gofer.toolkits.bounds import cut_lines, most_chars, refuse_for_script
 from gofer.toolkits.contents import (
     bytes_of,
     explained,
     is_document,
     lines_of,
+    one_writer,
     picture,
     save,
     text_of,
@@ -207,18 +205,12 @@ class FileToolkit:
 
     @contextmanager
     def _writing(self, path: str) -> Iterator[Path]:
-        """Hold a file against gofer's other threads and processes, whose edits would be lost."""
         with explained(path):
             file = self._folder.resolve(path, write=True)
             if is_document(file.name):
                 raise ToolException(f"Only plain text can be written, not a {file.suffix} file.")
-            user = os.getuid() if hasattr(os, "getuid") else ""  # Windows has a folder for each
-            locks = Path(tempfile.gettempdir(), f"gofer-edits{user}.lock")
-            release = lock(locks, ascii(str(file).casefold()), timeout=60)
-            try:
+            with one_writer(file):
                 yield file
-            finally:
-                release()
 
 
 def _other_names(file: Path) -> str:

@@ -83,6 +83,10 @@ class Tool:
     extras: dict[str, Any] | None = None
     in_script = False
     """It is the copy that a script calls."""
+    in_workspace = False
+    """It works in the folder that holds the conversation's attachments, which a replay lacks."""
+    only_staff_approve = False
+    """A call could reach what is not its user's, so on a server that user may not approve it."""
 
     def __init__(
         self,

@@ -48,7 +48,8 @@ export class RunView {
       el("time", moment(run.started_at)),
       el("code", { title: t`The run's id` }, run.id),
     );
-    const parts = [this.figures, this.timeline, this.controls].map(({ element }) => element);
+    const { figures, timeline, controls } = this;
+    const parts = [figures.element, timeline.element, timeline.delivered, controls.element];
     this.element = el("article.run", this.title, byline, ...parts);
     this.followEvents();
     this.keepTime();

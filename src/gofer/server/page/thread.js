@@ -5,6 +5,7 @@ import { link } from "./address.js";
 import { findRuns, get, runPath, sleep } from "./api.js";
 import { AskBox } from "./ask.js";
 import { attempt, cached, el, excerpt, setChildren } from "./dom.js";
+import { fileList } from "./files.js";
 import { duration, facts, moment, spending } from "./format.js";
 import { t } from "./language.js";
 import { isServed, RunView, statusMark, statusOf } from "./run.js";
@@ -112,9 +113,9 @@ function briefTurn(run) {
     if (!entries.some(({ isIntersecting }) => isIntersecting)) return;
     observer.disconnect();
     attempt(element, async () => {
-      const { question, status, output, error } = await get(runPath(run.id));
+      const { question, status, output, error, files } = await get(runPath(run.id));
       const ending = status === "finished" ? answerOf(output) : excerpt("p.problem", error ?? "");
-      element.replaceChildren(excerpt("h2.question", question), byline, ending);
+      setChildren(element, [excerpt("h2.question", question), byline, ending, fileList(run.id, files)]);
     });
   });
   observer.observe(element);

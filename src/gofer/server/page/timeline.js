@@ -37,6 +37,8 @@ export const answerOf = (output) =>
  */
 export class Timeline {
   element = el("ol.timeline");
+  delivered = el("div.files.delivered");
+  files = [];
   calls = [];
   turn = null;
   /** It is inside a call, and has asked no model. */
@@ -47,7 +49,8 @@ export class Timeline {
   }
 
   apply(event, scope = event.scope) {
-    if (scope.length) this.calls[scope[0]].applyInside(event, scope.slice(1));
+    if (event.type === "Delivered") this.addFiles(event); // a sub-agent's are for the user too
+    else if (scope.length) this.calls[scope[0]].applyInside(event, scope.slice(1));
     else this[`on${event.type}`]?.(event);
   }
 
@@ -123,6 +126,14 @@ export class Timeline {
 
   onEmitted(event) {
     this.calls[event.call].report(event);
+  }
+
+  /** They stay at the end, after the answer, where the reader will look for them. */
+  addFiles({ files }) {
+    const isNew = (file) => !this.files.some((f) => f.digest === file.digest && f.name === file.name);
+    const fresh = files.filter(isNew);
+    this.files.push(...fresh);
+    if (fresh.length) this.delivered.append(fileList(this.runId, fresh));
   }
 
   onSpent(event) {

@@ -72,6 +72,10 @@ class ShellTool(Tool):
         self._outside_runs = Background()
         is_confined = self.sandbox != "none" and not self._folder.holds_home
         self._reads_unasked = needs_approval == "writes" and is_confined and not ask_human_input
+        # Landlock's own rule asks only when a command could reach a secret or a store.
+        self.only_staff_approve = not is_confined or (
+            self.sandbox == "landlock" and needs_approval in (None, "writes")
+        )
         if needs_approval is None and is_confined:
             needs_approval = self._finds_protected if self.sandbox == "landlock" else False
         elif needs_approval is None or needs_approval == "writes":
@@ -84,6 +88,10 @@ class ShellTool(Tool):
             parallel=False,
             needs_approval=ask_human_input or needs_approval,
         )
+
+    def hide(self, root: Path) -> None:
+        """Keep commands out of a folder that lies above their own."""
+        self._access = self._access.without(root)
 
     def _describe(self) -> str:
         system = platform.system().replace("Darwin", "macOS")

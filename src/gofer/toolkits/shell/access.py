@@ -64,6 +64,14 @@ class Access:
             network,
         )
 
+    def without(self, root: Path) -> Access:
+        """Put a folder out of reach, even where it lies among the system's or the readable ones."""
+        system, readable = (
+            tuple(part for path in paths for part in _without(root, path))
+            for paths in (self.system, self.readable)
+        )
+        return replace(self, system=system, readable=readable)
+
     def for_call(self, scratch: Path, programs: Iterable[Path]) -> Access:
         """Add a temporary folder, and programs that are not yet in reach."""
         extra = [
@@ -186,11 +194,11 @@ def _existing(paths: Iterable[str | Path]) -> list[Path]:
         raise UsageError(f"The shell cannot use {error.filename}: {error.strerror}.") from None
 
 
-def _without(home: Path, path: Path) -> Iterator[Path]:
-    """Cover a path but for the home folder, which a service often has under /opt."""
-    if path in home.parents:
+def _without(folder: Path, path: Path) -> Iterator[Path]:
+    """Cover a path but for one folder, such as the home that a service often has under /opt."""
+    if path.resolve() in folder.parents:
         for child in path.iterdir():
             if not child.is_symlink():
-                yield from _without(home, child)
-    elif path != home and path.exists():
+                yield from _without(folder, child)
+    elif path.resolve() != folder and path.exists():
         yield path
