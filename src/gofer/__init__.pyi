@@ -117,6 +117,7 @@ from .toolkits.mcp import MCPToolkit as MCPToolkit
 from .toolkits.python import PythonTool as PythonTool
 from .toolkits.shell import ShellTool as ShellTool
 from .toolkits.skills import SkillToolkit as SkillToolkit
+from .toolkits.sources import CheckSources as CheckSources
 from .toolkits.sql import SQLDatabase as SQLDatabase
 from .toolkits.sql import SQLDatabaseToolkit as SQLDatabaseToolkit
 from .toolkits.web import WebToolkit as WebToolkit

@@ -158,6 +158,10 @@ class AgentOptions:
         agent = Agent(
             self.chosen_model, given, instructions=text, fallbacks=self.fallback, **self.limits
         )
+        if any(tool.name in ("read_url", "read_document") for tool in tools):
+            from gofer.toolkits.sources import CheckSources
+
+            agent.hooks = [CheckSources()]
         if read_agents_files and (folders := working_folders(tools)):
             agent.description = agent.as_tool().description if text else ""
             # As a function, so that each run reads the files once and keeps them in its log.
