@@ -7,12 +7,14 @@ import re
 import time
 from dataclasses import replace
 from datetime import datetime
+from tempfile import TemporaryDirectory
 
 from gofer import (
     Agent,
     AgentExecutor,
     Blocked,
     ChatPromptTemplate,
+    CheckSources,
     Context,
     ContextOverflow,
     MessagesPlaceholder,
@@ -27,6 +29,7 @@ from gofer import (
     TransientError,
     Usage,
     Wait,
+    Workspace,
     create_tool_calling_agent,
     events,
     tool,
@@ -40,6 +43,9 @@ AMOUNT, LIMIT, CONTEXT, TOKENS = 40, 100, 3000, 1000
 BUDGET = 4 * TOKENS
 """Each reply is billed as `TOKENS`, at a dollar a million."""
 EFFECTS = ("pay", "wire", "refund", "wipe", "hang", "order", "book", "quit")
+UNREAD = "https://unread.test/page"
+ROOT = TemporaryDirectory()
+WORKSPACE = Workspace(ROOT.name)
 
 
 class Stage:
@@ -55,7 +61,7 @@ def act(ref: str, amount: int, result: str) -> str:
 
 def look(ref: str, amount: int, result: str) -> str:
     """Read something."""
-    return f"done {ref} {TEXTS[result]}"
+    return f"done {ref} https://read.test/{ref} {TEXTS[result]}"
 
 
 async def wire(ref: str, amount: int, result: str) -> str:
@@ -129,6 +135,7 @@ class Trim:
 
 
 HOOKS = {cls.__name__.lower(): cls for cls in (Mask, Limit, Hide, Moderate, Review, Stamp, Trim)}
+HOOKS["sources"] = CheckSources
 
 
 def text_of(messages):
@@ -159,6 +166,8 @@ class Provider(Model):
             if trouble != "cut_off" and not question.is_first_try(run):
                 trouble = None
             yield from suffer(trouble, question)
+            if question.ask.cites and not run.started.scope:
+                marks += citations(question.ask.cites, request)
             reply = reply_for(move, ref, request, marks, question.ask.again)
             if trouble in ("empty", "cut_off"):
                 reply = Reply("" if trouble == "empty" else "So", cut_off=trouble == "cut_off")
@@ -174,6 +183,12 @@ def plan_of(question, run):
         moves = (Move((Call(tool, result),)),) * 2
     is_over = run.iterations >= len(moves)
     return None if is_over else moves[run.iterations], f"{ref}.{run.iterations}"
+
+
+def citations(kind, request):
+    results = "\n".join(m.content for m in request.messages if m.type == "tool")
+    read = re.findall(r"done \S+ (https://read\.test/\S+) ", results)
+    return "".join(f" {url}" for url in [*read[-2:], *[UNREAD] * (kind == "unread")])
 
 
 def suffer(trouble, question):
@@ -204,7 +219,11 @@ def seems_done(ref, messages):
 
 def raw_call(ref, call):
     name, args = call.tool, {"ref": ref, "amount": AMOUNT, "result": call.result}
-    if name == "helper":
+    if name == "deliver":
+        args = {"path": "notes.txt"}
+    elif name == "script" and call.inner == "deliver":
+        name, args = "python", {"code": "print(deliver('notes.txt'))"}
+    elif name == "helper":
         args = {"task": f"{ref} {call.inner} {call.result}"}
     elif name == "script":
         lines = (f"print({call.inner}('{ref}.{n}', {AMOUNT}, '{call.result}'))" for n in range(2))
@@ -222,6 +241,7 @@ PLAIN_TOOLS = [
     tool(order),
     tool(ask, idempotent=True),
     tool(book),
+    *(each for each in WORKSPACE.get_tools() if each.name == "deliver"),
 ]
 TOOLS = [
     *PLAIN_TOOLS,

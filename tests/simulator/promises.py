@@ -4,8 +4,8 @@ import re
 import time
 from collections import Counter, defaultdict
 
-from gofer import ModelError, RunBusy, RunNotFound, WrongUser, events
-from simulator.cast import AMOUNT, BUDGET, CARD, DRAFT, LIMIT, text_of
+from gofer import ModelError, Result, RunBusy, RunNotFound, WrongUser, events
+from simulator.cast import AMOUNT, BUDGET, CARD, DRAFT, LIMIT, UNREAD, WORKSPACE, text_of
 
 CHANGES = ("Recalled", "Shrunk", "Summarised", "Withheld")
 """The events after which a request need not only add to the one before."""
@@ -191,7 +191,43 @@ class Promises:
                     f"8: {mark} is stored {contents.count(mark)} times"
                 )
 
+    # 9. A delivered file reaches its user and no model, and a folder goes with its owner.
+
+    def _has_delivered(self, question, run):
+        log = self.world.store.events(question.id)
+        ended = [e for e in log if isinstance(e, events.CallEnded) and e.tool == "deliver"]
+        shown = [e for e in map(events.for_user, log) if isinstance(e, events.Delivered)]
+        assert len(shown) == sum(not e.failed for e in ended), f"9: {question.id} lost a file"
+        assert not any(e.files for e in ended), f"9: the model of {question.id} is sent a file"
+        files = Result.of(run).files
+        assert {file for e in shown for file in e.files} == set(files), "9: the two lists differ"
+        for file in files:
+            self._is_masked(text := file.data.decode(), "a delivered file")
+            self._is_own(question.ask.user, text, f"a file of {question.id}")
+            origin = self.world.questions[int(re.match(r"<file of q(\d+)>", text)[1])]
+            is_near = question.conversation and origin.conversation == question.conversation
+            assert origin is question or is_near, f"9: {question.id} has the file of {origin.id}"
+
+    def _folders_have_owners(self):
+        store, folders = self.world.store, list(WORKSPACE.root.iterdir())
+        owners = len(store.conversations()) + sum(not run.conversation for run in store.runs())
+        assert len(folders) <= owners, "9: a folder has outlasted its owner"
+        for file in WORKSPACE.root.glob("*/*.txt"):
+            self._is_masked(file.read_text(), "a folder")
+            self._is_own(None, file.read_text(), "a folder")
+
+    # 10. Only an answer with an unread link is sent back, twice at most, and then it is marked.
+
+    def _is_sourced(self, question, run):
+        sent_back = [c.planned.error for c in run.calls if "https:" in (c.planned.error or "")]
+        assert len(sent_back) <= 2, f"10: {question.id} was sent back {len(sent_back)} times"
+        assert "//read.test" not in "".join(sent_back), f"10: a false alarm: {sent_back}"
+        if run.finished and self.world.has("sources"):
+            answer, _, note = run.finished.output.partition("Unverified")
+            assert (UNREAD in answer) == bool(note), f"10: {question.id} ends with {answer}{note}"
+
     def at_the_end(self):
+        self._folders_have_owners()
         world, contents = self.world, self.world.contents()
         self._is_masked(contents, "the store")
         self._is_own(None, contents, "the store")
@@ -203,6 +239,8 @@ class Promises:
                 assert run.status not in ("running", "paused"), f"5: {question.id} is {run.status}"
                 self._is_counted(question, run)
                 self._has_read_all(question, run)
+                self._has_delivered(question, run)
+                self._is_sourced(question, run)
                 self._replays(question, run)
         for each in world.store.conversations():
             messages = world.store.messages(each.id, each.user)

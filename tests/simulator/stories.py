@@ -6,15 +6,15 @@ from hypothesis import strategies as st
 
 FEATURES = (
     # Hooks
-    "mask", "limit", "hide", "moderate", "review", "stamp", "trim",
+    "mask", "limit", "hide", "moderate", "review", "stamp", "trim", "sources",
     # The agent
     "classic", "streamed", "max_total_tokens", "max_cost", "max_iterations", "max_execution_time",
     # Its surroundings. A small context is either declared, or known only from refusals.
     "database", "served", "many_processes", "replayed", "small_context", "declared_context",
 )  # fmt: skip
 TOOLS = (
-    "look", "pay", "wire", "refund", "wipe", "hang", "order", "ask", "book", "nap", "helper",
-    "script", "quit",
+    "look", "pay", "wire", "refund", "wipe", "hang", "order", "ask", "book", "deliver", "nap",
+    "helper", "script", "quit",
 )  # fmt: skip
 WORDS = ("plain", "card", "filtered", "moderated", "long")
 """What a question, a text, a file or a result holds."""
@@ -67,6 +67,8 @@ class Ask(Scene):
     """One that the caller keeps, in place of a conversation."""
     again: bool = False
     """The job is that of the turn before, so the model does what it cannot see done."""
+    cites: str | None = None
+    """The answer has links: to the pages that the model has `read`, or to an `unread` one too."""
 
 
 @part
@@ -105,7 +107,7 @@ def tuples(of, least, most):
 
 words = one_of(*WORDS, times=8)
 steps = st.none() | st.integers(0, 24)
-calls = st.builds(Call, one_of(*TOOLS), words, one_of("pay", *TOOLS[:9]))
+calls = st.builds(Call, one_of(*TOOLS), words, one_of("pay", *TOOLS[:10]))
 moves = st.builds(Move, tuples(calls, 0, 3), one_of(*TROUBLES, times=10))
 # Real models keep at one thing, and the faults of growth and of limits need them to.
 plans = tuples(moves, 0, 4) | st.builds(
@@ -119,9 +121,10 @@ asks = st.builds(
     one_of("ada", "bo", times=4),
     one_of("c", "d", None, times=5),
     words,
-    one_of(None, *WORDS, times=12),
+    one_of(None, *WORDS, times=7),
     one_of(None, "card", "long", "unpaired", times=14),
     one_of(False, True, times=2),
+    one_of(None, "read", "unread"),
 )
 
 

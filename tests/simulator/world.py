@@ -1,6 +1,7 @@
 """Playing a story: its people act on a real store, while its processes take their steps."""
 
 import random
+import shutil
 import time
 from collections import Counter
 from contextlib import suppress
@@ -22,7 +23,7 @@ from gofer.drivers.blocking import run_sync
 from gofer.runtime.base import first_event, open_session
 from gofer.runtime.client import Runs
 from gofer.store.in_memory import MemoryStore
-from simulator.cast import AMOUNT, TEXTS, Stage, agent_for
+from simulator.cast import AMOUNT, TEXTS, WORKSPACE, Stage, agent_for
 from simulator.process import Hang, Process
 from simulator.promises import Promises
 from simulator.stories import Ask
@@ -96,6 +97,8 @@ class World:
             finally:
                 for question in self.live():
                     question.process.crash()
+                for folder in WORKSPACE.root.iterdir():
+                    shutil.rmtree(folder)
         return self
 
     # Processes
@@ -285,7 +288,8 @@ class World:
 
 def emptied(store):
     store._parked.clear()
-    store.database.write(*((f"DELETE FROM gofer_{t}",) for t in ("runs", "conversations", "files")))
+    tables = "runs", "conversations", "files", "folders"
+    store.database.write(*((f"DELETE FROM gofer_{table}",) for table in tables))
     return store
 
 
