@@ -6,7 +6,7 @@ import pytest
 from support.chat_server import call
 from support.strict_servers import MessagesServer, unmarked
 
-from gofer import Agent, HumanMessage, Tool
+from gofer import Agent, AgentExecutor, HumanMessage, PromptTemplate, Tool, create_react_agent
 
 page = Tool("page", lambda number: "word " * (5000 if number == "long" else 50), "Read a page.")
 
@@ -59,3 +59,11 @@ def test_openrouter_is_asked_to_cache_for_claude(chat_server, name, marks):
     server = chat_server("Hello.")
     Agent(server.model(f"openrouter:{name}"), instructions="Be brief.").run("Hi")
     assert server.bodies[0].count(b"cache_control") == marks and b"Be brief." in server.bodies[0]
+
+
+def test_a_prompt_that_could_never_be_read_back_is_not_written(chat_server):
+    server = chat_server("Final Answer: Hello.", kind=MessagesServer)
+    prompt = PromptTemplate.from_template("{tools} {tool_names} {input} {agent_scratchpad}")
+    agent = create_react_agent(server.model(), [page], prompt)
+    AgentExecutor(agent=agent, tools=[page]).invoke({"input": "Hi"})
+    assert b"cache_control" not in server.bodies[0]

@@ -122,3 +122,16 @@ def test_a_damaged_picture_spoils_neither_later_turns_nor_later_pictures(chat_se
     assert agent.run("Never mind.", conversation="c").output == "Hello."
     assert agent.run("Look.", conversation="c").output == "Seen."
     assert sizes_in(server.requests[-1]) == [(20, 20)]
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        error(500, "this model is missing data required for image input"),
+        error(500, "Failed to load image or audio file"),
+        error(403, "The image is against our policy."),
+    ],
+)
+def test_a_tools_picture_may_be_refused_with_any_status(chat_server, refusal):
+    answer = refusing(pictures_in, refusal, call("look", number=0), "Unseen.")
+    assert looking(chat_server(answer, repeat=True), picture(9, 9)).run("Look.").output == "Unseen."

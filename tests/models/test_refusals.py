@@ -158,3 +158,25 @@ def test_an_ollama_that_keeps_its_window_to_itself_gets_a_warning(chat_server, s
     model = ollama(chat_server, lambda kept: {"content": "Hello."}, lists_models=False)
     assert send(model, "word " * 2000).content == "Hello." and not caplog.text
     assert send(model, "word " * 8000).content == "Hello." and "only a part" in caplog.text
+
+
+def test_the_rest_of_a_long_description_goes_in_the_schema(chat_server):
+    def answer(request):
+        function = request["tools"][0]["function"]
+        if len(function["description"]) > 1024:
+            return error(400, "Invalid 'tools[0].function.description': string too long.")
+        return function["description"] + function["parameters"]["description"]
+
+    text = "word " * 300 + "end."
+    agent = Agent(chat_server(answer, repeat=True).model(), [Tool("long", len, text)])
+    assert agent.run("Repeat it.").output == text
+
+
+@pytest.mark.parametrize("why", ["sensitive_words_detected", "input new_sensitive (1026)"])
+def test_a_filter_that_answers_500_is_not_retried_and_spoils_no_later_turn(chat_server, why):
+    server = chat_server(lambda r: error(500, why) if "taboo" in str(r) else "Hi.", repeat=True)
+    agent = Agent(server.model())
+    with pytest.raises(ModelError, match="sensitive"):
+        agent.run("A taboo.", conversation="c")
+    assert len(server.requests) == 1
+    assert agent.run("Hello.", conversation="c").output == "Hi."

@@ -74,7 +74,12 @@ NOTHING = {"name": "", "arguments": ""}
 
 
 @pytest.mark.parametrize(
-    "empty", [{"function_call": NOTHING}, {"tool_calls": [{"function": NOTHING}]}]
+    "empty",
+    [
+        {"function_call": NOTHING},
+        {"function_call": NOTHING | {"arguments": "{}"}},
+        {"tool_calls": [{"function": NOTHING}]},
+    ],
 )
 def test_a_call_with_nothing_in_it_is_no_call(chat_server, ask_either_way, empty):
     reply = ask_either_way(chat_server(completion({"content": "Yes.", **empty})).model(), "So?")

@@ -244,8 +244,7 @@ class Exchange:
         if not error.is_about_access():
             yield from ((quirks, each) for each in pictures.named_in(error, self.request))
         yield from ((each, pictures) for each in self.remedies(error))
-        if error.is_unsupported():
-            yield from ((quirks, each) for each in pictures.guesses(self.request))
+        yield from ((quirks, each) for each in pictures.guesses(error, self.request))
 
     def remedies(self, error: ProviderError) -> Iterator[Quirk]:
         """Each set of quirks that might get past an error, the likeliest first."""

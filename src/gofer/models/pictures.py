@@ -17,6 +17,7 @@ SAFE_SIDE, SAFE_BYTES = 2_000, 3_000_000
 """The lowest limits among the large providers: in pixels, and what is 4 MB in base64."""
 
 _PICTURE = r"(image|picture|media|图[片像])"
+_PICTURE_WORD = r"\b(image|picture)s?\b|图[片像]"
 _TOO_MANY = (
     rf"too (many|much) {_PICTURE}|at most \d+ {_PICTURE}|number of {_PICTURE}|{_PICTURE} count"
     rf"|\d+ {_PICTURE}s\W+(exceed|per|allowed)|up to \d+ {_PICTURE}|{_PICTURE}.{{0,4}}(过多|数量)"
@@ -47,8 +48,11 @@ class PictureLimits:
                 yield replace(self, side=int(named[1]))
             yield replace(self, side=min(self.side or SAFE_SIDE, SAFE_SIDE))
 
-    def guesses(self, request: Request) -> Iterator[PictureLimits]:
+    def guesses(self, error: ProviderError, request: Request) -> Iterator[PictureLimits]:
         """For an error in other words: smaller pictures, then only the latest, and then none."""
+        is_named = re.search(_PICTURE_WORD, error.words) and not error.is_about_access()
+        if error.is_overflow() or not (is_named or error.is_unsupported()):
+            return
         yield replace(self, side=min(self.side or SAFE_SIDE, SAFE_SIDE))
         replies = (n for n, each in enumerate(request.messages) if isinstance(each, AIMessage))
         if self.spared is None:

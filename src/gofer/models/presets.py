@@ -43,6 +43,8 @@ class Quirk(Flag):
     """Signed thinking is refused once anything before it has changed, unless it may be dropped."""
     ASCII_ARGUMENTS = auto()
     """The names of tools' arguments may have only ASCII letters, digits and `_.-`."""
+    SHORT_DESCRIPTIONS = auto()
+    """A tool's description may have only 1,024 characters."""
     SHORT_IDS = auto()
     """The id of a call must be nine letters and digits."""
     ALTERNATING_ROLES = auto()

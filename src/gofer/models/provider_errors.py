@@ -52,6 +52,7 @@ _BAD_REQUEST = _any_of(
     r"invalid[_ ](request|prompt|api[_ ]key|param)|(authentication|permission|not_found)_error",
     _codes(1004, 1301),
 )
+_FILTERED = r"sensitive.words.detected|input new_sensitive"  # relays and MiniMax send these as 500
 _LACKING = r"not implemented|unsupported"
 _TOO_MANY_TOOLS = _any_of(
     r"\btools(?![.\[]\d).{0,80}\b(128|too long|maximum number)\b",
@@ -68,6 +69,7 @@ _SIGNS = {
     Quirk.WANTS_CALL_REASONING: r"reasoning_content is missing",
     Quirk.WANTS_SIGNATURE: r"missing a thought.signature",
     Quirk.ASCII_ARGUMENTS: r"property keys should match",
+    Quirk.SHORT_DESCRIPTIONS: r"function\.description\W+string too long",
     Quirk.SHORT_IDS: r"tool call id was|(tool_calls\[\d+\]\.id|tool_call_id)\W+string too long",
     Quirk.ALTERNATING_ROLES: r"unexpected role .user. after|roles must alternate|successive user",
     Quirk.NO_STREAM_OPTIONS: r"stream_options",
@@ -79,7 +81,7 @@ _SIGNS = {
     Quirk.NO_IMAGES: _any_of(
         r"(not|n['’]t|that|to) (support|accept)[\w\s'`]{0,12}(image(?! format| type)|vision)",
         r"image(s|_url| inputs?)?['`]? (is|are) (not|only) supported",
-        r"not (a|support) (multi-?modal|vlm|vision)",
+        r"not (a|support) (multi-?modal|vlm|vision)|missing data required for image",
         r"unknown variant .image_url|unexpected item type in content|content\.type",
         r"不支持.{0,6}(图[片像](?!格式)|多模态|视觉)",
     ),
@@ -158,6 +160,8 @@ class ProviderError(Exception):
             return True
         if advice := headers.get("x-should-retry"):
             return advice == "true"
+        if re.search(_FILTERED, self.text):
+            return False
         if re.search(_NO_CREDIT, self.text):
             return _QWEN_THROTTLE in self.text
         if self.status == 200:

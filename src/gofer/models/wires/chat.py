@@ -43,6 +43,8 @@ from gofer.models.wires.wire import (
 
 NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 GO_ON = AIMessage("OK.")
+_NOTHING: tuple[object, ...] = (None, "", "{}", {})
+LONGEST_DESCRIPTION = 1_024
 _THOUGHTS = ("thinking", "reasoning")
 
 
@@ -208,7 +210,7 @@ class ChatDecoder(Decoder):
             raise TransientError("The reply was empty: it had no choices.")
         text = join_pieces(self.text)
         # Some gateways put a call with nothing in it beside every answer.
-        self.calls = [call for call in self.calls if call.name or call.arguments()]
+        self.calls = [call for call in self.calls if call.name or call.arguments() not in _NOTHING]
         cut_off = is_cut_off(self.finish, text)
         reasoning = {name: join_pieces(pieces) for name, pieces in self.reasoning.items()}
         fields = reasoning | ({"reasoning_details": self.details} if self.details else {})
@@ -289,7 +291,7 @@ class ChatCompletions(Wire):
             messages = _alternating(messages)
         encoded = self.cached(messages, self.message)
         if Quirk.MARKS_CACHE in self.quirks and "claude" in model.lower():
-            mark = cache_mark(fields, messages)
+            mark = cache_mark(fields, request)
             if mark and messages and messages[0].type == "system" and messages[0].content:
                 part = {"type": "text", "text": messages[0].content, "cache_control": mark}
                 encoded[0] = json_bytes({"role": "system", "content": [part]})
@@ -301,11 +303,10 @@ class ChatCompletions(Wire):
         return sha256(given.encode(errors="replace")).hexdigest()[:9]
 
     def tool(self, tool: ToolSpec) -> Iterator[Json]:
-        function = {
-            "name": legal_name(tool.name),
-            "description": tool.description,
-            "parameters": self.parameters_of(tool),
-        }
+        text, schema = tool.description, self.parameters_of(tool)
+        if Quirk.SHORT_DESCRIPTIONS in self.quirks and (rest := text[LONGEST_DESCRIPTION:]):
+            text, schema = text[:LONGEST_DESCRIPTION], schema | {"description": rest}
+        function = {"name": legal_name(tool.name), "description": text, "parameters": schema}
         yield {"type": "function", "function": function}
 
     def message(self, message: Message) -> Iterator[Json]:

@@ -165,7 +165,7 @@ class Messages(Wire):
         tools, said = self.tools(request, fields, self.tool), self.cached(rest, self.blocks)
         instructions = list(filter(None, self.cached(system, self.blocks)))
         # Only what ends at a mark can be read back, and other questions share just these two.
-        if mark := cache_mark(fields, rest):
+        if mark := cache_mark(fields, request):
             for blocks in filter(None, (tools if request.tools else [], instructions)):
                 blocks[-1] = _marked(blocks[-1], mark)
             if (at := _before_many_calls(rest)) is not None and said[at]:

@@ -158,10 +158,14 @@ def json_object(fields: Mapping[str, Any], **arrays: list[bytes]) -> bytes:
     return b"".join([*parts, b"}"])
 
 
-def cache_mark(fields: Json, messages: Iterable[Message]) -> Json | None:
+def cache_mark(fields: Json, request: Request) -> Json | None:
     """Have Claude cache all of a request. Give the mark with which to cache its start too, unless
     the messages have marks of their own, since a request may have only four."""
-    mark: Json | None = fields.setdefault("cache_control", {"type": "ephemeral"})
+    mark: Json | None = fields.get("cache_control", {"type": "ephemeral"})
+    messages = request.messages
+    # A ReAct prompt is one message that grows. It would cost extra to write, and never be read.
+    if not request.react or any(message.type == "ai" for message in messages):
+        fields["cache_control"] = mark
     parts = (part for m in messages if isinstance(m.content, list) for part in m.content)
     return None if any("cache_control" in part for part in parts) else mark
 
