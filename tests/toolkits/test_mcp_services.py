@@ -83,6 +83,12 @@ def test_each_user_has_their_own_sign_in(hotel, era):
             return await asyncio.gather(*runs)
 
         ada, lin, stranger = asyncio.run(at_once("ada", "lin", "stranger"))
+
+        def wrapped() -> str:
+            """Call the server's tool."""
+            return next(t for t in toolkit.get_tools() if t.name == "whoami").invoke({})
+
+        assert told(wrapped, "wrapped", user="ada") == "guest2"
     assert (ada, lin) == ("guest2", "guest3")
     assert "did not run, because its server wants the user to sign in" in stranger
 
@@ -181,11 +187,12 @@ def test_one_faulty_tool_does_not_take_the_rest_with_it():
     entry = planned(
         {"name": "empty", "inputSchema": {}},
         {"name": "bare"},
+        {"name": "nulls", "inputSchema": {"properties": None}},
         {"name": "lists", "inputSchema": None, "outputSchema": {"type": "array"}},
         {"name": "broken", "inputSchema": {"required": "all"}},
     )
     with pytest.warns(match="'broken' is left out.* inputSchema"), MCPToolkit({"a": entry}) as kit:
-        assert names(kit) == ["empty", "bare", "lists"]
+        assert names(kit) == ["empty", "bare", "nulls", "lists"]
         with pytest.raises(ToolException, match=r'No\. \{"field": ?"berth"\}'):
             kit.get_tools()[0].invoke({})
 
@@ -228,3 +235,16 @@ def test_an_unknown_key_is_named_and_a_slip_is_refused():
     for key in "excludedTools", "exclude", "header", "auth":
         with pytest.raises(UsageError, match=f"['\"]{key}['\"]"):
             MCPToolkit({"a": {"url": "https://example.com", key: "secret"}})
+
+
+@pytest.mark.parametrize("key", ["transportType", "oauth", "auth"])
+def test_another_clients_key_that_looks_like_ours_is_only_named(key):
+    with pytest.warns(match=f"{key}.*ignored"):
+        MCPToolkit({"a": {"url": "https://example.com", key: {"CLIENT_ID": "x"}}})
+
+
+@pytest.mark.parametrize("kind", [None, "application/octet-stream"])
+def test_a_picture_is_known_by_its_bytes(kind):
+    entry = planned({"name": "go"}, result=embedded("a", kind, b"GIF89a\0\0"))
+    with MCPToolkit({"a": entry}) as kit:
+        assert [file.media_type for file in kit.get_tools()[0].invoke({})] == ["image/gif"]

@@ -18,7 +18,9 @@ from gofer.core.tables import result_text
 from gofer.core.text import shorten, to_jsonable
 from gofer.core.wait import Wait
 from gofer.drivers.background import background_loop
+from gofer.models.retry import current_meter
 from gofer.parsing.coerce import closest
+from gofer.runtime.metering import CallMeter
 from gofer.toolkits.mcp import config
 from gofer.toolkits.mcp.connection import NOBODY, Connection
 from gofer.toolkits.mcp.questions import Dialogue
@@ -158,7 +160,7 @@ class MCPToolkit:
 
     def _tool(self, name: str, connection: Connection, listed: types.Tool) -> Tool:
         async def call(gofer_context: Context[Any] = NOBODY, **args: Any) -> object:
-            send = partial(connection.call, listed.name, args, gofer_context)
+            send = partial(connection.call, listed.name, args, _caller(gofer_context))
             dialogue = Dialogue.of(gofer_context).go_on(connection.name, send)
             result = await asyncio.wrap_future(submit(dialogue))
             if isinstance(result, Wait):
@@ -184,6 +186,13 @@ class MCPToolkit:
             instructions=advice and f"From the MCP server {connection.name}:\n{advice}",
             result_schema=result_schema(listed),
         )
+
+
+def _caller(context: Context[Any]) -> Context[Any]:
+    """A tool that another tool calls is given no context, but must sign in as the run's user."""
+    if context is NOBODY and isinstance(meter := current_meter.get(), CallMeter):
+        return meter.ctx.user_context(meter.call)
+    return context
 
 
 def _wait_for(work: Coroutine[Any, Any, T]) -> T:

@@ -32,6 +32,8 @@ _KEYS = (
     "command", "args", "env", "envFile", "cwd", "url", "serverUrl", "httpUrl", "headers", "auth",
     "type", "transport", "required", "disabled", "includeTools", "excludeTools", "disabledTools",
 )  # fmt: skip
+_OTHERS_KEYS = ("transportType", "oauth")
+"""Cline's and Claude Code's, which only look like slips."""
 
 
 def _expand(text: str, info: ValidationInfo) -> str:
@@ -149,8 +151,7 @@ def _read_server(name: str, entry: Mapping[str, Any], workspace: Path) -> Server
         "pathSeparator": os.sep,
         "/": os.sep,
     }
-    _check_keys(name, entry)
-    given = {key: value for key, value in entry.items() if value is not None}
+    given = _known_keys(name, entry)
     try:
         server = Server.model_validate(given, context=variables)
     except ValidationError as error:  # whose own text would quote the values, keys among them
@@ -176,11 +177,21 @@ def _read_server(name: str, entry: Mapping[str, Any], workspace: Path) -> Server
     return server
 
 
-def _check_keys(name: str, entry: Mapping[str, Any]) -> None:
+def _known_keys(name: str, entry: Mapping[str, Any]) -> dict[str, Any]:
     """Other clients have keys of their own. But to pass over a slip could leave a tool exposed."""
-    for key in map(str, entry):
-        if key not in _KEYS:
-            problem = f"The MCP server {name!r} has the unknown key {key!r}."
-            if key in ("include", "exclude") or get_close_matches(key, _KEYS, cutoff=0.8):
-                raise UsageError(f"{problem} An entry may have: {', '.join(_KEYS)}.")
+    known = {}
+    for key, value in entry.items():
+        problem = f"The MCP server {name!r} has the unknown key {key!r}."
+        is_slip = key in ("include", "exclude") or get_close_matches(str(key), _KEYS, cutoff=0.8)
+        if key == "auth" and isinstance(value, dict):
+            warnings.warn(
+                f'The "auth" of the MCP server {name!r} is another client\'s. It is ignored.',
+                stacklevel=1,
+            )
+        elif key in _KEYS:
+            known[key] = value
+        elif is_slip and key not in _OTHERS_KEYS:
+            raise UsageError(f"{problem} An entry may have: {', '.join(_KEYS)}.")
+        else:
             warnings.warn(f"{problem} It is ignored.", stacklevel=1)
+    return {key: value for key, value in known.items() if value is not None}

@@ -95,6 +95,7 @@ def _without_token(complaint: Any, responses: list[httpx2.Response]) -> Any:
 def _usable(tool: dict[str, Any], listing: dict[str, Any], version: str) -> dict[str, Any] | None:
     """A tool with its faults mended, if need be by leaving out what it can do without."""
     if isinstance(schema := tool.get("inputSchema") or {}, dict):
+        schema = {key: value for key, value in schema.items() if value is not None}
         tool = tool | {"inputSchema": schema | {"type": "object"}}
     for spared in (), ("outputSchema",), ("outputSchema", "annotations", "icons"):
         rest = {key: value for key, value in tool.items() if key not in spared}

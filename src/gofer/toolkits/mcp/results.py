@@ -41,8 +41,7 @@ def value_of(result: types.CallToolResult) -> Any:
 
 
 def files_of(result: types.CallToolResult) -> list[File]:
-    found = filter(None, map(_attachment, result.content))
-    return [File(_bytes(each), each.mime_type, _name(each)) for each in found]
+    return [_file(found) for found in map(_attachment, result.content) if found]
 
 
 def result_schema(listed: types.Tool) -> dict[str, Any]:
@@ -60,7 +59,12 @@ def _attachment(block: types.ContentBlock) -> Any:
     """The image or PDF in a block, if it has one."""
     content = block.resource if block.type == "resource" else block
     fits = 0 < len(_bytes(content)) <= MAX_FILE_BYTES
-    return content if fits and getattr(content, "mime_type", "") in _ATTACHED else None
+    return content if fits and _file(content).media_type in _ATTACHED else None
+
+
+def _file(content: Any) -> File:
+    """A `File` knows a picture or a PDF by its bytes, whatever type the server gave it."""
+    return File(_bytes(content), content.mime_type or "", _name(content))
 
 
 def _name(content: object) -> str | None:
