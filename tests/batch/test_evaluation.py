@@ -87,6 +87,11 @@ def refund(order: int) -> str:
             ["2. That is all.", "1. It is 2"],
             ["1. Tea\n2. Milk", "**1.** a\n**2.** b", "See [2]."],
         ),
+        (
+            3,
+            ["Step 1: it is 3", "Step 3 failed"],
+            ["Step 3: it is 5", "第3步：是5", "7, on 2024-03-03"],
+        ),
         (1, ["1.", "[1]"], ["1、没有", "(1) None"]),
         (30000, ["3万"], ["3"]),
         ("007", ["Agent 007"], ["7"]),
@@ -159,6 +164,12 @@ def test_a_forbidden_tool_is_known_however_its_name_is_written(names, passes):
     assert evaluate(agent, [case]).passed == passes
 
 
+@pytest.mark.parametrize("names", ["Refund", "look refund"])
+def test_a_required_call_that_waits_is_known_however_its_name_is_written(names):
+    agent = Agent(ScriptedModel([call("look", order=1), call("refund", order=1)]), [look, refund])
+    assert evaluate(agent, [{"question": "Refund.", "must_call": names}]).passed
+
+
 def test_tools_may_be_listed_with_spaces_between_them():
     agent = Agent(ScriptedModel([call("look", order=1), "Done."]), [look, refund])
     case = {"question": "Look.", "must_not_call": "refund look"}
@@ -173,7 +184,12 @@ def test_the_usual_headings_for_an_answer_are_read(heading):
 
 @pytest.mark.parametrize(
     "cells",
-    [{"Solution": "391"}, {"expected": ""}, {"expected": "Hi", "Forbidden tools": "refund"}],
+    [
+        {"Solution": "391"},
+        {"expected": ""},
+        {"expected": "Hi", "Forbidden tools": "refund"},
+        {"must_not_call": "refund", "Answers": "391"},
+    ],
 )
 def test_a_column_that_would_check_nothing_is_refused_unless_a_scorer_reads_it(cells):
     cases = [{"question": "Hi.", **cells}]

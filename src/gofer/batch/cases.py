@@ -23,7 +23,7 @@ FIELDS = {
         "expected_output", "expected_answer", "expected_result", "expected_response", "answer",
         "correct_answer", "reference_answer", "ground_truth",
         "期望", "期望结果", "期望输出", "预期", "预期结果", "预期输出",
-        "答案", "标准答案", "参考答案",
+        "答案", "标准答案", "参考答案", "正确答案",
     ),
     "must_call": ("必须调用",),
     "must_not_call": ("禁止调用",),
@@ -37,7 +37,9 @@ FIELDS = {
 
 _FIELD_NAMES = {name: main for main, others in FIELDS.items() for name in (main, *others)}
 _OPTIONS = ("history", "context", "user", "files")
-_LIKE_A_CHECK = re.compile(r"(?i)expect|must|should|forbid|rubric|期望|预期|必须|禁止")
+_LIKE_A_CHECK = re.compile(
+    r"(?i)expect|must|should|forbid|rubric|answers?\b|期望|预期|必须|禁止|答案"
+)
 _FORMULA_GUARD = re.compile(r"^'(?=[-=+@])")
 
 

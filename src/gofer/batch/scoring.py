@@ -33,6 +33,7 @@ _NUMBER = re.compile(
     re.ASCII,
 )
 _ITEM = re.compile(r"(?m)^[ \t#>*(（]*(\d{1,3})(?:[.．](?!\d)|[)）、])(?=.*\w)")
+_NO_AMOUNT = re.compile(r"(?i)(\bstep|第|步骤) ?\d+ ?步?[*]*[:：]|(?<=\d{4})[-/]\d\d?[-/]\d\d?")
 _CITATION = re.compile(r"(?<=.)\[\^?\d{1,3}\]")
 _JUDGE = """You grade one answer of an assistant. You get JSON with its `question` and `answer`.
 If there is an `expected` answer, the answer must say the same, in any words or language. If there \
@@ -136,7 +137,7 @@ def _as_number(expected: object) -> Decimal | None:
 
 
 def _without_numbering(text: str) -> str:
-    """Drop the numbers of citations, and of a list's items, which count up from 1."""
+    """Drop citations, steps, a date's month and day, and list items, which count up from 1."""
     last = 0
 
     def drop(item: re.Match[str]) -> str:
@@ -146,7 +147,7 @@ def _without_numbering(text: str) -> str:
         last = max(last, int(item[1]))
         return ""
 
-    return _CITATION.sub(" ", _ITEM.sub(drop, text))
+    return _NO_AMOUNT.sub(" ", _CITATION.sub(" ", _ITEM.sub(drop, text)))
 
 
 def _numbers_in(text: str, as_share: bool) -> Iterator[Decimal]:
@@ -194,7 +195,8 @@ def _ends_as_asked(case: Case, result: Result[Any]) -> bool:
     """Whether a case may want a run that has no answer: one that is blocked, or waits."""
     if result.reason == "blocked":
         return case.expected is not None
-    required = all(p.kind == "approval" and p.tool in case.must_call for p in result.pending)
+    wanted = _tools(case.must_call, {pending.tool for pending in result.pending})
+    required = all(p.kind == "approval" and p.tool in wanted for p in result.pending)
     return bool(result.pending) and required and case.expected is None and not case.rubric
 
 
