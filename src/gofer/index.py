@@ -19,6 +19,7 @@ _MAX_RANKED, _MAX_MATCHES = 3_000, 40_000
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS sources (source TEXT PRIMARY KEY, stamp TEXT);
+CREATE TABLE IF NOT EXISTS wholes (source TEXT PRIMARY KEY, whole TEXT);
 CREATE TABLE IF NOT EXISTS entries
     (id INTEGER PRIMARY KEY, source TEXT, title TEXT, text TEXT, place TEXT);
 CREATE INDEX IF NOT EXISTS entries_by_source ON entries (source);
@@ -95,17 +96,29 @@ class Index:
         with self._transaction() as db:
             return dict(db.execute("SELECT source, stamp FROM sources"))
 
-    def update(self, stamps: Mapping[str, str | None], entries: Iterable[Entry] = ()) -> None:
+    def whole(self, source: str) -> str | None:
+        """Give what was kept with a source's entries, if anything."""
+        with self._transaction() as db:
+            found = db.execute("SELECT whole FROM wholes WHERE source = ?", (source,)).fetchone()
+            return str(found[0]) if found else None
+
+    def update(
+        self,
+        stamps: Mapping[str, str | None],
+        entries: Iterable[Entry] = (),
+        wholes: Iterable[tuple[str, str]] = (),
+    ) -> None:
         """Replace the entries of these sources, all or none. A stamp of None forgets its source."""
         with self._transaction() as db:
             db.execute("BEGIN IMMEDIATE")  # another process may be updating the same sources
             for source, stamp in stamps.items():
                 ids = db.execute("SELECT id FROM entries WHERE source = ?", (source,)).fetchall()
                 db.executemany("DELETE FROM terms WHERE rowid = ?", ids)
-                db.execute("DELETE FROM entries WHERE source = ?", (source,))
-                db.execute("DELETE FROM sources WHERE source = ?", (source,))
+                for table in ("entries", "sources", "wholes"):
+                    db.execute(f"DELETE FROM {table} WHERE source = ?", (source,))
                 if stamp is not None:
                     db.execute("INSERT INTO sources VALUES (?, ?)", (source, stamp))
+            db.executemany("INSERT INTO wholes VALUES (?, ?)", wholes)
             for entry in entries:
                 row = db.execute("INSERT INTO entries VALUES (NULL, ?, ?, ?, ?)", entry).lastrowid
                 db.execute(

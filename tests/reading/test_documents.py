@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import documents
 
-from gofer.reading import UnreadableFile, decode, passages, read_sections, read_text
+from gofer.reading import Section, UnreadableFile, decode, passages, read_sections, read_text
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,7 @@ def test_the_euro_sign_of_windows_gbk_is_read():
 
 @given(st.text("ab .\n中。"), st.integers(4, 40))
 def test_passages_are_small_and_lose_only_spaces(text, size):
-    pieces = list(passages(text, size))
+    pieces = [each.text for each in passages([Section("", text)], size=size)]
     assert all(0 < len(piece.encode()) <= size for piece in pieces)
     assert "".join("".join(pieces).split()) == "".join(text.split())
 
@@ -83,12 +83,12 @@ def test_word_is_read_by_heading_with_its_tables():
 
 def test_slides_are_read_with_their_notes():
     found = read_sections(documents.slides("Plan", "预算", notes="Keep it low"))
-    assert found == [("slide 1", "Plan"), ("slide 2", "预算\nKeep it low")]
+    assert found == [("slide 1", "## Plan"), ("slide 2", "## 预算\n\n> Keep it low")]
 
 
 def test_a_workbook_is_read_by_sheet():
     data = documents.workbook(Sales={"A1": ["007", 3, 0.1 + 0.2, date(2024, 5, 1)]}, Empty={})
-    assert read_sections(data) == [("sheet Sales", "007 | 3 | 0.3 | 2024-05-01")]
+    assert read_sections(data) == [("sheet Sales", "| 007 | 3 | 0.3 | 2024-05-01 |")]
 
 
 def test_html_loses_its_scripts_and_keeps_its_headings():
@@ -118,8 +118,8 @@ def archive(**members):
         ("a.pdf", b"<html>Sign in</html>", "not a .pdf file"),
         ("a.docx", documents.word({"A": "b"})[:500], "damaged"),
         ("a.docx", b"\xd0\xcf\x11\xe0" + "EncryptedPackage".encode("utf-16-le"), "encrypted"),
-        ("a.doc", b"\xd0\xcf\x11\xe0" + bytes(100), "Save it as .docx"),
-        ("a.zip", archive(a="b"), "an archive"),
+        ("a.doc", b"\xd0\xcf\x11\xe0" + bytes(100), "damaged"),
+        ("a.zip", archive(a="b"), "of another kind"),
         ("a.png", b"\x89PNG\r\n\x1a\n\0\0\0", "not text"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -130,7 +130,7 @@ def test_a_file_without_text_is_named_with_the_cause(name, data, reason):
 
 
 def test_a_missing_file_and_a_pipe_are_refused(tmp_path):
-    with pytest.raises(UnreadableFile, match=r"no such file|cannot find"):
+    with pytest.raises(UnreadableFile, match=r"no such file|cannot find|not found"):
         read_sections(tmp_path / "none")
     if hasattr(os, "mkfifo"):
         os.mkfifo(tmp_path / "pipe")
@@ -138,11 +138,16 @@ def test_a_missing_file_and_a_pipe_are_refused(tmp_path):
             read_sections(tmp_path / "pipe")
 
 
-WHOLE = [documents.pdf("Hi"), documents.word({"A": "b"}), documents.workbook(A={"A1": [1]})]
+WHOLE = [
+    documents.slides("A"),
+    documents.pdf("Hi"),
+    documents.word({"A": "b"}),
+    documents.workbook(A={"A1": [1]}),
+]
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
-@given(st.sampled_from(range(3)), st.floats(0, 1), st.binary(max_size=20))
+@given(st.sampled_from(range(4)), st.floats(0, 1), st.binary(max_size=20))
 def test_a_damaged_file_is_read_or_refused(which, where, junk):
     data, at = WHOLE[which], int(len(WHOLE[which]) * where)
     try:

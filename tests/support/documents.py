@@ -15,7 +15,7 @@ def _saved(save):
 
 
 def pdf(*pages, password=None):
-    """A page that is None has a picture and no text."""
+    """A page that is None has a picture and no text. One of bytes is drawn as they say."""
     writer = pypdf.PdfWriter()
     names = {"/Type": "/Font", "/Subtype": "/Type1", "/BaseFont": "/Helvetica"}
     font = DictionaryObject({NameObject(key): NameObject(name) for key, name in names.items()})
@@ -24,11 +24,22 @@ def pdf(*pages, password=None):
         fonts = DictionaryObject({NameObject("/F"): font})
         page[NameObject("/Resources")] = DictionaryObject({NameObject("/Font"): fonts})
         drawing = "0 0 99 99 re f" if text is None else f"BT /F 9 Tf 20 700 Td ({text}) Tj ET"
-        content.set_data(b"" if text == "" else drawing.encode())
+        content.set_data(text if isinstance(text, bytes) else drawing.encode() * (text != ""))
         page.replace_contents(content)
     if password is not None:
         writer.encrypt(password, "owner")
     return _saved(writer.write)
+
+
+def ruled(rows):
+    """Draw a table for `pdf`, one whole column after another."""
+    right, foot = 55 + 100 * len(rows[0]), 712 - 16 * len(rows)
+    lines = [f"55 {y} m {right} {y} l S" for y in range(foot, 713, 16)]
+    lines += [f"{x} 712 m {x} {foot} l S" for x in range(55, right + 1, 100)]
+    for across, column in enumerate(zip(*rows, strict=True)):
+        for down, cell in enumerate(column):
+            lines.append(f"BT /F 10 Tf {60 + 100 * across} {700 - 16 * down} Td ({cell}) Tj ET")
+    return "\n".join(lines).encode()
 
 
 def word(sections, table=()):

@@ -83,8 +83,12 @@ def test_an_agent_searches_and_the_caller_gets_the_sources(folder):
         ("ops\\runbook.pdf", "1", "[page 1]\nIntro\n\n[Next comes: page 2]"),
         ("RUNBOOK.pdf", "pages 3-9", "[page 3]\nA\n\n[page 4]\nB"),
         ("runbook.pdf", "第4页", "[page 4]\nB"),
-        ("guide.md", "laptop", "## Laptops\nReplaced every third year."),
-        ("guide.md", "## Leave", "## Leave\nStaff get 25 days.\n\n### Carrying over\nFive"),
+        ("guide.md", "laptop", "# Guide\n\n## Laptops\nReplaced every third year."),
+        (
+            "guide.md",
+            "## Leave",
+            "# Guide\n\n## Leave\nStaff get 25 days.\n\n### Carrying over\nFive",
+        ),
         ("server.log", "line 150", "[lines 101-150]\nok\n"),
         ("通知.txt", "", "食堂"),
     ],
@@ -131,7 +135,7 @@ def test_reopening_reads_only_what_changed(folder):
     progress = []
     toolkit = DocumentToolkit(folder, on_progress=lambda *now: progress.append(now))
     assert progress == [("Reading documents", 1, 1)]
-    assert files_with(toolkit, "otter oslo laptop") == ["guide.md", "plan.pptx"]
+    assert sorted(files_with(toolkit, "otter oslo laptop")) == ["guide.md", "plan.pptx"]
 
 
 def test_bad_files_are_named_and_stop_nothing(folder, caplog):
@@ -147,9 +151,54 @@ def test_bad_files_are_named_and_stop_nothing(folder, caplog):
 
 def test_a_file_is_read_once_its_extra_is_installed(folder, monkeypatch):
     with monkeypatch.context() as without:
-        without.setitem(sys.modules, "pypdfium2", None)
+        without.setitem(sys.modules, "liteparse", None)
+        without.delitem(sys.modules, "gofer.reading.pdf", raising=False)
         assert "'documents' extra" in DocumentToolkit(folder).unreadable["ops/runbook.pdf"]
     assert files_with(DocumentToolkit(folder), "retries") == ["ops/runbook.pdf"]
+
+
+def test_a_page_is_read_without_parsing_its_file_again(folder, monkeypatch):
+    DocumentToolkit(folder)
+    with monkeypatch.context() as without:
+        without.setitem(sys.modules, "gofer.reading.pdf", None)
+        toolkit = DocumentToolkit(folder)
+        assert "[page 2]" in toolkit.read_document("runbook.pdf", "page 2")[0]
+    (folder / "ops/runbook.pdf").write_bytes(documents.pdf("One", "Changed"))
+    assert toolkit.read_document("runbook.pdf", "page 2")[0] == "[page 2]\nChanged"
+
+
+def test_headings_of_one_name_are_told_apart_by_those_above(folder):
+    text = "# Travel\n## France\n### Meals\n30 a day.\n## Germany\n### Meals\n28 a day."
+    (folder / "travel.md").write_text(text)
+    toolkit = DocumentToolkit(folder)
+    assert {each["text"] for each in toolkit.search("meals")} == {
+        "# Travel\n## France\n### Meals\n30 a day.",
+        "# Travel\n## Germany\n### Meals\n28 a day.",
+    }
+    assert toolkit.read_document("travel.md", "Meals")[0].split() == text.split()
+
+
+RATES = [
+    ["Berth", "Note", "Summer"],
+    *([f"Pier{n}", "Ask. Pay.", f"{n + 700}"] for n in range(150)),
+]
+TABLES = {
+    "csv": "\n".join(map(",".join, RATES)).encode(),
+    "md": "\n".join(map(" | ".join, [RATES[0], ["---"] * 3, *RATES[1:]])).encode(),
+    "docx": documents.word({"Rates": ""}, RATES),
+    "xlsx": documents.workbook(R={"A1": ["Rates"], **{f"A{n}": r for n, r in enumerate(RATES, 3)}}),
+    "pdf": documents.pdf(*(documents.ruled(RATES[n : n + 40]) for n in range(0, 151, 40))),
+}
+
+
+@pytest.mark.parametrize("suffix", TABLES)
+def test_a_passage_from_far_down_a_table_has_its_header_and_whole_rows(folder, suffix):
+    (folder / f"rates.{suffix}").write_bytes(TABLES[suffix])
+    toolkit = DocumentToolkit(folder)
+    for number in range(0, 150, 7):
+        text = toolkit.search(f"Pier{number}")[0]["text"]
+        assert text.count("Summer") == 1
+        assert all(line.count("Pier") == line.count("Pay.") for line in text.splitlines())
 
 
 def test_a_damaged_or_unwritable_cache_costs_only_time(folder, cache, tmp_path, monkeypatch):

@@ -97,7 +97,7 @@ def test_a_react_agent_gives_plain_strings(research_site):
 
 
 def test_a_page_gives_its_title_and_main_text(read):
-    assert read(Page(article(PROSE, PROSE[::-1]))) == f"# Report\n\n{PROSE}\n{PROSE[::-1]}"
+    assert read(Page(article(PROSE, PROSE[::-1]))) == f"# Report\n\n{PROSE}\n\n{PROSE[::-1]}"
     assert read(Page(article("Set max_size to 3 * n.", head=""))) == "Set max_size to 3 * n."
 
 
@@ -115,6 +115,26 @@ def test_a_page_gives_its_title_and_main_text(read):
 def test_chinese_comes_out_right_in_any_encoding(read, encoding, head, script):
     body = (article(CHINESE, head=head + script) + script).encode(encoding)
     assert read(Page(body)) == CHINESE
+
+
+def test_all_of_a_pages_main_part_is_read(read):
+    plan = "<div><h3>Team</h3><p>$99 a month</p><a href='/buy'>Buy</a></div>"
+    answer = "<div class=comment><p>Turn on sync_writes.</p><footer>Ann, staff</footer></div>"
+    main = f"<main><p>{PROSE}</p>{plan}<aside>Gone in 3.0.</aside>{answer}</main>"
+    text = read(Page(f"<header>Acme</header>{main}<div>Adverts</div><dialog>Cookies</dialog>"))
+    assert all(each in text for each in ("$99", "Gone in 3.0", "sync_writes", "Ann, staff"))
+    assert not any(each in text for each in ("Acme", "Adverts", "Cookies"))
+
+
+def test_a_main_part_that_is_only_a_shell_hides_nothing(read):
+    assert PROSE in read(Page(f"<main>Loading</main><div>{PROSE}</div>"))
+
+
+def test_what_is_found_in_a_page_comes_under_its_headings(read):
+    rows = "".join(f"<tr><td>Pier{n}<td>{n + 700}" for n in range(400))
+    page = f"<h1>Rates</h1><h2>Oslo</h2><table><tr><th>Berth<th>Summer{rows}</table>"
+    found = read(Page(page), find="Pier320")
+    assert found.startswith("# Rates\n## Oslo\n| Berth | Summer |") and "| 1020 |" in found
 
 
 def test_a_charset_may_be_only_in_the_header(read):

@@ -1,10 +1,10 @@
 """The one reader of files: their text, whatever the format or the encoding."""
 
+from gofer.reading.cutting import passages
 from gofer.reading.documents import (
     DOCUMENT_SUFFIXES,
     Section,
     joined,
-    passages,
     read_sections,
     read_text,
 )

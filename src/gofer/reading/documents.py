@@ -8,6 +8,7 @@ from typing import NamedTuple
 from gofer.core.text import shorten
 from gofer.reading import formats
 from gofer.reading.text import Refused, decode
+from gofer.reading.workbooks import Row, read_sheets
 
 MAX_CHARS = 50_000_000
 
@@ -17,8 +18,6 @@ DOCUMENT_SUFFIXES = frozenset(formats.BINARY_SUFFIXES)
 _HEADING_OR_FENCE = re.compile(
     r"^(?:(?P<marks>#{1,6})[ \t]+(?P<title>\S.*)|(?P<fence>```|~~~).*)$", re.M
 )
-# From the best place to end a passage to the worst: a paragraph, a sentence, a line, a word.
-_BREAKS = [re.compile(each) for each in (r"\n\s*\n", r"[.!?]\s|[。！？；]", r"\n", r"[\s，、]")]
 
 
 class Section(NamedTuple):
@@ -66,19 +65,36 @@ def read_sections(source: Path | bytes, name: str = "") -> list[Section]:
 
 def _sections(data: bytes, name: str) -> Iterable[tuple[str, str]]:
     suffix = PurePath(name).suffix.lower()
-    match formats.kind_of(data, suffix):
-        case "pdf":
-            return formats.pdf_pages(data)
-        case "slides":
-            return formats.slides(data)
-        case "workbook":
-            return formats.sheets(data)
-        case "word":
-            return by_heading(formats.markdown(formats.word_html(data)))
+    kind = formats.kind_of(data, suffix)
+    if kind == "pdf":
+        from gofer.reading.pdf import pages
+
+        return pages(data)
+    if kind != "text":
+        from gofer.reading import office
+
+        if (found := office.sections(data)) is None:
+            return ((f"sheet {title}", _table(rows)) for title, rows in read_sheets(data))
+        return by_heading(found) if isinstance(found, str) else found
     text = re.sub(r"\r\n?", "\n", decode(data, name).text.removeprefix("\ufeff"))
     if suffix in (".html", ".htm", ".xhtml") or formats.is_html(text):
-        return by_heading(formats.markdown(text))
+        from gofer.reading import html
+
+        return by_heading(html.markdown(html.parse(text)))
     return by_heading(text) if suffix in (".md", ".markdown", ".mdx") else [("", text)]
+
+
+def _table(rows: list[Row]) -> str:
+    """Rule off the first row that is over half full as the header. Titles stand above it."""
+    lines = [
+        f"| {' | '.join(cells).rstrip(' |')} |".replace("\n", " ")
+        for cells in ([cell.replace("|", "\\|") for cell in row] for _, row in rows)
+    ]
+    filled = [sum(map(bool, row)) for _, row in rows[:20]]
+    if len(rows) > 1:
+        header = next(n for n, count in enumerate(filled) if 2 * count > max(filled))
+        lines.insert(header + 1, "|" + " --- |" * max(filled))
+    return "\n".join(lines)
 
 
 def by_heading(markdown: str) -> Iterator[Section]:
@@ -95,16 +111,3 @@ def by_heading(markdown: str) -> Iterator[Section]:
 
 def _heading(line: re.Match[str]) -> str:
     return shorten(" ".join(line["title"].split()).strip("#*¶ "), 100)
-
-
-def passages(text: str, size: int = 1_200) -> Iterator[str]:
-    """Cut a text into pieces of at most `size` bytes, which say about as much in any language."""
-    start = 0
-    while start < len(text):
-        piece = text[start : start + size].encode(errors="replace")[:size].decode(errors="ignore")
-        if start + len(piece) < len(text):
-            ends = ([each.end() for each in b.finditer(piece, len(piece) // 3)] for b in _BREAKS)
-            piece = piece[: next(filter(None, ends), [len(piece)])[-1]]
-        start += len(piece)
-        if piece.strip():
-            yield piece.strip()

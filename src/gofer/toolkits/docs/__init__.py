@@ -14,7 +14,7 @@ from gofer.core.text import printable, shorten
 from gofer.index import Entry
 from gofer.reading import Section, UnreadableFile, joined
 from gofer.toolkits.bounds import MAX_TEXT_CHARS, cut, cut_lines
-from gofer.toolkits.docs.catalog import Catalog, Progress, sections_of
+from gofer.toolkits.docs.catalog import Catalog, Progress
 from gofer.toolkits.docs.vectors import Embeddings, Vectors, merge_rankings
 from gofer.toolkits.folder import Folder
 from gofer.tools.decorator import tool
@@ -101,11 +101,11 @@ class DocumentToolkit:
         self._refresh()
         file, place = self._locate(file, place)
         try:
-            sections = sections_of(self._folder.resolve(file), file)
+            sections = self._catalog.sections(file)
         except (UnreadableFile, MissingExtra) as error:
             raise ToolException(str(error)) from None
         chosen = _sections_at(sections, place) if place.strip() else range(len(sections))
-        text = joined(sections[number] for number in chosen) or f"{file} has no text."
+        text = joined(_under_headings(sections, set(chosen))) or f"{file} has no text."
         text = cut(text, "Give a place to read further on.", MAX_TEXT_CHARS)
         if following := sections[max(chosen, default=0) + 1 :]:
             text += f"\n\n[Next comes: {following[0].place}]"
@@ -173,6 +173,18 @@ def _sections_at(sections: list[Section], place: str) -> list[int]:
                 break
             found.append(number)
     return sorted(set(found))
+
+
+def _under_headings(sections: list[Section], chosen: set[int]) -> Iterator[Section]:
+    """Give the chosen sections, each after the headings above it that have not been given."""
+    above: list[Section] = []
+    for number, section in enumerate(sections):
+        above = [each for each in above if each.level < section.level]
+        if number in chosen:
+            yield from (*above, section)
+            above = []
+        elif section.level:
+            above.append(Section(section.place, section.text.partition("\n")[0]))
 
 
 def _span(place: str) -> tuple[int, int] | None:

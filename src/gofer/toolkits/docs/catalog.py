@@ -1,12 +1,14 @@
 """The index of a folder's documents, kept in the user's cache and in step with the folder."""
 
 import hashlib
+import json
 import mimetypes
 import os
 import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterable
+from itertools import pairwise
 from pathlib import Path, PurePosixPath
 
 from platformdirs import user_cache_path
@@ -14,13 +16,15 @@ from platformdirs import user_cache_path
 from gofer.core.errors import MissingExtra
 from gofer.index import Entry, Index
 from gofer.reading import NotText, Section, UnreadableFile, formats, passages, read_sections
+from gofer.reading.marks import TABLE
+from gofer.toolkits.contents import is_document
 from gofer.toolkits.folder import Folder
 from gofer.toolkits.opening import read_resolved
 
 Progress = Callable[[str, int, int], object]
 Stamp = tuple[int, ...]
 
-_VERSION = 1
+_VERSION = 2
 """Raise this when files are read, cut or indexed differently, and every index is made anew."""
 _SECTION_LINES = 100
 _CLOCK_TICK = 0.02
@@ -56,6 +60,13 @@ class Catalog:
             self._watched = folders | files
             self.revision += 1
 
+    def sections(self, name: str) -> list[Section]:
+        """Give a document as it was read for the index, or else read it now."""
+        path = self._folder.resolve(name)
+        if whole := self.index.whole("/".join(path.parts[len(self._folder.root.parts) :])):
+            return [Section(*each) for each in json.loads(whole)]
+        return _sections_of(path, name)
+
     def _update(self, stamps: dict[str, str], on_progress: Progress) -> None:
         # What the index keeps for a file is its stamp and, on the next line, why it has no text.
         known = self.index.stamps()
@@ -63,9 +74,13 @@ class Catalog:
         stale = [name for name in stamps if known.get(name, "").split("\n")[0] != stamps[name]]
         batch: dict[str, str] = {}
         entries: list[Entry] = []
+        wholes: list[tuple[str, str]] = []
         for done, name in enumerate(stale, 1):
             try:
-                entries += _entries(name, sections_of(self._folder.root / name, name))
+                sections = _sections_of(self._folder.root / name, name)
+                entries += _entries(name, sections)
+                if is_document(name):  # slow to parse, and often read a page at a time
+                    wholes.append((name, json.dumps(sections, ensure_ascii=False)))
                 batch[name] = stamps[name]
             except UnreadableFile as error:
                 # A file that is locked or forbidden now gets no stamp, so it is tried again.
@@ -76,16 +91,16 @@ class Catalog:
                 batch[name] = f"\n{error}"
             # In batches, so that an interruption loses little and memory stays small.
             if done == len(stale) or len(entries) > 2_000:
-                self.index.update(batch, entries)
+                self.index.update(batch, entries, wholes)
                 known |= batch
-                batch, entries = {}, []
+                batch, entries, wholes = {}, [], []
             on_progress("Reading documents", done, len(stale))
         self.names = [name for name in stamps if "\n" not in known[name]]
         reasons = {name: known[name].partition("\n")[2] for name in stamps}
         self.unreadable = {name: reason for name, reason in reasons.items() if reason}
 
 
-def sections_of(path: Path, name: str) -> list[Section]:
+def _sections_of(path: Path, name: str) -> list[Section]:
     """Give a long text with neither pages nor headings its line numbers, as places to cite."""
     try:
         sections = read_sections(read_resolved(path, formats.MAX_BYTES), name)
@@ -94,29 +109,22 @@ def sections_of(path: Path, name: str) -> list[Section]:
     if len(sections) != 1 or sections[0].place or sections[0].text.count("\n") < _SECTION_LINES:
         return sections
     lines = sections[0].text.split("\n")
-    parts = ((n, lines[n : n + _SECTION_LINES]) for n in range(0, len(lines), _SECTION_LINES))
-    return [Section(f"lines {n + 1}-{n + len(part)}", "\n".join(part)) for n, part in parts]
+    starts: Iterable[int] = range(0, len(lines), _SECTION_LINES)
+    if TABLE.search(sections[0].text):  # which stays with its header
+        starts = [n for n in starts if not n or "|" not in lines[n]]
+    parts = pairwise([*starts, len(lines)])
+    return [Section(f"lines {n + 1}-{end}", "\n".join(lines[n:end])) for n, end in parts]
 
 
 def _entries(name: str, sections: list[Section]) -> list[Entry]:
-    stem = PurePosixPath(name).with_suffix("")
-    return [
-        Entry(name, title, passage, section.place)
-        for section, title in _titled(sections, str(stem))
-        for passage in passages(section.text)
-    ]
-
-
-def _titled(sections: list[Section], stem: str) -> Iterable[tuple[Section, str]]:
     """A passage is also found by its file's name and by the headings above it."""
-    above: list[Section] = []
-    for section, following in zip(sections, [*sections[1:], Section("", "")], strict=False):
-        above = [
-            each for each in (*above, section) if each is section or each.level < section.level
-        ]
-        # A heading with nothing of its own under it would only take a result's place.
-        if not (0 < section.level < following.level and "\n" not in section.text):
-            yield section, " ".join([stem, *(each.place for each in above if each.level)])
+    stem = PurePosixPath(name).with_suffix("")
+    is_table = sections and name.lower().endswith((".csv", ".tsv"))
+    header = sections[0].text.lstrip().partition("\n")[0] if is_table else ""
+    return [
+        Entry(name, f"{stem} {each.headings}".strip(), each.text, each.place)
+        for each in passages(sections, header)
+    ]
 
 
 def _may_be_a_document(name: str) -> bool:

@@ -10,7 +10,7 @@ from gofer.core.text import shorten
 from gofer.drivers.blocking import run_sync
 from gofer.drivers.jobs import call
 from gofer.index import Entry, Index
-from gofer.reading import passages
+from gofer.reading import Section, joined, passages
 from gofer.toolkits.bounds import MAX_TEXT_CHARS, cut, cut_lines
 from gofer.toolkits.web.addresses import read_networks
 from gofer.toolkits.web.download import download, read_address
@@ -82,28 +82,26 @@ class WebToolkit:
             find: A few words. Only the passages that match them best are given.
         """
         found = run_sync(call(download, read_address(url), *self._limits))
-        text, date = content_of(found)
+        sections, date = content_of(found)
+        text = joined(sections)
         head = [f"Source: {found.url}", *([f"Date: {date}"] if date else [])]
         if find.strip() and len(text) > _SHORT_CHARS:
             head.append(f"Length: {len(text):,} characters. These passages match best.")
-            text = _best_passages(text, find)
+            text = _best_passages(sections, find)
         elif len(text) > _LONG_CHARS:
             head.append(f"Length: {len(text):,} characters. To search in it, give `find`.")
         return "\n".join([*head, "", cut(text, "Search the rest with `find`.", MAX_TEXT_CHARS)])
 
 
-def _best_passages(text: str, query: str) -> str:
-    entries, page = [], ""
-    for passage in passages(text):
-        # Each passage of a PDF says which page it starts on.
-        marks = re.findall(r"^\[(?:page|slide|sheet) .+]$", passage, re.MULTILINE)
-        shown = passage if marks and passage.startswith(marks[0]) else f"{page}\n{passage}".strip()
-        entries.append(Entry(shown, "", passage))
-        page = marks[-1] if marks else page
+def _best_passages(sections: list[Section], query: str) -> str:
+    pages = {each.place: f"[{each.place}]\n" for each in sections if each.place and not each.level}
+    entries = (
+        Entry(pages.get(place, ""), above, text) for place, above, text in passages(sections)
+    )
     best = Index(entries).search(query, _FOUND_PASSAGES)
     if not best:
         return "None has these words. Try others, or leave out `find` to read it all."
-    return "\n\n[...]\n\n".join(entry.source for entry in best)
+    return "\n\n[...]\n\n".join(entry.source + entry.text for entry in best)
 
 
 def _entry(hit: Hit) -> str:

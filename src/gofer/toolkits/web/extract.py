@@ -1,7 +1,6 @@
 """The main text of a web page, with its links and its date, or the text of any other document."""
 
 import re
-import warnings
 from contextlib import suppress
 from copy import deepcopy
 from typing import Any, NamedTuple
@@ -10,32 +9,30 @@ from urllib.parse import urldefrag, urljoin, urlsplit
 from gofer.core.errors import ToolException
 from gofer.core.text import shorten
 from gofer.extras import needs_extra
-from gofer.reading import NotText, UnreadableFile, read_text
-from gofer.reading.formats import is_binary_document, markdown
+from gofer.reading import NotText, Section, UnreadableFile, read_sections
+from gofer.reading.documents import by_heading
+from gofer.reading.formats import is_binary_document
 from gofer.toolkits.web.download import ELSEWHERE, Download
 
-# trafilatura's own downloader, which is not used, warns on import that it lacks SOCKS.
-with needs_extra("web"), warnings.catch_warnings(action="ignore"):
+with needs_extra("web"):
     import htmldate
-    import trafilatura
-    from lxml.html import tostring
     from w3lib.encoding import html_to_unicode
 
+    from gofer.reading.html import NEVER_SHOWN, drop, markdown, parse, words
+
 _TEXT = re.compile(r"^text/|[/+](json|xml|yaml|toml|javascript)$")
-_NEVER_SHOWN = "//script | //style | //template | //svg | //select"
-_MENUS = "//nav | //*[@role='navigation'] | //body/footer | //body/header"
+_FRAME = """//nav | //dialog | //*[@role='navigation' or @role='dialog' or @role='banner'
+    or @role='contentinfo'] | (//header[not(.//h1)] | //footer)[not(ancestor::main
+    | ancestor::article | ancestor::section | ancestor::blockquote | ancestor::*[@role='main'])]"""
 _NEXT_PAGE = re.compile(r"(?i)\W*(next|older)( page| posts)?\W*|\W*下一?页\W*")
 _DATE_NAME = re.compile(r"(?i)(\b|_|pub|post)(date|time)(\b|_)|publish|posted")
 _DATE_LABEL = re.compile(
     r"(?i)(发布|发表|更新)(时间|日期)|^\s*(published|posted|(last )?updated)\b"
 )
-_INDEX_SHARE = 0.4
-"""A page whose links make up this much of its text is an index, and has no article to extract."""
-_MORE_LINKS = 50
 
 
 class Content(NamedTuple):
-    text: str
+    sections: list[Section]
     date: str = ""
 
 
@@ -45,9 +42,9 @@ def content_of(found: Download) -> Content:
         if "html" in found.media_type or start.startswith((b"<!doctype html", b"<html")):
             return _web_page(found)
         if _TEXT.search(found.media_type):
-            return Content(_decoded(found).replace("\r\n", "\n"))
+            return Content([Section("", _decoded(found).replace("\r\n", "\n"))])
     try:
-        return Content(read_text(found.body, urlsplit(found.url).path))
+        return Content(read_sections(found.body, urlsplit(found.url).path))
     except NotText:
         problem = f"{found.url} is {found.media_type}, not a web page, a document or text"
     except UnreadableFile as error:
@@ -62,12 +59,11 @@ def _decoded(found: Download) -> str:
 
 
 def _web_page(found: Download) -> Content:
-    # The extra root lets a bare fragment through, which trafilatura would take for no page at all.
-    tree = trafilatura.load_html(f"<html>{_decoded(found)}")
-    if tree is not None:
-        title, date = shorten(_words(tree.find(".//title")), 200), _date(tree)
-        if text := _main_text(tree, found.url):
-            return Content(text if title in text[:300] else f"# {title}\n\n{text}", date)
+    tree = parse(_decoded(found))
+    title, date = shorten(words(tree.find("head/title")), 200), _date(tree)
+    if text := _main_text(tree, found.url):
+        parts = by_heading(text if title in text[:300] else f"# {title}\n\n{text}")
+        return Content([Section(p, text.strip()) for p, text in parts if text.strip()], date)
     raise ToolException(f"{found.url} has no readable text. It may need JavaScript. {ELSEWHERE}")
 
 
@@ -79,9 +75,9 @@ def _date(tree: Any) -> str:
     for element in tree.iter("time", "span", "div", "p", "td", "li", "em", "small"):
         names = f"{element.tag} {element.get('class')} {element.get('id')}"
         is_date = _DATE_NAME.search(names) or _DATE_LABEL.search(element.text or "")
-        if is_date and len(element) < 10 and len(words := _words(element)) < 150:
+        if is_date and len(element) < 10 and len(said := words(element)) < 150:
             marked[1].append(copy := marked.makeelement("time", {"class": "date"}))
-            copy.text = element.get("datetime") or re.sub(r"(?<=\d) ?[年月] ?", "-", words).replace(
+            copy.text = element.get("datetime") or re.sub(r"(?<=\d) ?[年月] ?", "-", said).replace(
                 "日", " "
             )
     first, last = (
@@ -93,21 +89,19 @@ def _date(tree: Any) -> str:
 
 def _main_text(tree: Any, url: str) -> str:
     _resolve_links(tree, url)
-    _drop(tree, _NEVER_SHOWN)
-    # Extraction may lose these, though they are how a reader gets further.
-    onward = tree.xpath("(//h1|//h2|//h3|//h4)//a[@href] | //a[@href][.//h2 or .//h3]")
-    onward += [a for a in tree.xpath("//a[@href]") if _NEXT_PAGE.fullmatch(_words(a))]
-    links = {link.get("href"): _words(link) for link in onward}
-    if len(_words(tree.find("body"))) > 1.1 * sum(len(_words(m)) for m in tree.xpath(_MENUS)):
-        _drop(tree, _MENUS)
-    _drop(tree, "//head")
-    linked = sum(len(_words(link)) for link in tree.xpath("//a[@href]"))
-    if linked > _INDEX_SHARE * len(_words(tree)):
-        text = markdown(tostring(tree, encoding="unicode"), links=True)
-    else:
-        text = trafilatura.extract(tree, include_links=True) or ""
-    lost = [f"[{words}]({href})" for href, words in links.items() if words and href not in text]
-    return "\n".join([text, "\nMore links:", *lost[:_MORE_LINKS]]) if lost else text
+    drop(tree, f"//head | {NEVER_SHOWN}")
+    # These may be in a menu, though they are how a reader gets further.
+    onward = [a for a in tree.xpath("//a[@href]") if _NEXT_PAGE.fullmatch(words(a))]
+    links = {link.get("href"): words(link) for link in onward}
+    # A page that is nothing but menus is an index.
+    drop(content := deepcopy(tree), _FRAME)
+    tree = content if len(words(content)) > len(words(tree)) / 20 else tree
+    # Some pages mark only their start as the main part, or mark an empty shell.
+    mains = tree.xpath("//main | //*[@role='main']")
+    main = next((each for each in mains if len(words(each)) > len(words(tree)) / 2), tree)
+    text = markdown(main, links=True)
+    lost = [f"[{label}]({href})" for href, label in links.items() if href not in text]
+    return "\n".join([text, "\nMore links:", *lost]) if lost else text
 
 
 def _resolve_links(tree: Any, url: str) -> None:
@@ -124,16 +118,7 @@ def _resolve_links(tree: Any, url: str) -> None:
         ):
             link.set("href", target.replace(" ", "%20"))
             link.attrib.pop("title", None)
-            if not _words(link):
+            if not words(link):
                 link.text = link.xpath("string(.//img/@alt)")
         else:
             link.drop_tag()
-
-
-def _drop(tree: Any, path: str) -> None:
-    for element in tree.xpath(path):
-        element.drop_tree()
-
-
-def _words(element: Any) -> str:
-    return "" if element is None else " ".join(element.text_content().split())
