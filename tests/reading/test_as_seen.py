@@ -86,6 +86,24 @@ def test_clauses_keep_their_numbers():
     assert "2. Payment" in read_text(saved(document))
 
 
+def test_headings_are_numbered_at_their_styles_level():
+    document, names = docx.Document(), nsdecls("w")
+    levels = "".join(
+        f'<w:lvl w:ilvl="{n}"><w:start w:val="1"/><w:numFmt w:val="decimal"/>'
+        f'<w:lvlText w:val="{label}"/></w:lvl>'
+        for n, label in enumerate(["%1", "%1.%2"])
+    )
+    numbering = document.part.numbering_part.element
+    scheme = f'<w:abstractNum {names} w:abstractNumId="99">{levels}</w:abstractNum>'
+    numbering.insert(0, parse_xml(scheme))
+    number = numbering.add_num(99).numId
+    for level in (0, 1):
+        use = f'<w:numPr {names}><w:ilvl w:val="{level}"/><w:numId w:val="{number}"/></w:numPr>'
+        document.styles[f"Heading {level + 1}"].element.pPr.append(parse_xml(use))
+        document.add_heading("Dues", level + 1)
+    assert [place for place, _ in read_sections(saved(document))] == ["1 Dues", "1.1 Dues"]
+
+
 def test_what_stands_around_words_text_is_read():
     document = docx.Document()
     document.sections[0].header.paragraphs[0].text = "Draft 7"
@@ -157,6 +175,21 @@ def test_a_scan_with_a_page_number_is_called_a_scan():
     assert "a scan" in read_text(documents.pdf(f"{scan} BT /F 9 Tf 280 20 Td (1) Tj ET".encode()))
 
 
+def test_a_pdf_that_is_cut_short_says_so():
+    assert "cut short" in read_text(documents.pdf("One")[:-7])
+
+
+def test_a_chinese_word_is_whole_over_a_lines_end():
+    lines = [
+        "员工因公出差应当事先填写申请单并经部门负责",
+        "人批准后方可出行返回以后办理报销 张三 李四",
+    ]
+    codes = (line.encode("utf-16-be").hex() for line in lines)
+    shown = " ".join(f"<{each}> Tj 0 -13 Td" for each in codes)
+    text = read_text(documents.pdf(f"BT /Song 10 Tf 60 700 Td {shown} ET".encode()))
+    assert "部门负责人" in text and "张三 李四" in text
+
+
 def test_a_long_pdf_is_read_to_its_end():
     assert read_sections(documents.pdf(*["Page"] * 1_001))[-1].place == "page 1001"
 
@@ -177,6 +210,9 @@ def test_pdfs_are_read_side_by_side():
         ("<table><tr><td>SSO<td><i class=tick title=Yes></i></table>", "| SSO | Yes |"),
         ("<table><tr><td>SSO<td><svg aria-label=Yes></svg></table>", "| SSO | Yes |"),
         ("<table><tr><td>Menu<td><h1>通知</h1><p>放假</table>", "# 通知\n\n放假"),
+        ("<table><tr><td>SSO<td><img src=y.png></table>", "| SSO | (A picture.) |"),
+        ("<html><body><p>One</p></body></html><p>Two</p>", "One\n\nTwo"),
+        ("<head><title>T</title><custom-tag>One</custom-tag><p>Two", "Two"),
         ("<input type=checkbox checked>Tea", "☒ Tea"),
         ("<select><option>Rent<option selected>Buy</select>", "Buy"),
         ("<math alttext='x^2'><msup><mi>x</mi><mn>2</mn></msup></math>", "$x^2$"),

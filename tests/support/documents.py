@@ -6,7 +6,12 @@ import docx
 import pptx
 import pypdf
 import xlsxwriter
-from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
+from pypdf.generic import DecodedStreamObject, NameObject, read_object
+
+_FONTS = b"""<</Font <</F <</Type /Font /Subtype /Type1 /BaseFont /Helvetica>>
+/Song <</Type /Font /Subtype /Type0 /BaseFont /STSong-Light /Encoding /UniGB-UCS2-H
+/DescendantFonts [<</Type /Font /Subtype /CIDFontType0 /BaseFont /STSong-Light
+/CIDSystemInfo <</Registry (Adobe) /Ordering (GB1) /Supplement 2>> >>] >> >> >> """
 
 
 def _saved(save):
@@ -17,12 +22,9 @@ def _saved(save):
 def pdf(*pages, password=None):
     """A page that is None has a picture and no text. One of bytes is drawn as they say."""
     writer = pypdf.PdfWriter()
-    names = {"/Type": "/Font", "/Subtype": "/Type1", "/BaseFont": "/Helvetica"}
-    font = DictionaryObject({NameObject(key): NameObject(name) for key, name in names.items()})
     for text in pages:
         page, content = writer.add_blank_page(600, 800), DecodedStreamObject()
-        fonts = DictionaryObject({NameObject("/F"): font})
-        page[NameObject("/Resources")] = DictionaryObject({NameObject("/Font"): fonts})
+        page[NameObject("/Resources")] = read_object(io.BytesIO(_FONTS), writer)
         drawing = "0 0 99 99 re f" if text is None else f"BT /F 9 Tf 20 700 Td ({text}) Tj ET"
         content.set_data(text if isinstance(text, bytes) else drawing.encode() * (text != ""))
         page.replace_contents(content)

@@ -126,6 +126,11 @@ def test_all_of_a_pages_main_part_is_read(read):
     assert not any(each in text for each in ("Acme", "Adverts", "Cookies"))
 
 
+def test_an_embedded_page_can_be_followed(read):
+    text = read(Page(f"<p>{PROSE}</p><iframe src='/rates.pdf'></iframe>"))
+    assert re.search(r"\[\(An embedded page\)]\(http\S+/rates.pdf\)", text)
+
+
 def test_a_main_part_that_is_only_a_shell_hides_nothing(read):
     assert PROSE in read(Page(f"<main>Loading</main><div>{PROSE}</div>"))
 

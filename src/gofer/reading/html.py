@@ -1,5 +1,6 @@
 """HTML as Markdown, with all the text that a browser shows."""
 
+import re
 from typing import Any
 
 from lxml import etree, html
@@ -22,6 +23,7 @@ class _Converter(MarkdownConverter):
 
 
 def parse(text: str) -> Any:
+    text = re.sub(r"(?i)</(html|body)\s*>", "", text)  # a browser shows what follows them too
     # Without huge_tree, all that follows 256 tags left open is dropped.
     parser = html.HTMLParser(encoding="utf-8", remove_comments=True, huge_tree=True)
     return html.document_fromstring(f"<html>{text}".encode(errors="replace"), parser)
@@ -42,7 +44,8 @@ def markdown(tree: Any, links: bool = False) -> str:
     for icon in tree.xpath(_ICONS):
         _replace(icon, icon.get("aria-label") or icon.get("title") or words(icon))
     for image in tree.xpath(".//img"):
-        _replace(image, picture(alt) if (alt := image.get("alt", "").strip()) else "")
+        alt = image.get("alt", "").strip()  # one with none is an ornament, unless it is in a cell
+        _replace(image, picture(alt) if alt or image.getparent().tag == "td" else "")
     for formula in tree.xpath(".//math[@alttext or .//annotation]"):
         _replace(formula, f"${formula.get('alttext') or words(formula.find('.//annotation'))}$")
     for field in tree.xpath(".//input[@type='checkbox' or @type='radio']"):

@@ -20,6 +20,7 @@ _Parts = dict[str, list[Any]]
 _ROOT = re.compile(
     rb"<(?:\w+:)?(document|footnotes|endnotes|hdr|ftr|comments|styles|presentation|sld|notes)\s"
 )
+_SPARE = re.compile("/glossary/|stylesWithEffects")  # copies, with the same roots
 _EMPTY_HEADER = re.compile(r"^\|(?:  \|)+\n(\|(?: --- \|)+\n)(\|.*\n)", re.M)
 _NEW_SLIDE = "\ue000slide\ue000"
 _SLIDE_MARK = f"""<sp xmlns="http://schemas.openxmlformats.org/presentationml/2006/main"><txBody>
@@ -74,7 +75,7 @@ def _edited(data: bytes, edit: Callable[[_Parts], None]) -> bytes:
     with zipfile.ZipFile(io.BytesIO(data)) as old, zipfile.ZipFile(out := io.BytesIO(), "w") as new:
         for name in dict.fromkeys(old.namelist()):
             content = b"" if "/media/" in name else old.read(name)
-            if "/glossary/" not in name and (root := _ROOT.search(content, 0, 300)):
+            if not _SPARE.search(name) and (root := _ROOT.search(content, 0, 300)):
                 trees[name] = etree.fromstring(content, parser)
                 parts.setdefault(root[1].decode(), []).append(trees[name])
             else:
@@ -91,7 +92,7 @@ def _all(parts: _Parts, roots: str, path: str) -> list[Any]:
 
 
 def _anywhere(path: str) -> str:
-    """Match in any namespace, for Word's strict and usual formats differ in nothing else."""
+    """Match in any namespace, as the strict variant of each format has its own."""
     return re.sub(r"(\w+)", r"{*}\1", path)
 
 
@@ -164,18 +165,11 @@ def _edit_word(parts: _Parts) -> None:
     for drawing in found("r/drawing") + found("r/pict"):
         if drawing.find(".//{*}blip") is not None or drawing.find(".//{*}imagedata") is not None:
             about = drawing.find(".//{*}docPr")
-            _add(
-                drawing.getparent(),
-                "t",
-                picture("" if about is None else about.attrib.pop("descr", "")),
-            )
+            description = "" if about is None else about.attrib.pop("descr", "")
+            _add(drawing.getparent(), "t", picture(description))
     for chunk in found("altChunk"):
-        _add(
-            parent := chunk.getparent(),
-            "p/r/t",
-            "(An embedded file, not read.)",
-            parent.index(chunk),
-        )
+        parent = chunk.getparent()
+        _add(parent, "p/r/t", "(An embedded file, not read.)", at=parent.index(chunk))
     for body in _all(parts, "document", "body"):
         for root, name in (("ftr", "Page footer"), ("hdr", "Page header")):
             lines = [line for tree in parts.get(root, ()) for line in _lines(tree)]

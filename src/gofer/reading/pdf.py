@@ -12,6 +12,7 @@ from gofer.reading.marks import PICTURE, SCANNED, TABLE
 from gofer.reading.text import Refused
 
 _SCAN = "(A picture or a scan, which cannot be read.)"
+_CUT = "(The file is cut short, so some of it may be missing.)"
 _DOUBTS = {
     "scanned": _SCAN,
     "invisible-text-layer": "(A scan. Its text was recognised by a machine, and may be wrong.)",
@@ -19,9 +20,8 @@ _DOUBTS = {
     "vector-text": "(Some of this page is drawn as shapes, which cannot be read.)",
 }
 _IMAGES = re.compile(r"!\[]\(img_\w+\.\w+\)(\s*!\[]\(img_\w+\.\w+\))*")
-# Chinese has no spaces, but one is put wherever a line ended.
-_NOISE = re.compile(r"</?u>|(?<=[\u3001-\u9fff，；：]) (?=[\u3001-\u9fff，；：])")
-_NOT_LETTERS = re.compile(r"</?su[bp]>|]\(\S*\)|[\W_]")
+_CHINESE_SPACE = re.compile(r"([\u3001-\u9fff，；：]) (?=([\u3001-\u9fff，；：]))")
+_NOT_LETTERS = re.compile(r"</?su[bp]>|]\([^\s)]*\)|[\W_]")
 _FIGURE = re.compile(r"[-−(]?[$€£¥]?\d[\d.,]*[%)]?")
 _MAX_CELL_CHARS = 40
 _MARGIN_CHARS = 150
@@ -62,7 +62,8 @@ def _parse(data: bytes) -> list[tuple[str, str]]:
     if not any(page.text.strip() for page in parsed):
         raise Refused(SCANNED)
     _carry_headers(parsed)
-    return [(f"page {page.page_num}", _text(page)) for page in parsed]
+    cut = "" if b"%%EOF" in data.rpartition(b"endobj")[2] else _CUT
+    return [(f"page {page.page_num}", f"{cut}\n\n{_text(page)}") for page in parsed]
 
 
 def _carry_headers(parsed: list[ParsedPage]) -> None:
@@ -72,11 +73,8 @@ def _carry_headers(parsed: list[ParsedPage]) -> None:
         text, carried, header = page.markdown, header, ""
         for table in TABLE.finditer(text):
             header, start = table["header"].partition("\n")[0], table.start()
-            if (
-                start < _MARGIN_CHARS
-                and header != carried
-                and header.count("|") == carried.count("|")
-            ):
+            is_alike = header != carried and header.count("|") == carried.count("|")
+            if is_alike and start < _MARGIN_CHARS:
                 note = f"(If this goes on from the last page, its header is {carried})\n"
                 page.markdown, header = text[:start] + note + text[start:], carried
             carried = ""
@@ -89,7 +87,10 @@ def _text(page: ParsedPage) -> str:
         return _SCAN if page.content_bounds else ""
     reasons = page.complexity.reasons if page.complexity else []
     doubts = [_DOUBTS[reason] for reason in reasons if reason in _DOUBTS]
-    text = _NOISE.sub("", _IMAGES.sub(PICTURE, page.markdown))
+    text = re.sub("</?u>", "", _IMAGES.sub(PICTURE, page.markdown))
+    # A space is put wherever a line ended, which in Chinese may be inside a word.
+    printed = re.sub(" +", " ", page.text)
+    text = _CHINESE_SPACE.sub(lambda at: at[0] if at[0] + at[2] in printed else at[1], text)
     return "\n\n".join([*doubts, text.strip(), *_lost(page)])
 
 

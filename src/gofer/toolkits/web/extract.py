@@ -109,6 +109,8 @@ def _resolve_links(tree: Any, url: str) -> None:
     base = url
     with suppress(ValueError):
         base = urljoin(url, tree.xpath("string(//base/@href)"))
+    for frame in tree.xpath("(//iframe | //frame | //embed)[@src][not(ancestor::noscript)]"):
+        frame.tag, frame.text, frame.attrib["href"] = "a", "(An embedded page)", frame.get("src")
     for link in tree.xpath("//a"):
         target = ""
         with suppress(ValueError):
@@ -120,5 +122,6 @@ def _resolve_links(tree: Any, url: str) -> None:
             link.attrib.pop("title", None)
             if not words(link):
                 link.text = link.xpath("string(.//img/@alt)")
+                drop(link, ".//img")
         else:
             link.drop_tag()
