@@ -171,6 +171,16 @@ def test_only_a_file_of_the_folder_is_delivered(turn, root, tmp_path):
     assert result.files == [text("mine", "a.txt")]
 
 
+def test_a_spoilt_list_of_attachments_locks_nobody_out(turn, root):
+    turn(LIST, conversation="c", files=[text("one", "a.txt")])
+    [listing] = root.glob("*/.attached")
+    listing.unlink()
+    listing.symlink_to("a.txt")
+    listing.parent.chmod(0o500)
+    assert said(turn(LIST, conversation="c")) == [".attached\na.txt"]
+    assert contents(root) == {"a.txt": "one"}
+
+
 def test_a_folder_goes_with_its_owner(turn, root):
     def write(name, **options):
         return turn(call("write_file", path=name, content=""), **options)

@@ -277,10 +277,14 @@ class SqlStore(SqlEvaluations, SqlRequests):
     def _remove_folders(self) -> None:
         """Remove those that have lost their owner. One on another machine is left to that."""
         sql = "SELECT name, root FROM gofer_folders WHERE conversation IS NULL AND run IS NULL"
-        for name, root in self.database.read(sql):
-            if Path(from_key(root)).is_dir():
-                remove_folder(from_key(root), name)
-                self.database.write(("DELETE FROM gofer_folders WHERE name = ?", name))
+        with ExitStack() as each:  # so that one which cannot be removed keeps no other
+            for name, root in self.database.read(sql):
+                each.callback(self._remove_folder, from_key(root), name)
+
+    def _remove_folder(self, root: str, name: str) -> None:
+        if Path(root).is_dir():
+            remove_folder(root, name)
+            self.database.write(("DELETE FROM gofer_folders WHERE name = ?", name))
 
     def _claimed(self, conversation: str, user: str | None) -> Any:
         sql = "SELECT owner, summary, notes, covered FROM gofer_conversations WHERE id = ?"

@@ -3,6 +3,7 @@
 import asyncio
 import glob
 import mimetypes
+import os
 import re
 import tempfile
 from collections import Counter
@@ -86,8 +87,9 @@ class Workspace:
             with explained(path):
                 file = Folder(folder, "*").resolve(path)
                 data = bytes_of(file, MAX_FILE_BYTES)
-            media_type = mimetypes.MimeTypes().guess_type(file.name)[0]
-            return Delivery.of(File(data, media_type or "application/octet-stream", file.name))
+            # Python's own table comes first, as Windows' is often wrong, but it lacks Office's.
+            kind = mimetypes.MimeTypes().guess_type(file)[0] or mimetypes.guess_type(file)[0]
+            return Delivery.of(File(data, kind or "application/octet-stream", file.name))
 
         # Not beside other calls, so that it finds what those before it have written.
         handing_over = tool(deliver, idempotent=True, parallel=False)
@@ -116,8 +118,11 @@ class Workspace:
         if not isinstance(run := ctx._run, LiveRun):
             raise UsageError("A workspace's tools need a run, so call them through an agent.")
         folder = self.root / run.writer.store.folder(ctx.run_id, str(self.root))
-        folder.mkdir(0o700, parents=True, exist_ok=True)
-        with explained("the attachments"), one_writer(folder / PLACED):
+        with explained("the working folder"), one_writer(listing := folder / PLACED):
+            folder.mkdir(parents=True, exist_ok=True)
+            folder.chmod(0o700)  # what a command did to these two must not lock all later ones out
+            if listing.is_symlink() or not os.access(listing, os.R_OK | os.W_OK):
+                listing.unlink(missing_ok=True)
             _place_attachments(run, folder)
         return folder
 
