@@ -2,16 +2,20 @@
 
 import csv
 import io
+import re
+import zipfile
 from datetime import date, datetime
 
 import pytest
 import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
+from python_calamine import CalamineWorkbook
 from support.documents import workbook
 
 from gofer import Agent, GoferError, ScriptedModel, SQLDatabase, SQLDatabaseToolkit
 from gofer.cli.builtin_tools import builtin_tools
+from gofer.reading import read_text
 
 CLEAN = "编号,日期,客户,金额\n007,2024-01-31,张三,1234.5\n012,2024-02-03,李四,-20\n"
 ROWS = [("007", "2024-01-31", "张三", 1234.5), ("012", "2024-02-03", "李四", -20)]
@@ -126,7 +130,7 @@ def test_an_id_keeps_the_zeros_that_its_format_shows(load):
     [
         (["1", "", "n/a", "#DIV/0!", "-"], [1, None, None, None, None]),
         (["1,234,567", "1,234"], [1234567, 1234]),
-        (["1.234", "0,5", "1\xa0234,5"], [1234, 0.5, 1234.5]),
+        (["1.234", "0,5", "2\xa0234,5"], [1234, 0.5, 2234.5]),
         (["0.125", "1.250", "1.5e3", "2E-2", "−.5"], [0.125, 1.25, 1500, 0.02, -0.5]),
         (["12.5%", "100%"], [0.125, 1]),
         (["1.5万元", "300元"], [15000, 300]),
@@ -175,6 +179,10 @@ def test_dates_compare_with_a_year(load):
         (["1", "2", "about 3"], [1, 2, "about 3"], "such as 'about 3'"),
         (["2024/1/2", "2024/2/30"], ["2024-01-02", "2024/2/30"], "such as '2024/2/30'"),
         (["1.10101E+17"], [1.10101e17], "last digits"),
+        (["$1.5m", "$2m"], None, "'$1.5m' is not a number"),
+        (["24/01/15", "24/02/03"], ["2015-01-24", "2003-02-24"], "the year may be first"),
+        (["5%", "7"], [0.05, 7], "both with and without %"),
+        (["3/25/68", "7/14/82"], ["2068-03-25", "1982-07-14"], "2068 may be 1968"),
     ],
 )
 def test_what_is_unclear_is_reported(load, cells, values, cause):
@@ -294,3 +302,194 @@ def test_whatever_a_spreadsheet_writes_is_read_back(tmp_path_factory, records, s
             writer.writerow([f"x{text}x", amount, f"{day.day}.{day.month}.{day.year:04}"])
     expected = [(f"x{text}x", pytest.approx(n / 100), str(day)) for text, n, day in records]
     assert rows(SQLDatabase.from_files(path)) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "total"),
+    [
+        ("item,area,n\nbolts,East,100\nnuts,West,250\n,,350\n", 350),
+        ("day,who,item,n\n2024-01-31,Ann,a,100\n2024-02-13,Bo,b,250\n,,Total,350\n", 350),
+        ("post,n,m\nHuur,208,173\nLoon,71,55\nWater,9,12\nYhteensä,288,240\n", 288),
+        ("地区,n,m\n全国,1288,2240\n北京,1208,2173\n上海,71,55\n天津,9,12\n", 1288),
+        ("shop,n\na,10\nb,20\n,30\nc,1\nd,4\n,5\n,35\n", 35),
+        ("who,n\nAnn,27:45\nBo,8:15\n合计,36:00\n", 36),
+        ("id,n\n" + "".join(f"r{n},{n + 10}\n" for n in range(2_000)) + ",2019000\n", 2_019_000),
+    ],
+    ids=range(7),
+)
+def test_a_total_is_found_by_arithmetic(load, text, total):
+    db = load(text)
+    assert db.run("SELECT sum(n) AS n FROM t") == f"n\n{total}"
+    assert "Rows of totals are left out" in db.overview()
+
+
+@pytest.mark.parametrize(
+    ("text", "count", "doubt"),
+    [
+        ("id,who,note\n1,Ann,x\n2,Bo,y\n3,Cy,\n", 3, ""),
+        ("who,n,m\na,0,0\nb,1260,126006\nc,0,0\nd,1260,126006\n", 4, ""),
+        ("area,year,n\nUS Total,2015,310\nUS Total,2016,320\n", 2, ""),
+        ("order,who,sent,by\n#1,Ann,2024-01-31,DHL\n#2,Bo,,\n#3,Cy,,\n", 3, ""),
+        ("item,n\na,120\nb,35\nc,155\n", 3, "may be totals of others: line 4"),
+        ("item,note,n\na,x,120\nb,y,35\nSum of all,,999\n", 3, "may be totals of others: line 4"),
+        ("item,n\na,100\nb,250\nc,50\nMittel,133.33\n", 4, "totals of others: line 5"),
+        ("item,n\na,10\nb,25\nOst,35\nc,12\nd,30\nWest,42\n", 6, "line 4 (Ost, 35), line 7"),
+        ("item,n\na,10\nb,25\nc,35\nd,12\n", 4, ""),
+        ("a,b,c\nx,1,2\ny,3\nz,9,5\n", 3, "in the wrong column: 3"),
+        ("who,n\nAnn,1\nBo,5\n\nCosts,\nrent,7\n", 4, "more than one table. See line 5"),
+        ("who,n,m\nAnn,5,1\nBo,7,3\n\nCy,,\n", 2, "are left out: line 5 (Cy)"),
+        ("who,n,m\nAnn,5,1\nBo,7,3\nRep,Bonus,\nCy,9,\n", 4, "second header"),
+        ("who,n\nAnn,5\nOthers,\nwho,n\nBo,7\n", 3, "more than one table"),
+        ("who,n,,city,m\nAnn,5,,Rome,8\nBo,7,,,\n", 2, "second table may stand beside it"),
+    ],
+)
+def test_a_row_that_may_be_data_is_kept_or_reported(load, text, count, doubt):
+    said, _, told = load(text).run("SELECT count(*) AS n FROM t").partition("\n[")
+    assert said == f"n\n{count}" and doubt in told and bool(told) == bool(doubt)
+
+
+@pytest.mark.parametrize("second", ["Costs\nitem,n", "\nwho,paid,n", "what,n"])
+def test_a_table_under_another_is_one_of_its_own(load, second):
+    cells = "x,7,7\ny,1,1" if "paid" in second else "x,7\ny,1"
+    db = load(f"Income\nitem,n\nsales,1000\nrent,200\n\n{second}\n{cells}\n")
+    assert rows(db) == [("sales", 1000), ("rent", 200)]
+    assert rows(db, "SELECT sum(n) FROM t_2") == [(8,)]
+    assert "See also t_2" in db.run("SELECT sum(n) FROM t")
+
+
+@pytest.mark.parametrize(
+    ("header", "last"),
+    [
+        (",port,port\n,A,B\nitem,Hull,Cork", "Cork"),
+        ("item,Sales,\n,2023,2024", '"Sales 2024"'),
+        ("item,length,fee\n(as registered),(in metres),(per night)", "fee"),
+        ('="item",="a",="b"', "b"),
+    ],
+)
+def test_a_tall_header_is_no_data(load, header, last):
+    db = load(f"{header}\ntea,10,15\nmug,30,35\n")
+    assert rows(db) == [("tea", 10, 15), ("mug", 30, 35)]
+    assert db.overview().splitlines()[0].endswith(f", {last})")
+
+
+def test_a_bank_may_put_tabs_after_its_cells(load):
+    db = load('when,n,id\n2024-01-31\t,"1,200.50"\t,007\t\n2024-02-01\t,"3.00"\t,008\t\n')
+    assert rows(db) == [("2024-01-31", 1200.5, "007"), ("2024-02-01", 3, "008")]
+
+
+def test_a_marked_range_and_what_a_sheet_does_not_show(load):
+    with xlsxwriter.Workbook(file := io.BytesIO()) as book:
+        sheet = book.add_worksheet("t")
+        sheet.write_row("A1", ["Kept by", "the office", "Checked by", "the mate"])
+        columns = [{"header": "boat", "total_string": "All"}, {"header": "feet"}]
+        data = [["Tern", 30], ["Auk", 9], ["Skua", None]]
+        sheet.add_table("B3:C7", {"columns": columns, "data": data, "total_row": True})
+        sheet.write_formula("C6", "=1/0", None, "#DIV/0!")
+        sheet.set_row(4, options={"hidden": True})
+        book.add_worksheet("pay").hide()
+    db = load(file.getvalue(), "book.xlsx")
+    assert rows(db, "SELECT boat, feet FROM t") == [tuple(row) for row in data]
+    told = db.run("SELECT sum(feet) FROM t")
+    assert "rows are included: 5" in told and "failed are NULL: C6" in told
+    assert "Hidden sheets" in db.overview() and "Kept by" in db.overview()
+
+
+def test_an_archive_whose_times_disagree_is_read(load):
+    data = bytearray(content := workbook(t={"A1": ["n"], "A2": [5]}))
+    for member in zipfile.ZipFile(io.BytesIO(content)).infolist():
+        data[member.header_offset + 10] ^= 1
+    assert rows(load(bytes(data), "t.xlsx")) == [(5,)]
+
+
+def test_a_sheet_read_as_a_document_shows_its_percentages():
+    with xlsxwriter.Workbook(file := io.BytesIO()) as book:
+        book.add_worksheet().write("A1", 0.005, book.add_format({"num_format": "0.0%"}))
+    assert "0.5%" in read_text(file.getvalue(), "terms.xlsx")
+
+
+def test_lengths_of_time_add_up(load):
+    assert column(load, ["7:45", "8:30", "0:45"], "工时") == ([7.75, 8.5, 0.75], [])
+    assert column(load, ["7:45", "40:30:00", "-1:30"]) == ([7.75, 40.5, -1.5], [])
+    assert column(load, ["1h 30m", "2小时15分"]) == ([1.5, 2.25], [])
+    with xlsxwriter.Workbook(file := io.BytesIO()) as book:
+        length = book.add_format({"num_format": "[h]:mm"})
+        book.add_worksheet("t").write_column("A1", ["x", 7.5 / 24, 2.25 / 24], length)
+    assert rows(load(file.getvalue(), "t.xlsx"), "SELECT sum(x) FROM t") == [(9.75,)]
+    db = load("who,x\nAnn,9:45\nBo,1:15 PM\n")  # which may be times of day
+    assert db.run("SELECT max(x) AS x, sum(hours(x)) AS n FROM t") == "x | n\n13:15:00 | 23"
+    assert "hours(x)" in db.run_no_throw("SELECT sum(x) FROM t")
+
+
+MIXED = "id,day,n,size,paid\n007,2024-01-31,5,12,true\n012,2024-02-03,7,big,false\n013,,30,3,\n"
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT sum(size) FROM t",
+        "SELECT total(x) FROM (SELECT size AS x FROM t)",
+        "WITH c(n) AS (SELECT size FROM t) SELECT avg(DISTINCT n) FROM c",
+        "SELECT sum(size) OVER () FROM t",
+        "SELECT n * size FROM t",
+        "SELECT max(day) - min(day) FROM t",
+        "SELECT CAST(size AS REAL) FROM t",
+        "SELECT count(*) FROM t WHERE size > 10",
+        "SELECT count(*) FROM t WHERE 10 < size",
+        "SELECT count(*) FROM t WHERE size > n",
+        "SELECT count(*) FROM t WHERE id = 7",
+        "SELECT count(*) FROM t WHERE id NOT IN (7, 12)",
+        "SELECT count(*) FROM t WHERE day BETWEEN 2024 AND 2025",
+        "SELECT count(*) FROM t WHERE strftime('%Y', day) = 2024",
+        "SELECT count(*) FROM t WHERE paid = 'true'",
+        "SELECT id FROM t GROUP BY id HAVING sum(n) > '6'",
+    ],
+)
+def test_text_is_not_taken_for_a_number(load, query):
+    assert re.match("Error: '.*' is text", load(MIXED).run_no_throw(query))
+
+
+@pytest.mark.parametrize(
+    ("query", "result"),
+    [
+        ("SELECT sum( size ) FROM t WHERE typeof(size) <> 'text'", "sum( size )\n15"),
+        ("SELECT sum(size) FROM t WHERE id <> '012'", "sum(size)\n15"),
+        ("SELECT id FROM t WHERE size > 10 AND typeof(size) = 'integer'", "id\n007"),
+        ("SELECT id FROM t WHERE size = 'big' OR size = 4", "id\n012"),
+        ("SELECT id FROM t WHERE n = '5' AND n <> ''", "id\n007"),
+        ("SELECT strftime('%Y', day) - 2000 AS y FROM t LIMIT 1", "y\n24"),
+        ("SELECT id FROM t WHERE n > (SELECT avg(n) FROM t)", "id\n013"),
+        ("SELECT a.id FROM t a JOIN t b ON a.id = b.n", "id\n007"),
+    ],
+)
+def test_a_sound_query_gives_what_it_would_unchecked(load, query, result):
+    assert load(MIXED).run(query).partition("\n[")[0] == result
+
+
+def test_a_database_and_a_sheet_are_queried_together(tmp_path):
+    owner = SQLDatabase.from_uri(f"sqlite:///{tmp_path}/shop.db", read_only=False)
+    owner.run("CREATE TABLE t AS SELECT 'tea' AS item, 3 AS price")
+    (tmp_path / "t.csv").write_text("item,sold\ntea,5\n")
+    both = SQLDatabase.from_files(tmp_path / "t.csv", tmp_path / "shop.db")
+    assert both.run("SELECT price * sold AS n FROM t JOIN t_2 USING (item)") == "n\n15"
+
+    tools = [SQLDatabaseToolkit(owner), builtin_tools(f"sql:{tmp_path}/t.csv+name=sales")]
+    names = ["sql_db_query", "sales_sql_db_query"]
+    calls = [ScriptedModel.call(name, query="SELECT * FROM t") for name in names]
+    steps = Agent(ScriptedModel([*calls, "."]), tools).run("?").steps
+    assert [step.observation for step in steps] == ["item | price\ntea | 3", "item | sold\ntea | 5"]
+
+
+def test_a_result_is_saved_as_a_workbook_in_which_text_stays_text(load, tmp_path):
+    save = SQLDatabaseToolkit(load(CLEAN), output_folder=tmp_path / "out").get_tools()[-1]
+    texts = ["=1+1", "{=A1}", "007", "https://example.com", "<r><t>x</t></r>", "_x0041_"]
+    query = f"""SELECT 金额 AS "=n", 110101199001011234, '{"', '".join(texts)}' FROM t"""
+    for _ in range(2):
+        assert save.invoke({"query": query, "file_name": "a.xlsx"}).startswith("Saved 2 rows")
+    too_long = {"query": "SELECT hex(zeroblob(20000))", "file_name": "b.xlsx"}
+    assert "32,767" in save.invoke(too_long)
+    [saved] = (tmp_path / "out").iterdir()
+    header, first, _ = CalamineWorkbook.from_path(saved).get_sheet_by_index(0).to_python()
+    assert header[0] == "=n" and first == [1234.5, "110101199001011234", *texts]
+    assert not re.search(
+        b"<f[ >]|<hyperlink", zipfile.ZipFile(saved).read("xl/worksheets/sheet1.xml")
+    )

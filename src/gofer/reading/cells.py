@@ -13,7 +13,7 @@ MISSING = re.compile(
 )
 """What stands for no value among numbers or dates."""
 
-_CURRENCY = r"[$€£¥₹₩₽]|US\$|HK\$|NT\$|R\$|USD|EUR|GBP|CNY|RMB|JPY|CHF"
+_CURRENCY = r"[$€£¥₹₩₽₺₫฿₱]|(?:US|HK|NT|R|A|C|S)\$|USD|EUR|GBP|CNY|RMB|JPY|CHF|HKD|kr|zł|Kč"
 _UNIT = r"(?i:kg|mg|km|cm|mm|ml|kwh|lbs?|min)|[gmlths元块个件人次台天岁吨克米]|千克|公斤|公里"
 _POWERS = {"%": -2, "万": 4, "亿": 8}
 _NUMBERS = {
@@ -55,6 +55,12 @@ _AFTER_HOUR = re.compile(
     r"(?P<zone>Z|UTC|GMT|[-+]\d\d:?(?:\d\d)?)?",
     re.ASCII,
 )
+_CLOCK = re.compile(r"(-?)(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?", re.ASCII)
+_DURATION = re.compile(
+    r"(-?)(?=\d)(?:(\d+) ?(?:h|hrs?|小时) ?)?"
+    r"(?:(\d+) ?(?:m|mins?|分钟?) ?)?(?:(\d+\.?\d*) ?[s秒])?",
+    re.ASCII,
+)
 EITHER_ORDER = re.compile(r"\d\d?([-/])\d\d?\1\d\d")
 """The start of a date such as 01/02/2024, in which the day or the month may be first."""
 
@@ -70,6 +76,8 @@ def number(cell: str, decimal_mark: str = ".") -> Number | None:
         return None
     sign, currency, late_sign, whole, fraction, exponent, power, unit, end = found.groups("")
     if (minus := _SIGNS.get(sign + late_sign + end)) is None:
+        return None
+    if currency and unit not in ("", "元", currency):  # $1.5m is not one and a half of anything
         return None
     text = f"{minus}{whole.translate(_NO_GROUPING)}{fraction and '.'}{fraction}{exponent}"
     if power:
@@ -97,6 +105,21 @@ def moment(cell: str, day_first: bool = True) -> str | None:
         except (ValueError, OverflowError):
             return None
     return text + fraction
+
+
+def hours(cell: str) -> float | None:
+    """Read `7:30`, `7:30:00` or `7h 30m` as 7.5, or give None."""
+    if not (found := _CLOCK.fullmatch(text := _narrow(cell)) or _DURATION.fullmatch(text)):
+        return None
+    sign, whole, minutes, seconds = found.groups("0")
+    return (int(whole) + int(minutes) / 60 + float(seconds) / 3600) * (-1 if sign else 1)
+
+
+def time_of_day(cell: str) -> str | None:
+    """Read `9:30 PM` as `21:30:00`, or give None."""
+    text = moment(f"2000-01-01 {cell}")
+    is_lap = "." in cell and cell.count(":") == 1  # 1:05.3 has minutes and seconds
+    return text[11:] if text and text[11:13] < "24" and not (is_lap or has_zone(cell)) else None
 
 
 def has_zone(cell: str) -> bool:
@@ -139,7 +162,8 @@ def _narrow(cell: str) -> str:
 
 
 def is_value(cell: str) -> bool:
-    """Whether this is a number or a date, in any spelling, and so no likely heading."""
-    return len(cell) < 50 and bool(
-        number(cell, ".") or number(cell, ",") or moment(cell, True) or moment(cell, False)
-    )
+    """Whether this is a number, a date or a time, in any spelling, and so no likely heading."""
+    if len(cell) >= 50 or not any(map(str.isdigit, cell)):
+        return False
+    is_number = number(cell, ".") or number(cell, ",") or hours(cell) is not None
+    return bool(is_number or moment(cell, True) or moment(cell, False))

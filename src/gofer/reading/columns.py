@@ -6,14 +6,16 @@ what is read to choose a type, and the cells are read only if they need rewritin
 
 import re
 import unicodedata
+from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from datetime import date
 from functools import cached_property, partial, reduce
 from itertools import islice
 
 from gofer.core.text import shorten
-from gofer.reading.cells import EITHER_ORDER, MISSING, has_zone, moment, number
+from gofer.reading.cells import EITHER_ORDER, MISSING, has_zone, hours, moment, number, time_of_day
 
 MAX_SHAPES = 5_000
 """A column with more is text."""
@@ -22,14 +24,22 @@ MAX_SHAPES = 5_000
 _SHAPE = bytes.maketrans(b"0123456789\1", b"11111111110")
 _DAY_FIRST = re.compile(rb"\0(?:1[3-9]|2\d|3[01])[-/]\d\d?[-/]\d")
 _MONTH_FIRST = re.compile(rb"\0\d\d?[-/](?:1[3-9]|2\d|3[01])[-/]\d")
+_YEAR_AND_DAY = re.compile(rb"\0(\d{4})-\d\d-(\d\d)")
 _LEADING_ZERO_OR_PLUS = re.compile(r"0\d+(\.\d+)?|\+\d{8,}")
 _LONG_ID = re.compile(r"\d{16,}[Xx]?")
 _CODE_HEADING = re.compile(
-    r"(?i:(?<![a-z])(id|no|code|zip|sku|phone|tel|mobile|version|isbn)\.?)$|[a-z]I[Dd]$"
-    r"|(号|码|电话|手机|版本)$"
+    r"(?i:(?<![a-z])(id|no|code|zip|sku|phone|tel|version|isbn)\.?)$|[a-z]I[Dd]$"
+    r"|(号|码|电话|版本)$"
 )
 _DATE_HEADING = re.compile(r"(?i)date|(?<![a-z])day$|日期")
+_DURATION_HEADING = re.compile(r"(?i)hours|hrs|duration|elapsed|worked|时长|工时|用时|耗时")
+_PAST_A_DAY = re.compile(rb"\0(?:-\d+|2[4-9]|[3-9]\d|\d{3,}):")
+_AMOUNT = re.compile(  # with a unit that is not known, as in $1.5m or Rs 20.00
+    r"-?[^\w\s]?\d+([.,]\d+)* ?[^\W\d]{1,4}\.?|[A-Za-z.]{1,3} ?\d+(,\d{3})*[.,]\d{2,3}"
+)
+_MEASURED = re.compile(r"\d[.,]\d|\d \d|\d[kM]$")  # and so no label, as 12A is
 _SERIAL_DATE = re.compile(r"[2-5]\d{4}(\.\d+)?")
+_PLAIN = re.compile(r"-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _ROUNDED = re.compile(r"\d(\.\d+)?[eE]\+(1[1-9]|2\d)")
 # How exporters keep a spreadsheet from taking text for a number or a formula.
 _GUARDED = re.compile(r"""(?<=\0)(?:="([^\0"]*)"|['`]([-=+@][^\0']*|\d+))(?=\0)""")
@@ -46,7 +56,7 @@ class Spelling:
     decimal_comma: bool | None = None
 
 
-@dataclass
+@dataclass(eq=False)
 class Column:
     """Add its cells, call `settle`, and then read its type, notes and values."""
 
@@ -56,7 +66,11 @@ class Column:
     is_doubt: bool = False
     """Whether a note is of something that could make a result wrong."""
 
+    strays: dict[str, None] = field(default_factory=dict)
+    """The first few cells that are unlike the rest, and stay as they were written."""
+
     def __post_init__(self) -> None:
+        self._written: list[bytes] = []
         self._chunks: list[bytes] = []
         self._shapes: Counter[bytes] = Counter()
 
@@ -64,7 +78,8 @@ class Column:
         text = "\0".join(["", *cells, ""])
         if not text.isascii():
             text = unicodedata.normalize("NFC", text).replace("\xa0", " ")
-        self._chunks.append(text.encode())
+        self._written.append(text.encode())
+        self._chunks.append(self._written[-1])
         if len(self._shapes) <= MAX_SHAPES:
             # A zero that leads says something: 007 is a code, and 0,125 has a decimal comma.
             marked = self._chunks[-1].replace(b"\x000", b"\0\1").replace(b"\0-0", b"\0-\1")
@@ -74,10 +89,37 @@ class Column:
     def is_empty(self) -> bool:
         return not any(self._shapes)
 
+    @property
+    def has_blanks(self) -> bool:
+        return any(b"\0\0" in chunk for chunk in self._chunks)
+
     def values(self) -> Iterator[list[str]]:
         """The cells of each `add`, as SQL reads them. One with no value is empty."""
-        for chunk in self._chunks:
-            yield chunk[1:-1].decode().split("\0")
+        return map(_split, self._chunks)
+
+    def written(self, chunk: int) -> list[str]:
+        """The cells of one `add`, as they came."""
+        return _split(self._written[chunk])
+
+    def amounts(self) -> "array[float]":
+        """Its numbers, with 0 for any other cell."""
+        found = array("d")
+        for cells in self.values():
+            if self.strays:
+                cells = [cell if _PLAIN.fullmatch(cell) else "" for cell in cells]
+            found.fromlist([float(cell) if cell else 0 for cell in cells])
+        return found
+
+    def chunks_with(self, words: Iterable[str]) -> Iterator[int]:
+        """Say which of its `add`s had any of these words, in any letter case."""
+        # Shapes are far fewer than cells, and keep their words.
+        wanted = [word.encode() for word in words]
+        shapes = b"\0".join(self._shapes).lower()
+        if len(self._shapes) <= MAX_SHAPES:
+            wanted = [word for word in wanted if word in shapes]
+        for place, chunk in enumerate(self._written if wanted else ()):
+            if any(map(chunk.lower().__contains__, wanted)):
+                yield place
 
     @cached_property
     def spelling(self) -> Spelling:
@@ -109,8 +151,37 @@ class Column:
             self._convert(lambda cell: _TRUTHS.get(cell.lower()), {})
         elif not self._is_code and self._is_most(max(map(self._count, self._numbers.values()))):
             self._as_numbers(self._decimal_mark(comma, separator))
-        elif any(mark in chunk for chunk in self._chunks for mark in (b'\0="', b"\0'", b"\0`")):
+        elif self._is_most(self._count(self._times)):
+            self._as_times()
+        else:
+            self._as_text()
+
+    def _as_text(self) -> None:
+        if any(mark in chunk for chunk in self._chunks for mark in (b'\0="', b"\0'", b"\0`")):
             self._rewrite(partial(_GUARDED.sub, r"\1\2"))
+        amounts = {s for s in self._valued if s in self._numbers["."] or _AMOUNT.fullmatch(s)}
+        if not self._is_most(self._count(amounts)) or not any(map(_MEASURED.search, amounts)):
+            return
+        if self._is_code:
+            self.notes.append("is text and sorts as text, because it may be a code")
+        else:
+            example = self._examples(lambda cell: not (MISSING.fullmatch(cell) or number(cell)), 1)
+            self._doubt(f"is left as text and sorts as text, because {example} is not a number")
+
+    def _as_times(self) -> None:
+        is_length = _DURATION_HEADING.search(self.name) or any(
+            map(_PAST_A_DAY.search, self._chunks)
+        )
+        if is_length or not all(":" in shape for shape in self._times):
+            self.type = "REAL"
+            is_open = any(shape.count(":") == 1 for shape in self._times)
+            self.notes.append(
+                "has 7.5 for 7:30, be it hours or minutes" if is_open else "is in hours"
+            )
+            self._convert(_hours_text, {})
+        else:
+            self.notes.append("is HH:MM:SS")
+            self._convert(time_of_day, {})
 
     def _as_dates(self, day_first: bool | None) -> None:
         if day_first is None and (example := self._examples(EITHER_ORDER.match, 1)):
@@ -129,6 +200,17 @@ class Column:
         zone = " in UTC" if any(map(has_zone, self._dates)) else ""
         self.notes.append(f"is YYYY-MM-DD{midnight and ' HH:MM:SS'}{zone}")
         self._convert(read, {"/": "-", "T": " ", "Z": ""})
+        if not all(re.search(r"\d{4}", shape) for shape in self._dates):
+            self._doubt_short_years(bool(day_first))
+
+    def _doubt_short_years(self, day_first: bool) -> None:
+        found = {pair for chunk in self._chunks for pair in _YEAR_AND_DAY.findall(chunk)}
+        years, days = {int(year) for year, _ in found}, {day for _, day in found}
+        last = max(years, default=0)
+        if day_first and len(days) < len(years) and 2000 < min(years) <= last < 2032:
+            self._doubt("was read with a year of two digits last, but the year may be first")
+        elif last > date.today().year:
+            self._doubt(f"has years of two digits, and {last} may be {last - 100}")
 
     def _decimal_mark(self, comma: bool | None, separator: str) -> str:
         if comma is not None:
@@ -155,6 +237,9 @@ class Column:
         self.type = "INTEGER" if all(text.lstrip("-").isdigit() for text, _ in numbers) else "REAL"
         if units:
             self.notes.append("has 0.5 for 50%" if units == ["%"] else f"is in {units[0]}")
+        bare = (text for text, unit in numbers if not unit and float(text))
+        if units in (["%"], ["m"]) and any(bare):  # 5 may be 5% or 500%, and m may be millions
+            self._doubt(f"has numbers both with and without {units[0]}")
         if _DATE_HEADING.search(self.name) and all(map(_SERIAL_DATE.fullmatch, self._first())):
             self.notes.append("may hold a spreadsheet's day numbers: read x as date(x + 2415018.5)")
         extras = set(b"".join(self._shapes).decode()) - {*"01-", mark}
@@ -166,7 +251,6 @@ class Column:
 
         Where swapping characters does the same to every shape, that is done, being far quicker.
         """
-        strays: dict[str, None] = {}
 
         def swapped(text: str) -> str:
             return reduce(lambda text, swap: text.replace(*swap), swaps.items(), text)
@@ -174,8 +258,8 @@ class Column:
         def rewritten(cell: str) -> str:
             if (new := read(cell)) or MISSING.fullmatch(cell):
                 return new or ""
-            if len(strays) < 3:
-                strays[cell] = None
+            if len(self.strays) < 3:
+                self.strays[cell] = None
             return cell
 
         def one_by_one(text: str) -> str:
@@ -187,11 +271,12 @@ class Column:
         if marks := [shape for shape in shapes if shape and MISSING.fullmatch(shape)]:
             found = self._examples(lambda cell: cell and MISSING.fullmatch(cell), len(marks))
             self.notes.append(f"has NULL for {found}")
-        is_simple = all(swapped(s) == (read(s) if s in self._valued else "") for s in shapes)
+        is_simple = swaps and all(
+            swapped(s) == (read(s) if s in self._valued else "") for s in shapes
+        )
         self._rewrite(swapped if is_simple else one_by_one)
-        if strays:
-            way_out = "" if self.type == "TEXT" else ". Leave them out with typeof(x) <> 'text'"
-            self._doubt(f"also has cells of another kind, such as {_listed(strays)}{way_out}")
+        if self.strays:
+            self._doubt(f"also has cells of another kind, such as {_listed(self.strays)}")
 
     def _rewrite(self, change: Callable[[str], str]) -> None:
         for place, chunk in enumerate(self._chunks):
@@ -212,6 +297,11 @@ class Column:
     @cached_property
     def _dates(self) -> list[str]:
         return [shape for shape in self._valued if len(shape) < 50 and moment(shape)]
+
+    @cached_property
+    def _times(self) -> list[str]:
+        short = (shape for shape in self._valued if len(shape) < 50)
+        return [s for s in short if hours(s) is not None or (":" in s and time_of_day(s))]
 
     @cached_property
     def _numbers(self) -> dict[str, dict[str, tuple[str, str]]]:
@@ -245,6 +335,14 @@ class Column:
 
     def _examples(self, test: Callable[[str], object], count: int) -> str:
         return _listed(dict.fromkeys(islice(filter(test, self._cells()), count)))
+
+
+def _split(chunk: bytes) -> list[str]:
+    return chunk[1:-1].decode().split("\0")
+
+
+def _hours_text(cell: str) -> str | None:
+    return None if (found := hours(cell)) is None else repr(found)
 
 
 def _listed(cells: Iterable[str]) -> str:

@@ -4,19 +4,20 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import partial
-from itertools import dropwhile, islice, zip_longest
+from itertools import dropwhile, islice
 from pathlib import Path
 
-from gofer.core.text import as_text
-from gofer.reading import formats
-from gofer.reading.cells import MISSING, is_value, moment
+from gofer.core.text import as_text, shorten
+from gofer.reading import formats, headers
+from gofer.reading.cells import is_value
+from gofer.reading.headers import IsHeading
 from gofer.reading.text import Refused, UnreadableFile, decode
-from gofer.reading.workbooks import Row, read_sheets
+from gofer.reading.workbooks import Row, Sheet, read_workbook
 
 SUFFIXES = (".csv", ".tsv", ".tab", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 LONGEST_CELL = 10_000_000
@@ -27,8 +28,8 @@ _SEPARATORS = "\t;,|"  # of two that fit equally well, the first is less likely 
 _NO_SEPARATOR = "\0"
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
 _FORMULA = re.compile(r"[\t\r]|\s*[-=+@＝＋－＠]")
-
-IsHeading = Callable[[str], bool]
+# Banks put a tab after a cell to keep it as text, even after its closing quote.
+_QUOTED_AND_TABS = re.compile(rb'("[^"]*")(?:\t+(?=[,\r\n]|\Z))?')
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,8 @@ class Table:
     all_rows: Callable[[], Iterator[Row]]
     rows_above: int
     """How many of those are the title and the header."""
+    notes: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
 
     def __iter__(self) -> Iterator[Row]:
         """The rows of data that are not blank. One may have fewer cells than the header."""
@@ -58,6 +61,14 @@ class Table:
         """A name for each column, no two alike in any letter case."""
         headings = (text or f"column_{place}" for place, text in enumerate(self.header, 1))
         return unique(headings)
+
+    def from_line(self, line: int) -> "Table":
+        """The table that starts further down, with a header of its own."""
+
+        def rest() -> Iterator[Row]:
+            return dropwhile(lambda row: row[0] < line, self.all_rows())
+
+        return _table(self.name, self.source, rest, self.separator, None)
 
 
 def read_tables(
@@ -74,10 +85,10 @@ def read_tables(
                 text = decode(data, str(path), encoding=encoding).text.removeprefix("\ufeff")
                 found = [_csv_table(path, text, is_heading)]
             case "workbook":
-                found = [
-                    _table(name, f"sheet {name} of {path.name}", rows.__iter__, "", is_heading)
-                    for name, rows in read_sheets(data)
-                ]
+                sheets, hidden = read_workbook(data)
+                found = [t for sheet in sheets for t in _sheet_tables(path, sheet, is_heading)]
+                for table in found if hidden else ():
+                    table.notes.append(f"Hidden sheets of its workbook are left out: {hidden}")
             case _:
                 raise Refused("it is neither a CSV file nor a workbook")
     return [table for table in found if table.header]
@@ -106,6 +117,35 @@ def _csv_cell(value: object) -> str:
     return '"' + guard + text.replace('"', '""') + '"'
 
 
+def listed(rows: list[Row]) -> str:
+    texts = [f"line {n} ({shorten(', '.join(filter(None, cells)), 80)})" for n, cells in rows[:5]]
+    return ", ".join(texts) + (f", and {len(rows) - 5:,} more" if len(rows) > 5 else "")
+
+
+def _sheet_tables(path: Path, sheet: Sheet, is_heading: IsHeading | None) -> list[Table]:
+    """A range that is marked as a table is one. What else the sheet holds may be another."""
+    source, rest, tables = f"sheet {sheet.name} of {path.name}", sheet.rows, []
+    for lines, columns in () if is_heading else sorted(sheet.marked, key=lambda m: m.lines.start):
+        rows = [(n, cells[columns]) for n, cells in rest if n in lines and any(cells[columns])]
+        if rows:
+            header = headers.tidied(rows[0][1])
+            tables.append(Table(sheet.name, source, header, [], "", rows.__iter__, 1))
+        for line, cells in rest:
+            if line in lines:
+                cells[columns] = [""] * len(cells[columns])
+        rest = [row for row in rest if any(row[1])]
+    holds_data = sum(any(map(is_value, cells)) for _, cells in rest[:SAMPLE_ROWS]) > 1
+    if holds_data or not tables:
+        tables.append(_table(sheet.name, source, rest.__iter__, "", is_heading))
+    elif rest:
+        is_near = any(line == lines.stop for line, _ in rest for lines, _ in sheet.marked)
+        said = tables[0].doubts if is_near else tables[0].notes
+        said.append(f"What is outside its marked range is left out: {listed(rest)}")
+    for table in tables:
+        table.doubts.extend(sheet.doubts)
+    return tables
+
+
 # CSV
 
 
@@ -117,7 +157,9 @@ def _csv_table(path: Path, text: str, is_heading: IsHeading | None) -> Table:
     data = text.removesuffix("\x1a").encode()
 
     def rows(separator: str) -> Iterator[Row]:
-        lines = io.TextIOWrapper(io.BytesIO(data), "utf-8")
+        has_padding = separator == "," and b'"\t' in data
+        file = io.BytesIO(_QUOTED_AND_TABS.sub(rb"\1", data) if has_padding else data)
+        lines = io.TextIOWrapper(file, "utf-8")
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
         line = 1
         try:
@@ -139,7 +181,8 @@ def _csv_table(path: Path, text: str, is_heading: IsHeading | None) -> Table:
         return found
 
     named = _SEPARATOR_LINE.fullmatch(re.split("[\r\n]", text[:20])[0])
-    separator = named[1] if named else _separator({s: sample(s) for s in _SEPARATORS}, is_heading)
+    present = [s for s in _SEPARATORS if s in text] or [","]
+    separator = named[1] if named else _separator({s: sample(s) for s in present}, is_heading)
     return _table(path.stem, path.name, partial(rows, separator), separator, is_heading)
 
 
@@ -147,7 +190,9 @@ def _separator(samples: dict[str, list[list[str]]], is_heading: IsHeading | None
     """Choose the one that gives the most rows of one width, or none for a single column."""
 
     def fit(separator: str) -> int:
-        widths = list(dropwhile((1).__eq__, map(len, samples[separator])))
+        # A tab before a comma only keeps a cell as text.
+        rows = (cells for cells in samples[separator] if "\0," not in "\0".join(cells))
+        widths = list(dropwhile((1).__eq__, map(len, rows)))
         split = Counter(width for width in widths if width > 1)
         return max(split.values()) if 2 * split.total() > len(widths) else 0
 
@@ -178,95 +223,21 @@ def _table(
     if not lines:
         return Table(name, source, [], [], separator, all_rows, 0)
     rows = [cells for _, cells in lines]
-    at = _header_place(rows, is_heading)
+    at = headers.place(rows, is_heading)
     title = [" ".join(filter(None, cells)) for cells in rows[:at]]
-    if not is_heading and _is_data(rows[at], rows[at + 1 :]):
-        return Table(name, source, [""] * max(map(len, rows)), title, separator, all_rows, at)
-    header = rows[at]
-    if at and lines[at - 1][0] + 1 == lines[at][0] and _is_upper_header(rows[at - 1], header):
-        header, title = _combined(rows[at - 1], header), title[:-1]
-    header = [" ".join(heading.split()) for heading in header]
-    if not is_heading and len(rows) > at + 2 and _is_units(rows[at + 1], rows[at + 2]):
-        units = zip(header, rows[at + 1], strict=False)
-        title.append(", ".join(f"{heading} ({unit})" for heading, unit in units if unit))
-        at += 1
-    return Table(name, source, header, title, separator, all_rows, at + 1)
-
-
-def _header_place(rows: list[list[str]], is_heading: IsHeading | None) -> int:
-    """Pass over titles, which fill few columns, and then over wider lines that are no header."""
-    filled = [_filled(cells) for cells in rows]
-    widest = max(filled, key=len)
-    # pandas leaves the first heading blank, even in a table of two columns.
-    unnamed_first = widest - {min(widest)}
-    at = next(
-        place
-        for place, columns in enumerate(filled)
-        if 2 * len(columns) > len(widest) or columns == unnamed_first
-    )
-    while at + 1 < len(rows) and _gives_way(rows[at], rows[at + 1], rows[at + 2 : at + 7]):
-        at += 1
-    if is_heading:
-        # It may be further down, but not among the data, where the same word could be a value.
-        near = [n for n in range(len(rows)) if n <= at or filled[n - 1] != widest]
-        named = [n for n in near if any(map(is_heading, rows[n]))]
-        return max(named, key=lambda n: (n <= at, len(filled[n])), default=at)
-    return at
-
-
-def _gives_way(row: list[str], under: list[str], data: list[list[str]]) -> bool:
-    """Whether the header is lower than `row`, which holds an export's details or group names."""
-    if _is_labelled(row):
-        return _filled(row) < _filled(under) or _is_labelled(under) or _heads(under, data)
-    cells = list(filter(None, row))
-    is_detail = len(cells) == 2 and is_value(cells[1])  # such as `Exported, 2024-01-31`
-    return _heads(under, data) and (is_detail or bool(_filled(under) - _filled(row)))
-
-
-def _is_labelled(row: list[str]) -> bool:
-    return row[0].startswith("# ") or any(cell.endswith((":", "：")) for cell in row)
-
-
-def _heads(row: list[str], data: list[list[str]]) -> bool:
-    """Whether a row is all words, and some of them stand over numbers or dates."""
-    words = {n for n in _filled(row) if not MISSING.fullmatch(row[n])}
-    over_values = any(is_value(cells[n]) for cells in data for n in words if n < len(cells))
-    return over_values and not any(map(is_value, row))
-
-
-def _is_data(row: list[str], below: list[list[str]]) -> bool:
-    """Whether the first row is like the next. Years, months and dates can be headings."""
-    values = [cell for cell in row if is_value(cell)]
-    if not below or not values or list(map(is_value, row)) != list(map(is_value, below[0])):
-        return False
-    if all(re.fullmatch(r"(19|20)\d\d(-?\d\d)?|1\d|0?\d", cell) for cell in values):
-        return len(values) == 1 and len(values[0]) < 4
-    return [bool(moment(cell)) for cell in row] == [bool(moment(cell)) for cell in below[0]]
-
-
-def _is_units(row: list[str], below: list[str]) -> bool:
-    """Whether a row has only short words, each over a number, and nothing over the text."""
-    over_values = all(n < len(below) and is_value(below[n]) for n in _filled(row))
-    are_words = all(len(cell) < 12 and not is_value(cell) for cell in row)
-    return over_values and are_words and _filled(row) < _filled(below)
-
-
-def _is_upper_header(above: list[str], header: list[str]) -> bool:
-    """Whether the headings need the row above to tell them apart."""
-    headings = [text for text, upper in zip_longest(header, above) if text or upper]
-    unclear = not all(headings) or len(set(headings)) < len(headings)
-    is_merged = any(upper and upper == text for upper, text in zip(above, header, strict=False))
-    return (unclear or is_merged) and len(_filled(above)) > 1
-
-
-def _combined(above: list[str], header: list[str]) -> list[str]:
-    """Put each group's name, which is written once, before the headings under it."""
-    names, group = [], ""
-    for upper, lower in zip_longest(above, header, fillvalue=""):
-        group = upper or (group if lower else "")
-        names.append(" ".join(dict.fromkeys(filter(None, (group, lower)))))
-    return names
-
-
-def _filled(cells: Sequence[str]) -> set[int]:
-    return {place for place, cell in enumerate(cells) if cell}
+    if not is_heading and headers.is_data(rows[at], rows[at + 1 :]):
+        header, end = [""] * max(map(len, rows)), at
+    else:
+        header, end = rows[at], at + 1
+        while at and lines[at - 1][0] + 1 == lines[at][0] and headers.needs(header, rows[at - 1]):
+            at -= 1
+            header, title = headers.combined(rows[at], header), title[:-1]
+        header = headers.tidied(header)
+        if not is_heading and len(rows) > end + 1 and headers.is_units(rows[end], rows[end + 1]):
+            units = zip(header, rows[end], strict=False)
+            title.append(", ".join(f"{heading} ({unit})" for heading, unit in units if unit))
+            end += 1
+    table = Table(name, source, header, title, separator, all_rows, end)
+    if unsure := [row for row in lines[:end] if headers.has_amounts(row[1])]:
+        table.doubts.append(f"These rows were taken for its header or title: {listed(unsure)}")
+    return table

@@ -1,10 +1,12 @@
 """The cells of a workbook's sheets, as text."""
 
 import io
+import posixpath
 import re
 import zipfile
 from collections.abc import Callable, Iterator
-from typing import Any
+from datetime import timedelta
+from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 from gofer.reading.text import Refused
@@ -14,37 +16,95 @@ Row = tuple[int, list[str]]
 
 _STYLED_CELL = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>]*? s="(\d+)"')
 _FILLED_CELL = re.compile(rb'[<:]c [^>]*?r="([A-Z]+)(\d+)"[^>/]*>(?!</)')
+_PLACE = re.compile(rb"([A-Z]+)(\d+)")
+# What calamine passes over in silence. Each is looked for only in a sheet that has its clue.
+_UNSEEN = {
+    "Hidden or filtered rows are included": (b' hidden="', rb'row r="(\d+)"[^>]* hidden="[1t]'),
+    "Formulas that failed are NULL": (b' t="e"', rb'c r="(\w+)"[^>]* t="e"'),
+    "Formulas that no spreadsheet program has calculated are NULL": (
+        b"</f>",
+        rb'c r="(\w+)"(?![^>]* t="str")[^>]*><f[^>]*>[^<]*</f>(?:<v ?/>|<v></v>)?</c>',
+    ),
+}
 _SCANNED_BYTES = 1_000_000
 _SMALL_GRID = 5_000_000
 _MOST_BLANKS_PER_CELL = 20
 
-_Padded = tuple[int, int, int]
-"""A cell's row and column, from 0, and how many digits it shows."""
+_Show = Callable[[float], str]
+
+
+class Marked(NamedTuple):
+    """A range that its sheet marks as a table."""
+
+    lines: range
+    """Of its header and data, without its row of totals."""
+    columns: slice
+
+
+class Sheet(NamedTuple):
+    name: str
+    rows: list[Row]
+    """Those that are not blank."""
+    marked: list[Marked]
+    doubts: list[str]
 
 
 def read_sheets(data: bytes) -> Iterator[tuple[str, list[Row]]]:
-    """Give the name of each visible sheet, and its rows that are not blank."""
-    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
-
-    with CalamineWorkbook.from_filelike(io.BytesIO(data)) as workbook:
-        xml_of, digits = _parts(data)
-        for about in workbook.sheets_metadata:
-            if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible:
-                xml = xml_of(about.name)
-                _check_spread(about.name, xml)
-                padded = _zero_padded(xml, digits) if digits else []
-                yield about.name, list(_sheet_rows(workbook.get_sheet_by_name(about.name), padded))
+    """Give the name and rows of each visible sheet, for reading and not for arithmetic."""
+    return ((sheet.name, sheet.rows) for sheet in read_workbook(data, percent_signs=True)[0])
 
 
-def _sheet_rows(sheet: Any, padded: list[_Padded]) -> Iterator[Row]:
-    if sheet.start is None:
-        return
+def read_workbook(data: bytes, percent_signs: bool = False) -> tuple[Iterator[Sheet], int]:
+    """Give the visible sheets, and the number of hidden ones."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+    try:
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
+    except CalamineError:
+        if not data.startswith(b"PK"):
+            raise
+        workbook = CalamineWorkbook.from_filelike(_repacked(data))
+    parts = _Parts(data)
+    shows = {
+        style: show
+        for style, code in enumerate(parts.number_formats())
+        if (show := _show(code, percent_signs))
+    }
+
+    def read(name: str) -> Sheet:
+        xml = parts.read(parts.sheets.get(name, ""))
+        _check_spread(name, xml)
+        sheet = workbook.get_sheet_by_name(name)
+        if sheet.start is None:
+            return Sheet(name, [], [], [])
+        rows = list(_sheet_rows(sheet, xml, shows))
+        return Sheet(name, rows, list(parts.marked(name, sheet.start[1])), _unseen(xml))
+
+    sheets = [each for each in workbook.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
+    visible = [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible]
+    return map(read, visible), len(sheets) - len(visible)
+
+
+def _repacked(data: bytes) -> io.BytesIO:
+    """Calamine is stricter than Excel about an archive's own records, such as its parts' times."""
+    with (
+        zipfile.ZipFile(io.BytesIO(data)) as old,
+        zipfile.ZipFile(file := io.BytesIO(), "w") as new,
+    ):
+        for name in old.namelist():
+            new.writestr(name, old.read(name))
+    file.seek(0)
+    return file
+
+
+def _sheet_rows(sheet: Any, xml: bytes, shows: dict[int, _Show]) -> Iterator[Row]:
     grid, (top, left) = sheet.to_python(), sheet.start
-    for row, column, digits in padded:
-        if 0 <= row - top < len(grid) and 0 <= column - left < len(grid[0]):
-            value = grid[row - top][column - left]
-            if isinstance(value, int | float):
-                grid[row - top][column - left] = _cell_text(value).zfill(digits)
+    for letters, line, style in _STYLED_CELL.findall(xml) if shows else ():
+        if show := shows.get(int(style)):
+            row, place = int(line) - 1 - top, _column_number(letters) - left
+            is_inside = 0 <= row < len(grid) and 0 <= place < len(grid[0])
+            if is_inside and isinstance(grid[row][place], int | float):
+                grid[row][place] = show(grid[row][place])
     # A cell merged downwards belongs to each of its rows. An amount must count only once.
     for (first, column), (last, _) in sheet.merged_cell_ranges or ():
         cells, place = grid[max(first - top, 0) : max(last - top + 1, 0)], column - left
@@ -58,37 +118,91 @@ def _sheet_rows(sheet: Any, padded: list[_Padded]) -> Iterator[Row]:
 
 
 def _cell_text(value: object) -> str:
+    if type(value) is str:
+        return value.strip()
     if not isinstance(value, float):
-        return str(value).strip()
+        return _duration_text(value) if isinstance(value, timedelta) else str(value)
     if value.is_integer() and abs(value) < 2**53:
         return str(int(value))
     return f"{value:.15g}"  # the digits that a spreadsheet shows
 
 
-def _parts(data: bytes) -> tuple[Callable[[str], bytes], dict[int, int]]:
-    """Of an .xlsx, give each sheet's XML by name, and the styles that pad to so many digits."""
-    if not zipfile.is_zipfile(file := io.BytesIO(data)):
-        return lambda name: b"", {}
-    archive = zipfile.ZipFile(file)
+def _duration_text(value: timedelta) -> str:
+    """Write it so that nobody takes it for a time of day."""
+    minutes, seconds = divmod(round(abs(value.total_seconds()), 3), 60)
+    text = f"{minutes // 60:.0f}h {minutes % 60:.0f}m" + (f" {seconds:g}s" if seconds else "")
+    return f"-{text}" if value.days < 0 else text
 
-    def read(part: str) -> bytes:
-        path = "xl/" + part.removeprefix("/").removeprefix("xl/")
-        return archive.read(path) if path in archive.namelist() else b""
 
-    def find(part: str, path: str) -> list[dict[str, str]]:
-        found = ElementTree.fromstring(read(part) or b"<none/>").iterfind(path)
+def _show(code: str, percent_signs: bool) -> _Show | None:
+    """Follow the formats that change what a number says, as 123 shown as 00123."""
+    if re.fullmatch("00+", code):
+        return lambda value: _cell_text(value).zfill(len(code))
+    if percent_signs and re.search("[0#] ?%", code):
+        return lambda value: f"{_cell_text(value * 100.0)}%"
+    return None
+
+
+class _Parts:
+    """The XML of an .xlsx, for what calamine does not tell. Other formats have no parts."""
+
+    def __init__(self, data: bytes) -> None:
+        file = io.BytesIO(data)
+        self._archive = zipfile.ZipFile(file) if data.startswith(b"PK") else None
+        self._names = set(self._archive.namelist() if self._archive else ())
+        self._book = "workbook.xml" if "workbook.xml" in self._names else "xl/workbook.xml"
+        links = self._links(self._book, "worksheet")
+        listed = self._find(self._book, "{*}sheets/*")
+        self.sheets = {sheet["name"]: links.get(sheet.get("id", ""), "") for sheet in listed}
+
+    def read(self, part: str) -> bytes:
+        return self._archive.read(part) if self._archive and part in self._names else b""
+
+    def number_formats(self) -> list[str]:
+        """By the number of their style."""
+        part = posixpath.join(posixpath.dirname(self._book), "styles.xml")
+        codes = {"9": "0%", "10": "0.00%"}  # of those that are built in
+        codes |= {each["numFmtId"]: each["formatCode"] for each in self._find(part, "{*}numFmts/*")}
+        return [codes.get(xf.get("numFmtId", ""), "") for xf in self._find(part, "{*}cellXfs/*")]
+
+    def marked(self, sheet: str, left: int) -> Iterator[Marked]:
+        for part in self._links(self.sheets.get(sheet, ""), "table").values():
+            for table in self._find(part, "."):
+                corners = _PLACE.findall(table.get("ref", "").encode())
+                if len(corners) == 2 and table.get("headerRowCount") != "0":
+                    (first, top), (last, bottom) = corners
+                    lines = range(int(top), int(bottom) + 1 - int(table.get("totalsRowCount", 0)))
+                    start, stop = _column_number(first) - left, _column_number(last) - left + 1
+                    yield Marked(lines, slice(max(start, 0), max(stop, 0)))
+
+    def _links(self, part: str, kind: str) -> dict[str, str]:
+        folder, name = posixpath.split(part)
+        return {
+            link["Id"]: posixpath.normpath(posixpath.join(folder, link["Target"])).lstrip("/")
+            for link in self._find(posixpath.join(folder, "_rels", f"{name}.rels"), "*")
+            if link.get("Type", kind).endswith(kind)
+        }
+
+    def _find(self, part: str, path: str) -> list[dict[str, str]]:
+        found = ElementTree.fromstring(self.read(part) or b"<none/>").iterfind(path)
         return [{k.rpartition("}")[2]: v for k, v in each.items()} for each in found]
 
-    codes = {f["numFmtId"]: f["formatCode"] for f in find("styles.xml", "{*}numFmts/*")}
-    styles = (codes.get(xf.get("numFmtId", ""), "") for xf in find("styles.xml", "{*}cellXfs/*"))
-    digits = {n: len(code) for n, code in enumerate(styles) if re.fullmatch("00+", code)}
-    links = {link["Id"]: link["Target"] for link in find("_rels/workbook.xml.rels", "*")}
-    parts = {sheet["name"]: links[sheet["id"]] for sheet in find("workbook.xml", "{*}sheets/*")}
-    return lambda name: read(parts.get(name, "")), digits
+
+def _unseen(xml: bytes) -> list[str]:
+    return [
+        f"{what}: {b', '.join(found[:5]).decode()}{' and more' if found[5:] else ''}"
+        for what, (clue, pattern) in _UNSEEN.items()
+        if clue in xml and (found := re.findall(pattern, xml))
+    ]
 
 
 def _check_spread(name: str, xml: bytes) -> None:
     """Calamine takes memory for every blank between a sheet's cells, and aborts without it."""
+    if last := _PLACE.match(xml, xml.rfind(b' r="') + 4):  # spares most sheets a look at each cell
+        width = next((26**n for n in (1, 2) if not re.search(b' r="' + b"[A-Z]" * (n + 1), xml)), 0)
+        allowed = max(_SMALL_GRID, _MOST_BLANKS_PER_CELL * xml.count(b"</c>"))
+        if 0 < width * int(last[2]) <= allowed:
+            return
     count, letters, rows = 0, set(), set()
     for start in range(0, len(xml), _SCANNED_BYTES):
         # The pieces overlap, so that no cell is lost between two.
@@ -104,15 +218,6 @@ def _check_spread(name: str, xml: bytes) -> None:
                 f"its sheet {name} is nearly empty, but reaches to column {right.decode()} and "
                 f"row {max(rows)}. Delete the stray cells there, which may hold only a space"
             )
-
-
-def _zero_padded(xml: bytes, digits: dict[int, int]) -> list[_Padded]:
-    """Find the cells that hold 123 and show 00123. Calamine tells no formats."""
-    return [
-        (int(row) - 1, _column_number(letters), digits[int(style)])
-        for letters, row, style in _STYLED_CELL.findall(xml)
-        if int(style) in digits
-    ]
 
 
 def _column_number(letters: bytes) -> int:

@@ -22,7 +22,6 @@ from gofer.core.errors import ToolException, UsageError
 from gofer.core.text import printable
 from gofer.extras import needs_extra
 from gofer.reading.columns import Spelling
-from gofer.reading.tables import csv_line
 from gofer.store.sqlite import is_store_file
 from gofer.toolkits.bounds import (
     MAX_CHARS,
@@ -32,11 +31,11 @@ from gofer.toolkits.bounds import (
     most_chars,
     most_lines,
 )
-from gofer.toolkits.sql import describe, sessions, spreadsheets
+from gofer.toolkits.sql import describe, saving, sessions, spreadsheets
 from gofer.toolkits.sql.guard import READ_ONLY, Statement
+from gofer.toolkits.sql.operands import Operands
 from gofer.tools.values import to_plain
 
-MAX_SAVED_BYTES = 1_000_000_000
 MAX_SCRIPT_ROWS = 100_000
 
 _T = TypeVar("_T")
@@ -78,6 +77,7 @@ class SQLDatabase:
                 "SQLDatabase takes a sync engine. For a URL, use SQLDatabase.from_uri."
             )
         self._lock = Lock()
+        self._operands: Operands | None = None
         try:
             present = self._all_tables(views=True)
         except ToolException as error:
@@ -111,19 +111,23 @@ class SQLDatabase:
     ) -> Self:
         """Make a table of each CSV file and of each sheet. A folder stands for those in it.
 
+        The tables of a SQLite file are copied too, so that one query can join them all.
         `day_first` and `decimal_comma` say how to read a column whose own cells leave it open.
         """
         if not options.get("read_only", True):
             raise UsageError("Tables that come from files are read-only. Leave out read_only.")
         files = [Path(path).expanduser() for path in paths]
-        connection, notes = spreadsheets.load(files, encoding, Spelling(day_first, decimal_comma))
+        spelling = Spelling(day_first, decimal_comma)
+        connection, notes, operands = spreadsheets.load(files, encoding, spelling)
         for note in notes:
             if note.is_doubt:
                 _log.warning("%s", printable(f"In {note.table}: {note.text}."))
         engine = sqlalchemy.create_engine(
             "sqlite://", creator=lambda: connection, poolclass=sqlalchemy.StaticPool
         )
-        return cls(engine, notes=notes, **options)
+        db = cls(engine, notes=notes, **options)
+        db._operands = operands
+        return db
 
     @property
     def dialect(self) -> str:
@@ -170,8 +174,8 @@ class SQLDatabase:
         """Give what `run` would add about the unclear cells that a statement reads."""
         return self._doubts(self._checked(command)).strip() if self.notes else ""
 
-    def save_csv(self, query: str, path: str | PathLike[str]) -> str:
-        """Write all of a query's rows to a file, and say so. No other file is replaced."""
+    def save(self, query: str, path: str | PathLike[str]) -> str:
+        """Write all of a query's rows to an .xlsx or a CSV file, and say so. None is replaced."""
         statement, path = self._checked(query), Path(path)
         if not statement.is_query:
             raise ToolException("Error: only a SELECT query can be saved.")
@@ -179,7 +183,9 @@ class SQLDatabase:
             path.parent.mkdir(parents=True, exist_ok=True)
             with TemporaryDirectory(dir=path.parent, prefix=".") as folder:
                 draft = Path(folder, path.name)
-                count = self._execute(statement, None, lambda result: _write_csv(result, draft))
+                count = self._execute(
+                    statement, None, lambda rows: saving.write(draft, [*rows.keys()], rows)
+                )
                 if not path.exists():
                     draft.replace(path)
                 elif not filecmp.cmp(draft, path, shallow=False):
@@ -187,6 +193,8 @@ class SQLDatabase:
         except OSError as error:
             raise ToolException(f"Error: cannot write {path}: {error.strerror}.") from None
         return f"Saved {count:,} rows to {path}.{self._doubts(statement)}"
+
+    save_csv = save
 
     def run_no_throw(self, command: str) -> str:
         try:
@@ -222,6 +230,8 @@ class SQLDatabase:
                     connection.exec_driver_sql(f"EXPLAIN {statement.with_backticks()}").close()
                 if self.dialect == "sqlite" and statement.is_query:
                     _try_as_text(connection, statement.sql, max_rows)
+                if self._operands and statement.is_query:
+                    self._operands.check(statement.sql, max_rows)
                 with connection.exec_driver_sql(statement.sql, execution_options=options) as result:
                     value = read(result)
                 if not self.read_only:
@@ -388,18 +398,6 @@ def _records(result: _Result) -> list[dict[str, Any]]:
                 "characters. Narrow the query, count in SQL, or read it in parts with LIMIT."
             )
     return records
-
-
-def _write_csv(result: _Result, path: Path) -> int:
-    count = size = 0
-    # Without the byte order mark, Excel garbles UTF-8.
-    with path.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
-        file.write(csv_line(result.keys()))
-        for row in result:
-            count, size = count + 1, size + file.write(csv_line(map(describe.saved_value, row)))
-            if size > MAX_SAVED_BYTES:
-                raise ToolException(f"Error: the result is over {MAX_SAVED_BYTES:,} bytes.")
-    return count
 
 
 def _cause(error: SQLAlchemyError) -> str:

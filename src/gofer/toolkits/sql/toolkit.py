@@ -24,7 +24,7 @@ from gofer.tools.tool import Tool
 _FILE_NAME = re.compile(
     r'(?i)(?!(con|prn|aux|nul|com\d|lpt\d)(\.|$))\w[^\x00-\x1f/\\:*?"<>|]{0,79}'
 )
-_OPTION = re.compile(r"\+(output_folder|encoding|day_first|decimal_comma)=([^+]*)")
+_OPTION = re.compile(r"\+(output_folder|name|encoding|day_first|decimal_comma)=([^+]*)")
 _DATABASE_OPTIONS = (
     "schema", "include_tables", "ignore_tables", "view_support", "sample_rows_in_table_info",
     "indexes_in_table_info", "custom_table_info", "max_string_length",
@@ -43,12 +43,16 @@ class SQLDatabaseToolkit:
     db: SQLDatabase
     llm: object = None
     output_folder: str | PathLike[str] | None = None
-    """Where the model may save results as CSV. With none, it has no tool for that."""
+    """Where the model may save results. With none, it has no tool for that."""
     prompt: object = None
     """Classic accepts this, and does nothing with it."""
+    name: str = ""
+    """Starts each tool's name, as in `shop_sql_db_query`, so that an agent can have several."""
 
     def __post_init__(self) -> None:
         self.db = _as_database(self.db)
+        if not re.fullmatch(r"([A-Za-z]\w{0,39})?", self.name, re.ASCII):
+            raise UsageError(f"The name {self.name!r} must be a short word in ASCII, such as shop.")
 
     @property
     def dialect(self) -> str:
@@ -63,18 +67,18 @@ class SQLDatabaseToolkit:
     def from_spec(cls, spec: str) -> Self:
         """Read what follows `--tools sql:`, which is a URL or a path, then any `+OPTION=VALUE`."""
         options: dict[str, Any] = dict(_OPTION.findall(spec))
-        source, folder = _OPTION.sub("", spec), options.pop("output_folder", None)
-        path = Path(source).expanduser()
+        own = {key: options.pop(key) for key in ("output_folder", "name") if key in options}
+        path = Path(source := _OPTION.sub("", spec)).expanduser()
         if "://" not in source and (path.suffix.lower() in (*SUFFIXES, ".txt") or path.is_dir()):
             for name in options.keys() - {"encoding"}:
                 if options[name].lower() not in ("true", "false"):
                     raise UsageError(f"Write +{name}=true or +{name}=false.")
                 options[name] = options[name].lower() == "true"
-            return cls(SQLDatabase.from_files(path, **options), output_folder=folder)
+            return cls(SQLDatabase.from_files(path, **options), **own)
         if options:
             raise UsageError(f"The option {min(options)} is only for CSV files and workbooks.")
         url = source if "://" in source else f"sqlite:///{path}"
-        return cls(SQLDatabase.from_uri(url), output_folder=folder)
+        return cls(SQLDatabase.from_uri(url), **own)
 
     def get_tools(self) -> list[Tool]:
         db = self.db
@@ -112,16 +116,21 @@ class SQLDatabaseToolkit:
 
         @tool(idempotent=True, handle_tool_error=True, parallel=False)
         def sql_db_save(query: str, file_name: str) -> str:
-            """Save every row of a SELECT query as a CSV file for the user."""
+            """Save every row of a SELECT query for the user, as a .csv or .xlsx file."""
             if not _FILE_NAME.fullmatch(file_name):
                 raise ToolException("Error: give a plain file name, such as totals.csv.")
-            name = file_name if file_name.lower().endswith(".csv") else f"{file_name}.csv"
-            return db.save_csv(query, Path(self.output_folder or "", name).expanduser())
+            has_suffix = file_name.lower().endswith((".csv", ".xlsx"))
+            name = file_name if has_suffix else f"{file_name}.csv"
+            return db.save(query, Path(self.output_folder or "", name).expanduser())
 
         tools: list[Tool] = [sql_db_query, sql_db_schema, sql_db_list_tables]
         if self.output_folder is not None:
             tools.append(sql_db_save)
-        return [*tools, _checker(as_model(self.llm), db.dialect)] if self.llm else tools
+        if self.llm:
+            tools.append(_checker(as_model(self.llm), db.dialect))
+        for each in tools if self.name else ():
+            each.name = f"{self.name}_{each.name}"
+        return tools
 
 
 def _as_database(db: Any) -> SQLDatabase:
