@@ -335,6 +335,7 @@ def test_a_total_is_found_by_arithmetic(load, text, total):
         ("item,n\na,100\nb,250\nc,50\nMittel,133.33\n", 4, "totals of others: line 5"),
         ("item,n\na,10\nb,25\nOst,35\nc,12\nd,30\nWest,42\n", 6, "line 4 (Ost, 35), line 7"),
         ("item,n\na,10\nb,25\nc,35\nd,12\n", 4, ""),
+        ("firm,n\nBP,4\nTotal Wine,4\n", 2, "may be totals of others: line 3"),
         ("a,b,c\nx,1,2\ny,3\nz,9,5\n", 3, "in the wrong column: 3"),
         ("who,n\nAnn,1\nBo,5\n\nCosts,\nrent,7\n", 4, "more than one table. See line 5"),
         ("who,n,m\nAnn,5,1\nBo,7,3\n\nCy,,\n", 2, "are left out: line 5 (Cy)"),

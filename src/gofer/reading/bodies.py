@@ -18,7 +18,7 @@ MAX_COLUMNS = 1_999
 """SQLite's limit, less one for the line number."""
 
 _MOST_TABLES = 50  # in one sheet or file, which is read from its top for each
-_CHUNK_ROWS = 300  # more would outlive a young collection, and set the garbage collector to work
+_CHUNK_ROWS = 200  # more would outlive a young collection, and set the garbage collector to work
 _FOOTER_ROWS = 20
 _FOOTNOTE = re.compile(r"[*#※]|```|\D{1,20}(：|: |:$)|.{60}", re.DOTALL)
 
@@ -178,7 +178,7 @@ class Body:
                 break
 
     def _listed(self, places: list[int]) -> str:
-        return listed([self._row(place) for place in places])
+        return listed([self._row(place) for place in places[:5]], len(places))
 
 
 def _chunked(rows: Iterator[Row]) -> Iterator[list[Row]]:

@@ -117,9 +117,11 @@ def _csv_cell(value: object) -> str:
     return '"' + guard + text.replace('"', '""') + '"'
 
 
-def listed(rows: list[Row]) -> str:
+def listed(rows: list[Row], count: int = 0) -> str:
+    """Name the first five rows, of these or of `count`."""
+    more = (count or len(rows)) - 5
     texts = [f"line {n} ({shorten(', '.join(filter(None, cells)), 80)})" for n, cells in rows[:5]]
-    return ", ".join(texts) + (f", and {len(rows) - 5:,} more" if len(rows) > 5 else "")
+    return ", ".join(texts) + (f", and {more:,} more" if more > 0 else "")
 
 
 def _sheet_tables(path: Path, sheet: Sheet, is_heading: IsHeading | None) -> list[Table]:

@@ -69,18 +69,18 @@ def _search(
     starts, sums, found = [0], [[0.0] * len(columns)], Totals([], [])
     running, reached = sums[0], 0
     hunches: dict[int, int] = {}  # rows that may add up by chance, by the start that each makes
-    for step in _worth_a_look(columns, {*map(places.index, labelled)}, starts):
+    for step in _worth_a_look(columns, {*map(places.index, labelled)}, starts, found):
         running = [sum(c[reached:step], own) for c, own in zip(columns, running, strict=True)]
         place, row, reached = places[step], [column[step] for column in columns], step
         has_label = place in labelled
-        runs = [(0, sums[0]), *zip(starts[-_GROUPS:], sums[-_GROUPS:], strict=True)]
-        agreeing, start = max(
-            (
-                (_agreeing(columns, range(at, step), running, before, has_label), at)
-                for at, before in runs
-            ),
-            key=lambda each: len(each[0]),
-        )
+        agreeing: list[float] = []
+        start = 0
+        for n in (*range(len(starts) - 1, 0, -1)[:_GROUPS], 0):
+            some = _agreeing(columns, range(starts[n], step), running, sums[n], has_label)
+            if len(some) > len(agreeing):
+                agreeing, start = some, starts[n]
+            if len(agreeing) == len(row):
+                break
         is_last = step == len(places) - 1
         if is_last and places.step > 0 and not (agreeing or has_label) and _is_mean(columns):
             found.unsure.append(place)
@@ -93,12 +93,14 @@ def _search(
         has_gap = any(other and not cell for cell, other in zip(cells, others, strict=True))
         is_bare = any(map(_BARE_LABEL.fullmatch, cells))
         if has_label:
-            is_sure = is_most or (step - start > 1 and digits > (0 if is_bare else 2))
-            is_likely = is_bare or has_gap or bool(found.sure)
+            adds_up = is_most or (bool(agreeing) and step - start > 1)
+            is_sure = adds_up and (is_bare or has_gap or digits > 2)
+            is_likely = is_most or is_bare or has_gap or bool(found.sure)
         else:
             is_sure = is_most and ((has_gap and not any(cells)) or (is_striking and is_last))
             is_possible = is_most and digits > 1
-            is_likely = is_striking or (is_possible and (has_gap or is_last or start in hunches))
+            stands_out = (has_gap and digits > 2) or is_last or start in hunches
+            is_likely = is_striking or (is_possible and stands_out)
             if is_possible and start in hunches:  # two groups in a row are no chance
                 found.unsure.append(hunches.pop(start))
             elif is_possible and not (is_sure or is_likely) and len(places) < _SHORT_ROWS:
@@ -129,7 +131,7 @@ def _digits(amounts: list[float]) -> int:
 
 
 def _worth_a_look(
-    columns: list["array[float]"], labelled: set[int], starts: list[int]
+    columns: list["array[float]"], labelled: set[int], starts: list[int], found: Totals
 ) -> Iterator[int]:
     """Pass over most of a long table, until it proves to have totals without labels."""
     steps = range(len(columns[0]))
@@ -137,8 +139,10 @@ def _worth_a_look(
     for head in (column[:_HEAD_ROWS] for column in columns):
         likely.update(compress(steps, map(_is_near, head, accumulate(head, initial=0))))
     for step in sorted(likely):
+        known = len(found.sure)
         yield step
-        if starts[-1] == step + 1 and (step not in labelled or len(steps) < _HEAD_ROWS):
+        is_proof = step not in labelled and len(found.sure) > known
+        if is_proof or (starts[-1] == step + 1 and len(steps) < _HEAD_ROWS):
             yield from steps[step + 1 :]
             return
 
