@@ -95,7 +95,9 @@ class Promises:
         self._is_own(question.ask.user, text, f"a request of {question.id}")
         if request.tools:
             self._only_adds(question, run.started.scope, request)
-            self.last_seen[question.id] = re.sub(r"<result \d+>|\]\d+|until \S+", "", text)
+            self.last_seen[question.id, run.started.scope] = re.sub(
+                r"<result \d+>|\]\d+|until \S+", "", text
+            )
 
     def _only_adds(self, question, scope, request):
         before, at = self.requests.get((question, scope), (request, 0))
@@ -130,12 +132,12 @@ class Promises:
             self.world.agent.replay(question.id)
 
     def is_comparable(self):
-        """A crash can lose a run that has not begun, or a reply, whose bill a budget may count."""
+        """A crash can lose a run that has not begun, or change which reply uses up a budget."""
         world = self.world
         has_troubles = any(move.trouble for each in world.questions for move in each.moves)
-        is_dearer = world.has("review") and world.has("max_total_tokens", "max_cost")
+        has_budget = world.has("max_total_tokens", "max_cost")
         has_lost = any(each.was_cut_short and each not in self.begun for each in world.questions)
-        return not (self.was_uncertain or has_troubles or is_dearer or has_lost)
+        return not (self.was_uncertain or has_troubles or has_budget or has_lost)
 
     def outcome(self):
         runs = filter(None, map(self.world.stored, self.world.questions))
