@@ -1,6 +1,7 @@
 """Earlier turns help a later one, and never spoil it: a conversation's, or a caller's own."""
 
 import threading
+from contextlib import suppress
 
 import pytest
 
@@ -11,6 +12,7 @@ from gofer import (
     Blocked,
     ChatPromptTemplate,
     ContextOverflow,
+    HookFailed,
     HumanMessage,
     ModelError,
     Retry,
@@ -187,3 +189,29 @@ def test_a_given_history_that_was_cut_in_a_call_is_mended():
     found, _, unknown, _ = model.requests[0].messages
     assert (found.type, "Found." in found.content) == ("human", True)
     assert (unknown.tool_call_id, "may have taken effect" in unknown.content) == ("b", True)
+
+
+@pytest.mark.parametrize("error", [Blocked, RuntimeError])
+def test_a_word_that_a_hook_has_come_to_refuse_costs_one_turn(store, error):
+    class Moderation:
+        def before_model(self, ctx, request):
+            if "tea" in shown(request):
+                raise error("We do not discuss that.")
+
+    agent = Agent(ScriptedModel(lambda request: "Noted."), store=store)
+    for question in "I like tea.", "I am Lin.":
+        agent.run(question, conversation="c")
+    agent.hooks.append(Moderation())
+    with suppress(HookFailed):
+        agent.run("Hello?", conversation="c")
+    assert agent.run("My locker is 4471.", conversation="c").status == "finished"
+    agent.run("Which locker?", conversation="c")
+    assert "4471" in shown(agent.model.requests[-1])
+
+
+def test_an_old_approval_does_not_repeat_what_a_later_turn_has_done(store):
+    script = [call("search"), call("search"), "Found."]
+    agent = Agent(ScriptedModel(script), [tool(search, needs_approval=True)], store=store)
+    old, new = (agent.run(question, conversation="c") for question in ("Search.", "Well?"))
+    agent.resume(new.run_id, new.pending[0].approve())
+    assert agent.resume(old.run_id, old.pending[0].approve()).pending[0].kind == "uncertain"

@@ -114,11 +114,13 @@ def gbk_file(text):
 
 @pytest.mark.parametrize("make", [word_file, gbk_file])
 def test_on_question_screens_the_text_of_an_attachment(make):
-    masking = hook(on_question=lambda ctx, text: f"{text.replace(CARD, '[card]')} Be brief.")
+    masking = hook(
+        on_question=lambda ctx, text: f"{text.replace(CARD, '[card]')} Be brief.".lower()
+    )
     agent, clean = Agent(ScriptedModel(["Noted."]), hooks=[masking]), make("No card here.")
     agent.run("Read these.", files=[make(f"Charge {CARD}."), clean], run_id="r")
     masked, untouched = agent.store.started("r").files
-    assert "Charge [card]." in masked.data.decode()
+    assert "charge [card]." in masked.data.decode()
     assert untouched == clean
 
 

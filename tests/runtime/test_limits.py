@@ -1,5 +1,7 @@
 import asyncio
+import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import count
@@ -60,7 +62,8 @@ def test_the_time_limit_interrupts_a_tool(run):
 
 
 @pytest.mark.parametrize("on_the_main_thread", [True, False])
-def test_the_time_limit_interrupts_a_sync_tool_in_a_sync_run(on_the_main_thread):
+def test_the_time_limit_interrupts_a_sync_tool_in_a_sync_run(on_the_main_thread, monkeypatch):
+    monkeypatch.setattr("gofer.drivers.alarm.GRACE_SECONDS", 0.2)
     release = threading.Event()
 
     def hang():
@@ -76,6 +79,27 @@ def test_the_time_limit_interrupts_a_sync_tool_in_a_sync_run(on_the_main_thread)
     assert (result.reason, "may still take effect" in result.steps[0][1]) == (
         "max_execution_time",
         True,
+    )
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="there the tool is left on its thread")
+def test_a_tool_that_the_time_limit_interrupts_can_undo_its_work():
+    undone = []
+
+    def transfer():
+        """Move money."""
+        try:
+            time.sleep(600)
+        except Exception:
+            time.sleep(0.3)
+            undone.append(True)
+            raise
+
+    result = Agent(ScriptedModel([call("transfer")]), [transfer], max_execution_time=0.5).run("Go")
+    assert (result.reason, result.steps[0].timed_out, undone) == (
+        "max_execution_time",
+        True,
+        [True],
     )
 
 

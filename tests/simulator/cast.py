@@ -207,7 +207,7 @@ def reply_for(move, ref, request, marks, is_repeat):
     calls = {f"{ref}.{n}": call for n, call in enumerate(move.calls)}
     if is_repeat:
         calls = {ref: call for ref, call in calls.items() if not seems_done(ref, request.messages)}
-    return Reply("" if calls else DRAFT, [raw_call(*each) for each in calls.items()])
+    return Reply(TEXTS[move.says] if calls else DRAFT, [raw_call(*each) for each in calls.items()])
 
 
 def seems_done(ref, messages):

@@ -1,6 +1,8 @@
 """What a story is, and how Hypothesis makes one up. It is plain data, so its repr runs again."""
 
 from dataclasses import dataclass, fields
+from itertools import compress
+from operator import mul
 
 from hypothesis import strategies as st
 
@@ -47,6 +49,7 @@ class Move(Part):
 
     calls: tuple[Call, ...] = ()
     trouble: str | None = None
+    says: str = "plain"
 
 
 @part
@@ -96,46 +99,51 @@ class Story(Part):
     """Each question is seen to its end before the next, and only crashes happen to it."""
 
 
-def one_of(*options, times=1):
-    """The first is what a story shrinks to, and is `times` as likely as each other."""
-    return st.sampled_from([options[0]] * times + list(options[1:]))
+def some(options, least, most):
+    return st.lists(st.sampled_from(options), min_size=least, max_size=most, unique=True)
 
 
 def tuples(of, least, most):
     return st.lists(of, min_size=least, max_size=most).map(tuple)
 
 
-words = one_of(*WORDS, times=8)
-steps = st.none() | st.integers(0, 24)
-calls = st.builds(Call, one_of(*TOOLS), words, one_of("pay", *TOOLS[:10]))
-moves = st.builds(Move, tuples(calls, 0, 3), one_of(*TROUBLES, times=10))
-# Real models keep at one thing, and the faults of growth and of limits need them to.
-plans = tuples(moves, 0, 4) | st.builds(
-    lambda call, calls, moves: (Move((call,) * calls),) * moves,
-    calls, st.integers(1, 3), st.integers(1, 6),
-)  # fmt: skip
-asks = st.builds(
-    Ask,
-    steps,
-    plans,
-    one_of("ada", "bo", times=4),
-    one_of("c", "d", None, times=5),
-    words,
-    one_of(None, *WORDS, times=7),
-    one_of(None, "card", "long", "unpaired", times=14),
-    one_of(False, True, times=2),
-    one_of(None, "read", "unread"),
-)
+def seldom(usual, others, times=3):
+    """A story shrinks to the usual one, which is so many times as likely as each other."""
+    return st.sampled_from([usual] * times + list(others))
 
 
-def acts(*kinds):
-    return st.builds(Act, steps, one_of(*kinds), st.integers(0, 3), words)
+STEPS = st.none() | st.integers(0, 12) | st.integers(0, 60)
+ON = st.tuples(*(seldom(False, [True], 1 if each == "database" else 3) for each in FEATURES))
 
 
 @st.composite
 def stories(draw):
-    features = draw(st.lists(one_of(*FEATURES), unique=True, max_size=9))
-    in_turn = draw(one_of(False, True, times=4))
-    later = asks | acts("crash", "interrupt") if in_turn else asks | acts(*ACTS) | acts(*ACTS)
-    scenes = draw(asks), *draw(st.lists(later, max_size=8))
-    return Story(tuple(features), scenes, draw(st.integers(0, 255)), in_turn)
+    """Each story keeps to a few tools, words, troubles and acts, and so meets those again and
+    again. If each could use them all, few would pile up enough of any two to find a fault."""
+    features = tuple(compress(FEATURES, draw(ON)))
+    tools = draw(some(TOOLS, 1, 3))
+    inner = [each for each in tools if each in TOOLS[:10]] or ["pay"]
+    kinds, troubles = draw(some(WORDS[1:], 0, 2)), draw(some(TROUBLES[1:], 0, 2))
+    in_turn = draw(seldom(False, [True], 4))
+    acts = draw(some(("crash", "interrupt") if in_turn else ACTS, 1, 4))
+
+    words = seldom("plain", kinds)
+    said = seldom("plain", [each for each in kinds if each in ("filtered", "moderated")], 8)
+    calls = st.builds(Call, st.sampled_from(tools), words, st.sampled_from(inner))
+    moves = st.builds(Move, tuples(calls, 0, 3), seldom(None, troubles), said)
+    plans = st.builds(mul, tuples(moves, 0, 3), st.integers(1, 3))
+    asks = st.builds(
+        Ask,
+        STEPS,
+        plans,
+        user=seldom("ada", ["bo"], 5),
+        conversation=seldom("c", ["d", None], 8),
+        words=words,
+        file=seldom(None, ["plain", *kinds]),
+        history=seldom(None, ["card", "long", "unpaired"], 24),
+        again=st.booleans(),
+        cites=seldom(None, ["read", "unread"], 1),
+    )
+    acting = st.builds(Act, STEPS, st.sampled_from(acts), seldom(0, [1, 2], 2), words)
+    scenes = draw(asks), *draw(tuples(acting | asks, 1, 8))
+    return Story(features, scenes, draw(st.integers(0, 255)), in_turn)

@@ -189,6 +189,7 @@ class World:
         job, moves = (earlier[-1].job, earlier[-1].moves) if is_repeat else (id, ask.moves)
         self.questions.append(question := Question(id, ask, conversation, job, moves))
         question.words = {ask.words, ask.file, *(c.result for move in moves for c in move.calls)}
+        question.words |= {move.says for move in moves}
         inputs = {"input": f"{question.mark} {TEXTS[ask.words]}"}
         if ask.history:
             inputs["chat_history"] = history(ask.history)

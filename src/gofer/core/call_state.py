@@ -27,6 +27,8 @@ class CallState:
     """The `before_tool` hooks have seen it, since it was planned or last approved."""
     asked: bool = False
     """A person has been asked about it, so it waits for them whatever its tool says later."""
+    warned: bool = False
+    """A person has been told that it may already have taken effect."""
     pending: Pending | None = None
     """What was last asked about it, until that is decided."""
     decisions: int = 0
@@ -74,6 +76,7 @@ class CallState:
         )
         step = Step(replace(self.planned, tool_input=self.input), result)
         step.failed, step.artifact = self.ended.failed, artifact
+        step.timed_out = self.ended.timed_out
         return step
 
     def start(self, event: CallStarted) -> None:
@@ -92,6 +95,7 @@ class CallState:
 
     def ask(self, pending: Pending) -> None:
         self.asked, self.pending, self.decision, self.settled = True, pending, None, pending.args
+        self.warned |= pending.kind == "uncertain"
         if self.edited is not None:  # an edit came out otherwise than it was typed
             self.edited = pending.args
 

@@ -40,6 +40,8 @@ class Step(_Pair):
     """A call and its result, which unpack as `action, observation`."""
 
     failed = False
+    timed_out = False
+    """It failed only in that nobody waited for its end, so it may have taken effect."""
     artifact: Any = None
     """What the tool returned for the caller alone, such as the sources of a search."""
 

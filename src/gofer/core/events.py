@@ -152,9 +152,11 @@ class Recalled(Event):
 
 @dataclass(frozen=True)
 class Withheld(Event):
-    """A request was refused. It is sent again without the unread ends of these earlier turns."""
+    """A request was refused, and is sent again with less of the earlier turns of these numbers."""
 
-    turns: tuple[int, ...]
+    ends: tuple[int, ...] = ()
+    """What these have after their last call is left out."""
+    whole: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)

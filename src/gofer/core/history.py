@@ -1,11 +1,11 @@
 """A conversation's earlier turns, and what a later turn must know of them besides their words."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
 from gofer.core.errors import UsageError
-from gofer.core.events import Recalled, Started
+from gofer.core.events import Recalled, Started, Withheld
 from gofer.core.messages import (
     AIMessage,
     HumanMessage,
@@ -22,33 +22,42 @@ Made: TypeAlias = list[Any]
 
 NOTES = "gofer"
 """The key of a turn's notes, in the `additional_kwargs` of its last message. They may hold the
-numbers of the turns that it `withheld`, and the calls that it left `in_doubt` or has `settled`."""
+fields of its `Withheld`, and the calls that it left `in_doubt` or has `settled`."""
 NO_ANSWER = ("[No answer", "[Stopped without an answer")
 NO_RESULT, NOT_RUN = "[This call ", "[This call has not run"
 """How the texts begin that stand in for an answer or a result."""
 _REFUSED = "left out, as a hook or the model's provider refused it.]"
 
 
-def as_shown(recalled: Recalled, withheld: Collection[int]) -> Recalled:
+def as_shown(recalled: Recalled, withheld: Withheld) -> Recalled:
     """Leave out what a later turn, or this one, found that it could not send."""
-    numbers = {*withheld, *(n for turn in recalled.turns for n in _notes(turn, "withheld"))}
-    if not numbers:
+    ends = {*withheld.ends, *(n for turn in recalled.turns for n in _notes(turn, "ends"))}
+    whole = {*withheld.whole, *(n for turn in recalled.turns for n in _notes(turn, "whole"))}
+    if not (ends or whole):
         return recalled
-    turns = zip(recalled.numbers, recalled.turns, strict=True)
-    return replace(recalled, turns=[without_unread(t) if n in numbers else t for n, t in turns])
+    turns = [
+        _without_words(turn)
+        if number in whole
+        else without_unread(turn)
+        if number in ends
+        else turn
+        for number, turn in zip(recalled.numbers, recalled.turns, strict=True)
+    ]
+    return replace(recalled, turns=turns)
 
 
-def suspects(recalled: Recalled) -> list[tuple[int, ...]]:
-    """Name the turns that may be why a request was refused: the likeliest, and then the rest.
+def guesses(recalled: Recalled) -> list[Withheld]:
+    """Say what to leave out of a request that was refused. Each guess takes more than the last.
 
-    A finished turn was accepted, all but its answer. So it is suspected only after another failure.
+    A finished turn was accepted in its time. So it is suspected only after another has failed.
     """
     turns = dict(zip(recalled.numbers, recalled.turns, strict=False))
     answered = max((n for n, turn in turns.items() if _was_read(turn)), default=0)
-    unread = [n for n, turn in turns.items() if not _was_read(turn)]
-    if latest := tuple(n for n in unread if n > answered):
-        return [latest, (*unread, answered)] if answered else [latest]
-    return [(*unread,)] if unread else []
+    unread = tuple(n for n, turn in turns.items() if not _was_read(turn))
+    if not (latest := tuple(n for n in unread if n > answered)):
+        return [Withheld(unread), Withheld((), unread)] if unread else []
+    more = [Withheld((answered,), unread), Withheld((), (*turns,))] if answered else []
+    return [Withheld(latest), Withheld((), latest), *more]
 
 
 def without_unread(turn: Turn) -> list[Message]:
@@ -129,6 +138,13 @@ def _was_read(turn: Turn) -> bool:
     answer, results = text_of(turn[-1]), [m for m in turn[-2:] if isinstance(m, ToolMessage)]
     is_direct = any(answer[:100] == result.content[:100] for result in results)
     return not (is_direct or answer.startswith(NO_ANSWER))
+
+
+def _without_words(turn: Turn) -> list[Message]:
+    """Keep only which tools were called, so that the model does not take the work for undone."""
+    names = [str(message.name) for message in turn if isinstance(message, ToolMessage)]
+    called = f" It had calls of: {', '.join(names)}." if names else ""
+    return [HumanMessage(f"[This turn is {_REFUSED}"), AIMessage(f"{NO_ANSWER[0]} here.{called}]")]
 
 
 def _withheld(message: Message) -> Message:

@@ -39,6 +39,9 @@ class Limits:
         return (self.max_execution_time, self.max_total_tokens, self.max_cost) != (None, None, None)
 
 
+_NOTHING = ev.Withheld()
+
+
 class AskModel:
     """The next thing to do is to ask the model."""
 
@@ -85,7 +88,7 @@ class Run:
         """The earlier turns as the model is shown them."""
         self.as_recalled: ev.Recalled | None = None
         """The same with nothing withheld."""
-        self.withheld: tuple[int, ...] = ()
+        self.withheld = _NOTHING
         self.is_accepted = False
         """A model has replied since those turns were read, so they are no cause of a refusal."""
         self.partial_summary: ev.Summarised | None = None
@@ -99,6 +102,8 @@ class Run:
         """The calls of the latest iteration."""
         self.in_doubt: list[history.Made] = []
         """Calls that may have taken effect, in any turn. A repeat of one waits for a person."""
+        self.inherited: list[history.Made] = []
+        """Those that earlier turns left so."""
         self.pauses = 0
         self.delivered: tuple[ev.Delivered, ...] = ()
         """Sub-agents' included."""
@@ -175,8 +180,8 @@ class Run:
             case ev.Failed(error):
                 self.status, self.error, self.pending = "failed", error, ()
                 self._forget_attempts()
-                if self.withheld and self.as_recalled and not self.is_accepted:
-                    self._recall(self.as_recalled, ())  # the fault lay elsewhere
+                if self.withheld != _NOTHING and self.as_recalled and not self.is_accepted:
+                    self._recall(self.as_recalled, _NOTHING)  # the fault lay elsewhere
             case ev.Paused(pending):
                 self.status, self.pending, self.pauses = "paused", pending, self.pauses + 1
                 for _, call in self.all_open_calls():  # other calls may be made before it now
@@ -200,12 +205,13 @@ class Run:
                         child._fold(event)
             case ev.Recalled():
                 since = history.made_since(event, self.as_recalled) if self.as_recalled else ()
-                self.in_doubt += [*since, *history.in_doubt(event)]
+                self.inherited = history.in_doubt(event)
+                self.in_doubt += [*since, *self.inherited]
                 self.is_accepted, self.partial_summary = False, None
-                self._recall(event, self.withheld)
-            case ev.Withheld(turns):
+                self._recall(event, _NOTHING)
+            case ev.Withheld():
                 self.partial_summary = None
-                self._recall(self.as_recalled or self.earlier, turns)
+                self._recall(self.as_recalled or self.earlier, event)
             case ev.Shrunk():
                 self.window.shrink(event)
                 self.replies = []
@@ -254,7 +260,7 @@ class Run:
         elif event.first_call and not event.read:
             self.window.summarise(event)
 
-    def _recall(self, recalled: ev.Recalled, withheld: tuple[int, ...]) -> None:
+    def _recall(self, recalled: ev.Recalled, withheld: ev.Withheld) -> None:
         self.as_recalled, self.withheld, self.replies = recalled, withheld, []
         self.recalled = history.as_shown(recalled, withheld)
         self.last_request.history = self.recalled.messages

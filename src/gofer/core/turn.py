@@ -9,7 +9,7 @@ from typing import Any
 
 from gofer.core.call_state import CallState
 from gofer.core.calls import UNREADABLE
-from gofer.core.history import NOTES, without_unread
+from gofer.core.history import NOTES, in_doubt, without_unread
 from gofer.core.messages import AIMessage, HumanMessage, Message
 from gofer.core.run import Run
 from gofer.core.text import as_text, shorten
@@ -55,9 +55,13 @@ def _notes(run: Run) -> dict[str, Any]:
     calls = [call for call in _tool_calls(run) if call.started]
     made = [call.made for call in calls if call.ended and not call.ended.failed]
     settled = [each for each in made if each in run.in_doubt]
+    doubts = [call.made for call in calls if call.is_in_doubt]
+    if run.inherited and run.as_recalled:  # it takes over those of the turns that it summarised
+        doubts += [each for each in run.inherited if each not in in_doubt(run.as_recalled)]
     notes = {
-        "withheld": list(run.withheld) if run.is_accepted else [],
-        "in_doubt": [call.made for call in calls if call.is_in_doubt and call.made not in settled],
+        "ends": list(run.withheld.ends) if run.is_accepted else [],
+        "whole": list(run.withheld.whole) if run.is_accepted else [],
+        "in_doubt": [each for each in doubts if each not in settled],
         "settled": settled,
     }
     return {NOTES: {k: v for k, v in notes.items() if v}} if any(notes.values()) else {}

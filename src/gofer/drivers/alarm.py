@@ -15,11 +15,12 @@ from typing import Any
 from gofer.drivers.background import in_thread
 from gofer.drivers.jobs import DeadlineExceeded
 
-REPEAT_SECONDS = 0.2
+GRACE_SECONDS = 5
+"""How long a tool may take to clean up after an interruption, before the next."""
 
 
 class _TimeUp(BaseException):
-    """Like Ctrl-C, it passes a tool's `except Exception`."""
+    """For a tool that has caught the `TimeoutError` and goes on. It passes `except Exception`."""
 
 
 def can_interrupt() -> bool:
@@ -27,15 +28,17 @@ def can_interrupt() -> bool:
 
 
 def call_until(deadline: float, function: Callable[[], Any], is_safe: Callable[[], bool]) -> Any:
-    """Raise `DeadlineExceeded` at the first moment past the deadline that `is_safe`."""
-    thread, done = threading.get_ident(), threading.Event()
+    """Interrupt a function at the first moment past its deadline that `is_safe`."""
+    thread, done, due = threading.get_ident(), threading.Event(), deadline
 
     def interrupt(*_: object) -> None:
-        if time.monotonic() >= deadline and is_safe() and not done.is_set():
-            raise _TimeUp
+        nonlocal due
+        if (now := time.monotonic()) >= due and is_safe() and not done.is_set():
+            is_first, due = due == deadline, now + GRACE_SECONDS
+            raise TimeoutError("The run's time is up.") if is_first else _TimeUp
 
     def ring() -> None:
-        while not done.wait(min(max(deadline - time.monotonic(), REPEAT_SECONDS), 3600)):
+        while not done.wait(min(max(due - time.monotonic(), 0.1), 3600)):
             signal.pthread_kill(thread, signal.SIGURG)
 
     # Programs have other uses for SIGALRM. This one they ignore, so a late one does no harm.
@@ -46,7 +49,9 @@ def call_until(deadline: float, function: Callable[[], Any], is_safe: Callable[[
             return function()
         finally:
             done.set()
-    except _TimeUp:
-        raise DeadlineExceeded from None
+    except (Exception, _TimeUp) as error:
+        if due == deadline:
+            raise
+        raise DeadlineExceeded from error
     finally:
         signal.signal(signal.SIGURG, before)

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
+from unicodedata import normalize
 
 from gofer.core.context import Context
 from gofer.core.errors import Blocked, GoferError, HookFailed, UsageError
@@ -60,7 +61,7 @@ def apply_question_hooks(started: Started, hooks: Hooks, context: Context[Any]) 
         for file in files:
             if text := (yield from call(_text_in, file)):
                 left = yield from _screened(text, hooks, context)
-                if text not in left:
+                if _letters(text) not in _letters(left):
                     file = File(left.encode(errors="replace"), "text/plain", _as_txt(file.name))
             passed.append(file)
         return tuple(passed)
@@ -89,6 +90,11 @@ def _text_in(file: File) -> str:
     with suppress(GoferError):  # it has none, as a picture
         return read_text(file.data, file.name or "").strip()
     return ""
+
+
+def _letters(text: str) -> str:
+    """A hook that only tidies a text's spaces, case or width has removed nothing."""
+    return "".join(normalize("NFKC", text).casefold().split())
 
 
 def _as_txt(name: str | None) -> str | None:

@@ -2,11 +2,18 @@
 
 from dataclasses import replace
 
+from gofer.core import history
 from gofer.core.calls import UNREADABLE, Call
-from gofer.core.errors import Blocked, ContextOverflow, ModelError, Retry, TransientError
-from gofer.core.events import NO_CALL, Finished, Planned, Spent, Stopped, Token, Withheld
+from gofer.core.errors import (
+    Blocked,
+    ContextOverflow,
+    HookFailed,
+    ModelError,
+    Retry,
+    TransientError,
+)
+from gofer.core.events import NO_CALL, Finished, Planned, Spent, Stopped, Token
 from gofer.core.frozen import thaw
-from gofer.core.history import suspects
 from gofer.core.messages import AIMessage
 from gofer.core.requests import estimate_size
 from gofer.core.text import as_text
@@ -41,7 +48,7 @@ def model_step(ctx: ActiveAgent) -> Flow[None]:
         ctx.record(Stopped("max_execution_time"))
     except OverBudget as over:
         ctx.record(Stopped(over.reason))
-    except (Blocked, ModelError) as refusal:
+    except (Blocked, HookFailed, ModelError) as refusal:
         if isinstance(refusal, ContextOverflow | TransientError) or not _withhold(ctx):
             raise
     else:
@@ -114,10 +121,14 @@ def _release_replies(ctx: ActiveAgent, text: str | None = None) -> None:
 def _withhold(ctx: ActiveAgent) -> bool:
     """An earlier turn may hold what was refused. Leave out more of that, if there is any more."""
     run = ctx.run
-    guesses = [] if run.is_accepted else suspects(run.as_recalled or run.earlier)
-    if turns := next((each for each in guesses if not set(each) <= set(run.withheld)), ()):
-        ctx.record(Withheld(turns))
-    return bool(turns)
+    left = [] if run.is_accepted else history.guesses(run.as_recalled or run.earlier)
+    if run.withheld in left:
+        del left[: left.index(run.withheld) + 1]
+    elif run.withheld.ends or run.withheld.whole:  # the turns have been summarised since
+        left = left[-1:]
+    for guess in left[:1]:
+        ctx.record(guess)
+    return bool(left)
 
 
 def _make_room(ctx: ActiveAgent) -> Flow[bool]:

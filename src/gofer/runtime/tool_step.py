@@ -193,6 +193,11 @@ class PreparedCall:
     def pending_decision(self) -> Flow[Pending | None]:
         """Say what the call waits for before it can run or end, if anything."""
         state, tool = self.state, self.tool
+        # Also once it is approved, as another turn may have done the same while it waited.
+        doubts = () if tool.idempotent else self.ctx.run.lineage[-1].in_doubt
+        is_new = not (state.started or (state.warned and state.decision))
+        if doubts and is_new and any(map(self._repeats, doubts)):
+            return self._pending("uncertain")
         if decision := state.decision:
             # Nobody has approved what a hook or a validator made of an edit.
             edit = decision.args
@@ -203,8 +208,6 @@ class PreparedCall:
         if state.started:  # before a crash. A sub-agent's own events tell how far it got.
             is_safe = tool.idempotent or isinstance(tool, SubAgent)
             return None if is_safe else self._pending("uncertain")
-        if not tool.idempotent and any(map(self._repeats, self.ctx.run.lineage[-1].in_doubt)):
-            return self._pending("uncertain")
         needed = state.asked or tool.needs_approval
         if callable(needed):
             try:
