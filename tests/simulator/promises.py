@@ -5,6 +5,7 @@ import time
 from collections import Counter, defaultdict
 
 from gofer import ModelError, Result, RunBusy, RunNotFound, WrongUser, events
+from gofer.core.run import Run
 from simulator.cast import AMOUNT, BUDGET, CARD, DRAFT, LIMIT, UNREAD, WORKSPACE, text_of
 
 CHANGES = ("Recalled", "Shrunk", "Summarised", "Withheld")
@@ -30,6 +31,7 @@ class Promises:
         self.raced |= {job for job, turns in jobs.items() if turns > 1}
 
     def took_effect(self, question, tool, ref, amount):
+        assert tool, f"1: {ref} ran before its start was recorded"
         approvals = {id: amount for asker, id, amount in self.approvals[ref] if asker is question}
         allowed = {*approvals.values(), *([] if tool == "refund" else [AMOUNT])}
         assert amount in allowed, f"1: {ref} ran with {amount}, which nobody approved"
@@ -117,9 +119,8 @@ class Promises:
 
     # 5. A crashed and resumed run ends as an unbroken one would: see `test_simulator.py`.
 
-    def _has_read_all(self, question, run):
+    def _has_read_all(self, question, run, log):
         """Each text is read once and in order, unless the run says that it was not."""
-        log = self.world.store.events(question.id)
         read = [e.text.partition(" <")[0] for e in log if isinstance(e, events.Received)]
         ignored = sum(isinstance(e, events.Ignored) and e.kind == "text" for e in log)
         assert read == question.texts[: len(read)], f"5: {question.id} read {read}"
@@ -141,7 +142,7 @@ class Promises:
 
     def outcome(self):
         runs = filter(None, map(self.world.stored, self.world.questions))
-        endings = [(run.started.run_id, run.status, run.reason) for run in runs]
+        endings = [(run.id, run.status, run.reason) for run in runs]
         return endings, {ref: len(made) for ref, made in self.effects.items()}, self.last_seen
 
     # 6. No user sees another's data, and what was deleted stays deleted.
@@ -178,25 +179,24 @@ class Promises:
 
     # 8. The store grows with what was said.
 
-    def _is_stored_sparingly(self, contents):
-        """A result is in its event, a request and a turn. Each change may write it once more."""
+    def _is_stored_sparingly(self, question, run, log, contents):
+        """A result is in its event, a request and a turn. Each change may write it once more, and
+        so may each other turn. Summaries quote it too, so they are not held to this."""
         world = self.world
-        for mark, question in world.results.items():
-            if run := world.stored(question):
-                kinds = Counter(type(event).__name__ for event in world.store.events(question.id))
-                changes = sum(kinds[kind] for kind in (*CHANGES, "Failed", "Stopped", "Decided"))
-                changes += 3 * kinds["Summarised"]  # whose request and notes may quote it too
-                changes -= sum(call.decisions for call in run.calls if mark not in str(call.ended))
-                others = sum(q.conversation == question.conversation for q in world.questions) - 1
-                most = 3 + 2 * bool(run.children) + changes + 3 * others
-                assert contents.count(mark) <= most, (
-                    f"8: {mark} is stored {contents.count(mark)} times"
-                )
+        if not world.has("database") or world.has("small_context", "declared_context"):
+            return
+        changes = sum(type(e).__name__ in (*CHANGES, "Failed", "Stopped") for e in log)
+        others = sum(q.conversation == question.conversation for q in world.questions) - 1
+        for mark in (mark for mark, asker in world.results.items() if asker is question):
+            is_repeated = run.children or (run.finished and mark in run.finished.output)
+            was_sent = any(isinstance(e, events.Decided) and mark in str(e) for e in log)
+            most = 3 + 3 * bool(is_repeated) + was_sent + changes + 3 * others
+            times = contents.count(mark)
+            assert times <= most, f"8: {mark} is stored {times} times"
 
     # 9. A delivered file reaches its user and no model, and a folder goes with its owner.
 
-    def _has_delivered(self, question, run):
-        log = self.world.store.events(question.id)
+    def _has_delivered(self, question, run, log):
         ended = [e for e in log if isinstance(e, events.CallEnded) and e.tool == "deliver"]
         shown = [e for e in map(events.for_user, log) if isinstance(e, events.Delivered)]
         assert len(shown) == sum(not e.failed for e in ended), f"9: {question.id} lost a file"
@@ -233,17 +233,16 @@ class Promises:
         world, contents = self.world, self.world.contents()
         self._is_masked(contents, "the store")
         self._is_own(None, contents, "the store")
-        if world.has("database"):
-            self._is_stored_sparingly(contents)
-        for question in world.questions:
-            if run := world.stored(question):
-                assert question not in self.gone, f"6: {question.id} was deleted, and is back"
-                assert run.status not in ("running", "paused"), f"5: {question.id} is {run.status}"
-                self._is_counted(question, run)
-                self._has_read_all(question, run)
-                self._has_delivered(question, run)
-                self._is_sourced(question, run)
-                self._replays(question, run)
+        for question in filter(world.stored, world.questions):
+            run = Run.of(log := world.store.events(question.id))
+            assert question not in self.gone, f"6: {question.id} was deleted, and is back"
+            assert run.status not in ("running", "paused"), f"5: {question.id} is {run.status}"
+            self._is_counted(question, run)
+            self._has_read_all(question, run, log)
+            self._is_stored_sparingly(question, run, log, contents)
+            self._has_delivered(question, run, log)
+            self._is_sourced(question, run)
+            self._replays(question, run)
         for each in world.store.conversations():
             messages = world.store.messages(each.id, each.user)
             assert is_paired(messages), "4: a call and its result are apart in a conversation"

@@ -113,7 +113,7 @@ def seldom(usual, others, times=3):
 
 
 STEPS = st.none() | st.integers(0, 12) | st.integers(0, 60)
-ON = st.tuples(*(seldom(False, [True], 1 if each == "database" else 3) for each in FEATURES))
+ON = st.tuples(*(seldom(False, [True], 2 if each == "database" else 3) for each in FEATURES))
 
 
 @st.composite

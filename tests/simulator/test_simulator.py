@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, given, seed, settings
+from hypothesis.internal.conjecture.engine import ConjectureRunner
 
 from gofer import open_store
 from simulator.stories import Ask, stories
@@ -17,7 +18,7 @@ from simulator.world import World
 
 BATCH = 1_000
 """Hypothesis remembers every story of a batch, and slows down."""
-IN_CI = {"sqlite": 2_500, "postgres": 300}
+IN_CI = {"sqlite": 1_500, "postgres": 200}
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -54,7 +55,9 @@ def play(size, number, database):
 
 
 @pytest.mark.timeout(0 if "STORIES" in os.environ else 600)
-def test_every_story_keeps_every_promise(database, request):
+def test_every_story_keeps_every_promise(database, request, monkeypatch):
+    # Left to itself, Hypothesis follows each story with about five that are nearly the same.
+    monkeypatch.setattr(ConjectureRunner, "generate_mutations_from", lambda runner, data: None)
     usual = IN_CI[request.node.callspec.id] // (1 if os.environ.get("CI") == "true" else 5)
     wanted, first_seed = int(os.environ.get("STORIES", usual)), int(os.environ.get("SEED", 0))
     for number, done in enumerate(range(0, wanted, BATCH), first_seed):

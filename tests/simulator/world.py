@@ -3,7 +3,6 @@
 import random
 import shutil
 import time
-from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
@@ -71,8 +70,8 @@ class World:
         self.store = emptied(database) if self.has("database") else MemoryStore()
         self.agent = agent_for(story.features, self.store)
         self.questions, self.current, self.promises = [], None, Promises(self)
-        self.numbers, self.results, self.replies = count(), Counter(), {}
-        self.hours = 0
+        self.numbers, self.results, self.replies = count(10_000), {}, {}
+        self.hours, self.effects = 0, []
 
     def has(self, *features):
         return any(feature in self.story.features for feature in features)
@@ -124,6 +123,8 @@ class World:
             if len(live) > 1:
                 self.promises.overlapped(live)
             question.process.step(self.dice)
+            while self.effects:
+                self.promises.took_effect(question, *self.effects.pop())
             if not question.is_live:
                 self.promises.ended(question)
         assert steps is not None, "A run goes on for ever."
@@ -133,24 +134,25 @@ class World:
         self.work()
         for question in self.questions[-1 if self.story.in_turn else 0 :]:
             for _ in range(MOST_SESSIONS):
-                if not (run := self.stored(question)) or run.is_final:
+                if not (before := self.stored(question)) or before.is_final:
                     break
-                if run.pending:
-                    self.decide(
-                        question, "deny" if run.pending[0].kind == "uncertain" else "approve"
-                    )
-                before = run.status, len(question.tried)
+                if before.status == "paused":
+                    self.decide(question, None)
+                tries = len(question.tried)
                 self.resume(question)
                 self.work()
-                after = self.stored(question).status, len(question.tried)
-                if after == before and run.status in ("stopped", "failed"):
+                is_same = (self.stored(question).status, len(question.tried)) == (
+                    before.status,
+                    tries,
+                )
+                if is_same and before.status in ("stopped", "failed"):
                     break
             else:
                 raise AssertionError(f"{question.id} never ends.")
 
     def stored(self, question):
         with suppress(RunNotFound):
-            return self.store.load(question.id)
+            return self.store.run(question.id)
 
     # What the cast asks
 
@@ -167,10 +169,11 @@ class World:
         )
 
     def effect(self, ref, amount):
+        """It is judged after the step, since gofer would take a tool's error for its result."""
         run = self.current.process.session.run
         calls = (call.started for _, call in run.all_open_calls() if call.started)
-        [tool] = {call.tool for call in calls if call.args.get("ref") == ref}
-        self.promises.took_effect(self.current, tool, ref, amount)
+        tool = next((call.tool for call in calls if call.args.get("ref") == ref), None)
+        self.effects.append((tool, ref, amount))
         if tool == "hang":
             raise Hang
 
@@ -241,9 +244,11 @@ class World:
             log.notify(cancel)
 
     def decide(self, question, verdict, words="plain"):
-        if not (run := self.stored(question)) or not run.pending:
+        """With no verdict, go along with anything but an uncertain call."""
+        if not (waiting := self.store.load(question.id).pending):
             return
-        pending = run.pending[0]
+        pending = waiting[0]
+        verdict = verdict or ("deny" if pending.kind == "uncertain" else "approve")
         ref = pending.args.get("ref")  # a helper or a script has none, and is not run twice
         with suppress(UsageError, RunEnded):  # it has been decided already, or is cancelled
             if verdict == "deny" or not ref:

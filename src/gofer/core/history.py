@@ -1,6 +1,6 @@
 """A conversation's earlier turns, and what a later turn must know of them besides their words."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -78,9 +78,14 @@ def in_doubt(recalled: Recalled) -> list[Made]:
     return found
 
 
-def made_since(new: Recalled, old: Recalled) -> Iterator[Made]:
-    """List the calls of the turns that were added, or went on, between two readings."""
-    for turn in (turn for turn in new.turns if turn not in old.turns):
+def made_only_in(one: Recalled, other: Recalled) -> list[Made]:
+    """List the calls that one reading of a conversation shows as made, and another does not."""
+    shown = list(_made(turn for turn in other.turns if turn not in one.turns))
+    return [c for c in _made(t for t in one.turns if t not in other.turns) if c not in shown]
+
+
+def _made(turns: Iterable[Turn]) -> Iterator[Made]:
+    for turn in turns:
         calls: dict[str, Made] = {}
         for message in turn:
             if isinstance(message, AIMessage):

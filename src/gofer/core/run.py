@@ -184,10 +184,10 @@ class Run:
                     self._recall(self.as_recalled, _NOTHING)  # the fault lay elsewhere
             case ev.Paused(pending):
                 self.status, self.pending, self.pauses = "paused", pending, self.pauses + 1
-                for _, call in self.all_open_calls():  # other calls may be made before it now
-                    call.checked &= call.asked or call.started is not None
                 for each in pending:
                     self.call_at(each.id).ask(each)
+                for _, call in self.all_open_calls():  # other calls may be made before it now
+                    call.checked &= call.asked or call.started is not None
             case ev.Decided(decision):
                 (call := self.call_at(decision.call)).decide(decision)
                 self.has_decisions |= call.waiting is None
@@ -204,7 +204,7 @@ class Run:
                     if child.status in ("running", "stopped"):
                         child._fold(event)
             case ev.Recalled():
-                since = history.made_since(event, self.as_recalled) if self.as_recalled else ()
+                since = history.made_only_in(event, self.as_recalled) if self.as_recalled else ()
                 self.inherited = history.in_doubt(event)
                 self.in_doubt += [*since, *self.inherited]
                 self.is_accepted, self.partial_summary = False, None
@@ -264,6 +264,8 @@ class Run:
         self.as_recalled, self.withheld, self.replies = recalled, withheld, []
         self.recalled = history.as_shown(recalled, withheld)
         self.last_request.history = self.recalled.messages
+        if self.recalled is not recalled:  # the model cannot know that these have been made
+            self.in_doubt += history.made_only_in(recalled, self.recalled)
 
     @cached_property
     def _given(self) -> tuple[list[Message], ev.Recalled]:

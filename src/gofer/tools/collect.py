@@ -13,7 +13,9 @@ def as_tools(items: Iterable[object]) -> list[Tool]:
     tools: dict[str, Tool] = {}
     for found in _flatten(items):
         if tools.setdefault(found.name, found) is not found:
-            raise UsageError(f"Two tools are named {found.name!r}. Give one another name.")
+            raise UsageError(
+                f"Two tools are named {found.name!r}. Rename one, or give its toolkit name=."
+            )
     return list(tools.values())
 
 
