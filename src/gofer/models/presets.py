@@ -52,6 +52,10 @@ class Quirk(Flag):
     MARKS_CACHE = auto()
     """Claude caches nothing here unless it is sent `cache_control`."""
 
+    def __contains__(self, other: "Quirk") -> bool:
+        """Without `Flag`'s check of the type, as each request asks this some twenty times."""
+        return self._value_ & other._value_ == other._value_
+
 
 @dataclass(frozen=True)
 class Preset:
