@@ -12,6 +12,7 @@ from support.chat_server import call as wire_call
 from support.website import Page
 
 from gofer import Agent, CheckSources, File, ModelError, ScriptedModel, ToolException, tool
+from gofer.core.messages import AIMessage
 
 call = ScriptedModel.call
 A, B, WIKI = "https://docs.test/guide", "https://b.test/", "https://zh.test/wiki/Docker_(软件)"
@@ -199,3 +200,8 @@ def test_the_research_example(website):
     assert done.stdout.startswith(f'Yes.\n\n"{SAID}" ({site.url}/uptime)'), done.stderr
     assert A not in done.stdout and "Unverified" not in done.stdout
     assert {visit.path for visit in site.visits} == {"/uptime", "/security"}
+
+
+def test_a_link_from_the_providers_own_search_passes_at_once():
+    reply = AIMessage(f"See {B}.", citations=[{"url": B, "title": "B"}])
+    assert agent_of(reply).run("?").answer == f"See {B}."

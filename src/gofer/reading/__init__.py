@@ -7,6 +7,7 @@ from gofer.reading.documents import (
     joined,
     read_sections,
     read_text,
+    text_in,
 )
 from gofer.reading.text import Decoded, NotText, UnreadableFile, decode, encoding_of
 
@@ -22,4 +23,5 @@ __all__ = [
     "passages",
     "read_sections",
     "read_text",
+    "text_in",
 ]

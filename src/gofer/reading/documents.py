@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
+from gofer.core.errors import GoferError
+from gofer.core.messages import File
 from gofer.core.text import shorten
 from gofer.reading import formats
 from gofer.reading.text import Refused, decode
@@ -36,6 +39,13 @@ class Section(NamedTuple):
 def read_text(source: Path | bytes, name: str = "") -> str:
     """Give the whole text of a file, with its pages, slides or sheets marked."""
     return joined(read_sections(source, name))
+
+
+def text_in(file: File) -> str:
+    """Give nothing for a file that has no text or cannot be read, such as a picture."""
+    with suppress(GoferError):
+        return read_text(file.data, file.name or "")
+    return ""
 
 
 def joined(sections: Iterable[Section]) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 from unicodedata import normalize
 
 from gofer.core.context import Context
-from gofer.core.errors import Blocked, GoferError, HookFailed, UsageError
+from gofer.core.errors import Blocked, HookFailed, UsageError
 from gofer.core.events import HOOK_BLOCKED, Decided, Event, Ignored, Received, Started
 from gofer.core.frozen import thaw
 from gofer.core.history import paired
@@ -59,7 +59,9 @@ def apply_question_hooks(started: Started, hooks: Hooks, context: Context[Any]) 
         """A file from whose text a hook removes something gives way to what is left of that."""
         passed = []
         for file in files:
-            if text := (yield from call(_text_in, file)):
+            from gofer.reading import text_in
+
+            if text := (yield from call(text_in, file)).strip():
                 left = yield from _screened(text, hooks, context)
                 if _letters(text) not in _letters(left):
                     file = File(left.encode(errors="replace"), "text/plain", _as_txt(file.name))
@@ -82,14 +84,6 @@ def apply_question_hooks(started: Started, hooks: Hooks, context: Context[Any]) 
                 inputs[name].append((yield from screened_again(message)))
     files = yield from screened_files(started.files)
     return replace(started, inputs=inputs, files=files, checksum=checksum(started))
-
-
-def _text_in(file: File) -> str:
-    from gofer.reading import read_text
-
-    with suppress(GoferError):  # it has none, as a picture
-        return read_text(file.data, file.name or "").strip()
-    return ""
 
 
 def _letters(text: str) -> str:

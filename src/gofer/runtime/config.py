@@ -223,7 +223,7 @@ class ActiveAgent:
             root.run_id,
             root.conversation,
             "" if call is None else f"{root.run_id}:{self.run.path(call)}",
-            LiveRun(self.writer, self.run, call),
+            LiveRun(self.writer, self.run, call, self.held_replies),
             *(() if call is None else thaw(self.run.calls[call].answered)),
         )
 

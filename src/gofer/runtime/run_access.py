@@ -9,7 +9,7 @@ from gofer.core.call_state import CallState
 from gofer.core.calls import UNREADABLE, Step
 from gofer.core.context import RunAccess
 from gofer.core.errors import RunNotFound, UsageError
-from gofer.core.events import Emitted, Started
+from gofer.core.events import Emitted, Replied, Started
 from gofer.core.run import Run
 from gofer.core.text import as_text, to_jsonable
 from gofer.runtime.log_writer import LogWriter
@@ -26,6 +26,7 @@ class LiveRun(RunAccess):
     writer: LogWriter
     run: Run
     call: int | None
+    held_replies: list[Replied]
 
     def steps(self) -> list[Step]:
         self.was_read = True

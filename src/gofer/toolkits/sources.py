@@ -11,12 +11,12 @@ from typing import Any
 from gofer.core import events as ev
 from gofer.core.calls import READ_RESULT
 from gofer.core.context import Context
-from gofer.core.errors import Blocked, GoferError, Retry, RunNotFound
+from gofer.core.errors import Blocked, Retry, RunNotFound
 from gofer.core.messages import AIMessage, File, ToolMessage, text_of
 from gofer.core.text import shorten, to_jsonable
 from gofer.parsing import citations
 from gofer.parsing.citations import Quotation, links_in, page_of, pages_of
-from gofer.reading import read_text
+from gofer.reading import text_in
 from gofer.runtime.run_access import LiveRun
 from gofer.store.database import NO_LIMIT
 
@@ -65,7 +65,7 @@ class _Source:
 
     @cached_property
     def text(self) -> str:
-        return "\n".join([*_texts_in(self.result), *map(_text_in, self.files)])
+        return "\n".join([*_texts_in(self.result), *map(text_in, self.files)])
 
     @cached_property
     def pages(self) -> set[str]:
@@ -89,7 +89,7 @@ class _Source:
 def _sources(live: LiveRun) -> Iterator[_Source]:
     """The run's own come first, so that earlier runs are read only if something is still sought."""
     store, root = live.writer.store, live.writer.run
-    yield from _sources_in(store.events(root.started.run_id))
+    yield from _sources_in([*store.events(root.started.run_id), *live.held_replies])
     if live.run is not root:  # a sub-agent may quote its task
         yield _Source(live.run.started.question, {})
     runs = []
@@ -142,12 +142,6 @@ def _texts_in(value: Any) -> Iterator[str]:
     elif isinstance(value, Mapping | list | tuple):
         for item in value.values() if isinstance(value, Mapping) else value:
             yield from _texts_in(item)
-
-
-def _text_in(file: File) -> str:
-    with suppress(GoferError):  # it has none, as a picture
-        return read_text(file.data, file.name or "")
-    return ""
 
 
 def _marked(answer: Any, note: str) -> Any:

@@ -11,7 +11,7 @@ from inspect import isawaitable
 from itertools import islice
 from typing import Any
 
-from gofer.core.errors import GoferError, ToolExited
+from gofer.core.errors import ToolExited
 from gofer.core.events import PAGE
 from gofer.core.frozen import thaw
 from gofer.core.messages import File
@@ -149,12 +149,9 @@ def _long_text(file: File) -> str:
     is_media = file.media_type.startswith(("image/", "audio/", "video/"))
     if is_short_pdf or is_media or for_script.get():
         return ""
-    from gofer.reading import read_text
+    from gofer.reading import text_in
 
-    with suppress(GoferError):  # the model is told why, if it cannot take the file either
-        if len(text := read_text(file.data, file.name or "")) > PAGE:
-            return text
-    return ""
+    return text if len(text := text_in(file)) > PAGE else ""
 
 
 def _without_files(value: Any, files: list[File]) -> Any:
