@@ -23,7 +23,8 @@ def discover(module: ModuleType) -> Iterator[Tool]:
     for item in items:
         if hasattr(type(item), "get_tools") or hasattr(type(item), "tool_call_schema"):
             # `extra = toolkit.get_tools()` would otherwise bring each tool twice.
-            new = [t for t in as_tools([item]) if all(t.name != other.name for other in tools)]
+            known = [(each.name, each.database) for each in tools]
+            new = [each for each in as_tools([item]) if (each.name, each.database) not in known]
             tools += new
             yield from new
     # What a tool wraps or calls is its helper. Offering that too would get round its approval.

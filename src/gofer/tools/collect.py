@@ -1,6 +1,8 @@
 """What a list of tools may hold."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
+from copy import copy
+from itertools import count
 from typing import Any
 
 from gofer.core.errors import UsageError
@@ -11,12 +13,23 @@ from gofer.tools.tool import Tool
 def as_tools(items: Iterable[object]) -> list[Tool]:
     """Flatten tools, plain functions, toolkits, agents and LangChain's tools into one list."""
     tools: dict[str, Tool] = {}
+    prefixes: dict[object, str] = {}
     for found in _flatten(items):
+        if found.database and tools.get(found.name) is not found:
+            prefix = prefixes.setdefault(found.database, _free_prefix(found.name, tools))
+            if prefix:
+                found = copy(found)
+                found.name = prefix + found.name
         if tools.setdefault(found.name, found) is not found:
             raise UsageError(
                 f"Two tools are named {found.name!r}. Rename one, or give its toolkit name=."
             )
     return list(tools.values())
+
+
+def _free_prefix(name: str, taken: Container[str]) -> str:
+    prefixes = (f"db{n}_" if n > 1 else "" for n in count(1))
+    return next(prefix for prefix in prefixes if prefix + name not in taken)
 
 
 def instructions_of(tools: Iterable[Tool]) -> str:

@@ -87,6 +87,8 @@ class Tool:
     """It works in the folder that holds the conversation's attachments, which a replay lacks."""
     only_staff_approve = False
     """A call could reach what is not its user's, so on a server that user may not approve it."""
+    database: object = None
+    """If another database's tools have its name, all of this one's start with `db2_` or so."""
 
     def __init__(
         self,

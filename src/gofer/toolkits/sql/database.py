@@ -205,7 +205,7 @@ class SQLDatabase:
     def overview(self, table_names: Iterable[str] | None = None) -> str:
         """Name the columns of some tables, or of as many as fit in a prompt."""
         lines = map(self._summary, table_names or self.get_usable_table_names())
-        return cut_lines(lines, "For more, use sql_db_list_tables.", _OVERVIEW_CHARS)
+        return cut_lines(lines, "For more, list the tables.", _OVERVIEW_CHARS)
 
     def _checked(self, command: str) -> Statement:
         statement = Statement(_FENCE.sub("", command).strip().rstrip(";"), self.dialect)
@@ -213,7 +213,7 @@ class SQLDatabase:
             statement.check_reads_only()
         of_a_store = {text for text in statement.texts if text.startswith(_STORE_PREFIX)}
         if hidden := statement.tables_among(self._hidden | of_a_store):
-            raise ToolException(f"Error: {min(hidden)} is off limits. Use sql_db_list_tables.")
+            raise ToolException(f"Error: {min(hidden)} is off limits. List the tables.")
         if self.dialect in ("mysql", "mariadb") and statement.double_quoted:
             # MySQL would take sum("size") for the sum of a word, and answer 0.
             raise ToolException("Error: put a name in `backticks`, and text in 'single quotes'.")

@@ -47,7 +47,7 @@ class SQLDatabaseToolkit:
     prompt: object = None
     """Classic accepts this, and does nothing with it."""
     name: str = ""
-    """Starts each tool's name, as in `shop_sql_db_query`, so that an agent can have several."""
+    """Starts each tool's name, as in `shop_sql_db_query`. By default a second has `db2`."""
 
     def __post_init__(self) -> None:
         self.db = _as_database(self.db)
@@ -128,8 +128,11 @@ class SQLDatabaseToolkit:
             tools.append(sql_db_save)
         if self.llm:
             tools.append(_checker(as_model(self.llm), db.dialect))
-        for each in tools if self.name else ():
-            each.name = f"{self.name}_{each.name}"
+        for each in tools:
+            if self.name:
+                each.name = f"{self.name}_{each.name}"
+            else:
+                each.database = db
         return tools
 
 
