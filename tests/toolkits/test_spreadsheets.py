@@ -5,6 +5,7 @@ import io
 import re
 import zipfile
 from datetime import date, datetime
+from types import ModuleType
 
 import pytest
 import xlsxwriter
@@ -15,6 +16,7 @@ from support.documents import workbook
 
 from gofer import Agent, GoferError, ScriptedModel, SQLDatabase, SQLDatabaseToolkit
 from gofer.cli.builtin_tools import builtin_tools
+from gofer.cli.discovery import discover
 from gofer.reading import read_text
 
 CLEAN = "编号,日期,客户,金额\n007,2024-01-31,张三,1234.5\n012,2024-02-03,李四,-20\n"
@@ -494,3 +496,50 @@ def test_a_result_is_saved_as_a_workbook_in_which_text_stays_text(load, tmp_path
     assert not re.search(
         b"<f[ >]|<hyperlink", zipfile.ZipFile(saved).read("xl/worksheets/sheet1.xml")
     )
+
+
+def test_toolkits_with_no_name_stand_side_by_side(load, tmp_path):
+    first, second = (SQLDatabaseToolkit(load(f"n\n{n}\n")) for n in (1, 2))
+    module = ModuleType("tools")
+    vars(module).update(first=first, second=second)
+    (tmp_path / "t.csv").write_text("n\n3\n")
+    third = builtin_tools(f"sql:{tmp_path}/t.csv")
+    names = ["sql_db_query", "db2_sql_db_query", "db3_sql_db_query"]
+    calls = [ScriptedModel.call(name, query="SELECT n FROM t") for name in names]
+    for tools in [first, second], discover(module):
+        steps = Agent(ScriptedModel([*calls, "."]), [*tools, third]).run("?").steps
+        assert [step.observation for step in steps] == ["n\n1", "n\n2", "n\n3"]
+    assert third[0].name == "sql_db_query"
+
+
+@pytest.mark.parametrize(
+    ("content", "told"),
+    [
+        ("name,city\nAnn,Oslo\nBo,Rome\n\nteam,lead\nRed,Ann\nBlue,Bo\nTan,Bo\n", "line 5 (team"),
+        ("n,v\nA,10\nB,30\nC,70\n\nStretch goal,150\n", "line 6"),
+        ("n,v\nA,10\nB,30\nC,70\nMedian,30\nTarget,150\n", "(Median, 30), line 6"),
+        ("n,v\n工资,500\n其中：奖金,120\n房租,300\n", "line 3"),
+        ("n,v\nA,120\nB,345\nBrought forward,465\nC,78\n", "line 4"),
+        ("n,v\nAsie,630\nChine,371\nEurope,412\nMonde,1042\nRussie,412\nSyrie,259\n", "Monde"),
+        ("n,v,p\nA,120,10%\nB,345,20%\nC,78,5%\nCelkem,543,14%\n", "Celkem"),
+        ("n,v\nFruit,\napple,10\npear,20\nVeg,\nleek,35\n", "line 2 (Fruit), line 5 (Veg)"),
+        ("n,q,v\napple,1,10\npear,2,20\nVeg,,\nleek,4,35\n", "line 4 (Veg)"),
+        ("area,n,v\nEast,a,1\n,b,2\nWest,c,5\n,d,4\n", "A blank in area"),
+        ("area,Sales,,Cost,\n,1,2,1,2\nE,10,15,5,6\nW,30,35,7,8\n", "second header"),
+    ],
+)
+def test_rows_that_may_be_no_data_are_doubted(load, content, told):
+    assert told in load(content).run("SELECT count(*) FROM t")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "n,v\nA,120\nB,345\n\nC,78\nD,11\n\nE,6\n",
+        "n,v\nA,120\nB,345\n\nTotal,465\n",
+        "n,v\nMax,120\nAllen,\nTargett,78\nWorld Cup,11\n",
+        "n,city\nAnn,Oslo\nBo,Rome\n\nCy,Rome\nDi,Bern\nEd,Oslo\nFay,Pisa\n",
+    ],
+)
+def test_ordinary_rows_raise_no_doubt(load, content):
+    assert doubts(load(content)) == []

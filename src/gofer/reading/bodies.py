@@ -2,7 +2,7 @@
 
 import re
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice, pairwise
 
 from gofer.core.text import shorten
@@ -11,7 +11,7 @@ from gofer.reading.cells import MISSING, is_value
 from gofer.reading.columns import Column, Spelling, settle
 from gofer.reading.tables import Table, listed
 from gofer.reading.text import UnreadableFile
-from gofer.reading.totals import LABEL_WORDS, find_totals, is_label
+from gofer.reading.totals import LABEL_WORDS, SUMMARIES, find_totals, is_label, is_summary
 from gofer.reading.workbooks import Row
 
 MAX_COLUMNS = 1_999
@@ -45,9 +45,12 @@ class Body:
             self.notes.append(f"Around its header: {shorten(' / '.join(title), 200)}")
         if not any(table.header):
             self.doubts.append("It seems to have no header, so its first row is data")
+        self._odd: list[Row] = []
+        """The rows after a blank line that are unlike those before it."""
         self._read(self._without_footer(self._own_rows()))
         self._take_out_totals()
         self._check_layout()
+        self._check_rows()
 
     def _read(self, chunks: Iterable[list[Row]]) -> None:
         """Keep the cells by column. Each chunk but the last has `_CHUNK_ROWS` rows."""
@@ -80,7 +83,7 @@ class Body:
         step, width, previous, last, count = min(steps, default=1), len(header), 0, header, 0
         ahead: list[Row] = []
         repeats: list[Row] = []
-        breaks, short = [], []
+        breaks, short, gaps = [], [], 0
         while row := ahead.pop(0) if ahead else next(rows, None):
             line, cells = row
             if is_apart := previous and line - previous > step and "\n" not in "".join(last):
@@ -90,6 +93,11 @@ class Body:
                     break
                 if ahead and _filled(cells) == 1 and 2 * _filled(ahead[0][1]) > width > 1:
                     breaks.append(row)  # a title
+                elif cells != header:
+                    is_tail = not gaps and len(ahead) < 2 < count  # such as a target
+                    if is_tail or _is_like_a_header(row, [(previous, last), *ahead]):
+                        self._odd.append(row)
+                gaps += 1
             if len(cells) != width:
                 if 1 < len(cells) < width:
                     short.append(line)
@@ -139,18 +147,15 @@ class Body:
         if not amounts:
             return
         worded = [(n, c) for n, c in enumerate(self._every) if c.type == "TEXT" or c.strays]
-        labelled = {
-            chunk * _CHUNK_ROWS + place
-            for _, column in worded
-            for chunk in column.chunks_with(LABEL_WORDS)
-            for place, cell in enumerate(column.written(chunk))
-            if is_label(cell)
-        }
+        labelled = {place for _, c in worded for place in _places(c, LABEL_WORDS, is_label)}
         sure, unsure = find_totals(
             amounts, labelled, lambda place: [self._row(place)[1][n] for n, _ in worded]
         )
         if unsure:
             self.doubts.append(f"These rows may be totals of others: {self._listed(unsure)}")
+        named = _places(worded[0][1], SUMMARIES, is_summary) if worded else []
+        if named := sorted({*named} - {*sure, *unsure}):
+            self.doubts.append(f"These rows may be summaries, and no data: {self._listed(named)}")
         if sure:
             self.notes.append(f"Rows of totals are left out: {self._listed(sure)}")
             # A total's label or its rounding may have swayed a column's type, so judge them again.
@@ -177,8 +182,41 @@ class Body:
                     self.doubts.append(f"A second header may be among its rows: {listed(rows)}")
                 break
 
+    def _check_rows(self) -> None:
+        """Tell of rows that stand out, and of names that may hold for the rows under them."""
+        odd = [row for row in self._odd if any(row[0] in lines for lines in self.lines)]
+        if odd:
+            self.doubts.append(f"After a blank line, another table may start: {listed(odd)}")
+        if len(self.columns) < 2 or not self.lines or self._every[0].type != "TEXT":
+            return
+        top = self._chunk(0)
+        # In two columns, a name that lacks its amount looks the same, but is seldom the first.
+        lone = [row for row, under in pairwise(top) if _is_lone(row[1]) and not _is_lone(under[1])]
+        has_amounts = any(column.type != "TEXT" for column in self.columns)
+        if lone and has_amounts and (len(self.columns) > 2 or lone[0] is top[0]):
+            self.doubts.append(f"These rows may only name a section: {listed(lone)}")
+        names = [cells[0] for _, cells in top if cells[0]]
+        if not top[0][1][0] and self.table.header[0] and not all(self.table.header[:-1]):
+            self.doubts.append(f"A second header may be among its rows: {listed(top[:1])}")
+        elif top[0][1][0] and 1 < len(set(names)) == len(names) <= 2 * len(top) / 3:
+            self.doubts.append(f"A blank in {self._every[0].name} may stand for the name above it")
+
     def _listed(self, places: list[int]) -> str:
         return listed([self._row(place) for place in places[:5]], len(places))
+
+
+def _places(column: Column, words: Iterable[str], fits: Callable[[str], bool]) -> list[int]:
+    """Find the cells that fit, each of which has one of the words."""
+    return [
+        chunk * _CHUNK_ROWS + place
+        for chunk in column.chunks_with(words)
+        for place, cell in enumerate(column.written(chunk))
+        if fits(cell)
+    ]
+
+
+def _is_lone(cells: list[str]) -> bool:
+    return not any(cells[1:])
 
 
 def _chunked(rows: Iterator[Row]) -> Iterator[list[Row]]:

@@ -14,12 +14,19 @@ from typing import NamedTuple
 
 LABEL_WORDS = ("total", "sum", "gesamt", "average", "计", "計", "总", "平均")
 """Each label holds one of these."""
+SUMMARIES = (
+    "median", "mean", "minimum", "maximum", "std dev", "target", "overall", "world",
+    "carried forward", "brought forward", "of which",
+    "中位数", "均值", "最高", "最低", "最大值", "最小值", "标准差", "目标", "全国", "其中",
+)  # fmt: skip
+"""The names of rows that are no data, and that no sum gives away."""
 
 _WORD = (
     r"(?:grand |sub-? ?)?totals?|sum|summe|gesamt|average|[合总小共總] *[计計]|汇总|总和|平均值?"
 )
 _BARE_LABEL = re.compile(rf"(?i)(?:{_WORD}) ?[:：]?")
 _LABEL = re.compile(rf"(?i)(?<![a-z])(?:{_WORD})(?![a-z])")
+_SUMMARY = re.compile(rf"(?i)({'|'.join(SUMMARIES)}) ?([:：(（].*)?|of which .+")
 _HEAD_ROWS = 1_000
 _TAIL_ROWS = 10
 _SHORT_ROWS = 100
@@ -41,6 +48,10 @@ def is_label(cell: str) -> bool:
     return len(cell) < 40 and bool(_LABEL.search(cell))
 
 
+def is_summary(cell: str) -> bool:
+    return bool(_SUMMARY.fullmatch(cell))
+
+
 def find_totals(
     amounts: Sequence["array[float]"],
     labelled: Collection[int],
@@ -55,7 +66,20 @@ def find_totals(
     if under.sure:
         return under
     above = _search(amounts, places[::-1], labelled, names)
-    return Totals(sorted(above.sure), sorted({*under.unsure, *above.unsure} - {*above.sure}))
+    unsure = {*under.unsure, *above.unsure, *_grand_total(amounts)}
+    return Totals(sorted(above.sure), sorted(unsure - {*above.sure}))
+
+
+def _grand_total(amounts: Sequence["array[float]"]) -> list[int]:
+    """Find one anywhere among sorted rows. Each level of subtotals adds it to the sum once more."""
+    place = amounts[0].index(max(amounts[0]))
+    agreeing = [
+        top
+        for column in amounts
+        if (top := column[place]) and round(times := sum(column) / top) in (2, 3, 4)
+        if _is_near(times, round(times)) and column.count(top) == 1
+    ]
+    return [place] if 2 * len(agreeing) > len(amounts) and _digits(agreeing) > 3 else []
 
 
 def _search(
@@ -100,7 +124,8 @@ def _search(
             is_sure = is_most and ((has_gap and not any(cells)) or (is_striking and is_last))
             is_possible = is_most and digits > 1
             stands_out = (has_gap and digits > 2) or is_last or start in hunches
-            is_likely = is_striking or (is_possible and stands_out)
+            is_beside_rates = is_last and digits > 2  # which do not add up
+            is_likely = is_striking or is_beside_rates or (is_possible and stands_out)
             if is_possible and start in hunches:  # two groups in a row are no chance
                 found.unsure.append(hunches.pop(start))
             elif is_possible and not (is_sure or is_likely) and len(places) < _SHORT_ROWS:
