@@ -6,12 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import docx
 import pptx
+import pypdf
 import pytest
+import xlsxwriter
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
 from PIL import Image
 from pptx.chart.data import CategoryChartData
 from pptx.enum.chart import XL_CHART_TYPE
+from pypdf.generic import DictionaryObject, NameObject, read_object
 from support import documents
 
 from gofer.reading import UnreadableFile, read_sections, read_text
@@ -63,6 +66,9 @@ ENTRIES = '<w:listEntry w:val="Rent"/><w:listEntry w:val="Buy"/>'
         (field('<w:checkBox><w:default w:val="1"/><w:checked w:val="0"/></w:checkBox>'), "☐"),
         (field(f'<w:ddList><w:result w:val="1"/>{ENTRIES}</w:ddList>'), "Buy"),
         (f'<w:fldSimple w:instr="MERGEFIELD Rent">{run("1,850")}</w:fldSimple>', "1,850"),
+        (run(10) + '<w:r><w:rPr><w:position w:val="8"/></w:rPr><w:t>6</w:t></w:r>', "10⁶"),
+        (run(1) + "<w:r><w:rPr><w:vanish/></w:rPr><w:t>5</w:t></w:r>", "1 (Hidden: 5)"),
+        ("<w:r><w:object/></w:r>", "(An embedded object, such as an equation, not read.)"),
         ("<m:oMath><m:r><m:t>d=47</m:t></m:r></m:oMath>", "$d=47$"),
         (f"<w:del><w:r><w:delText>30</w:delText></w:r></w:del><w:ins>{run(60)}</w:ins>", "60"),
     ],
@@ -152,6 +158,22 @@ def test_a_missing_slide_does_not_renumber_the_rest():
         read_text(out.getvalue())
 
 
+@pytest.mark.parametrize(
+    ("code", "seen"),
+    [
+        ('0.0" kg"', "1500 kg"),
+        ("#,##0.00\\ [$€-407]", "1500 €"),
+        ('_("$"* #,##0_);_("$"* \\(#,##0\\)', "1500 $"),
+        ('0"万元"', "1500 万元"),
+        ('0.0,"k"', "1500"),
+    ],
+)
+def test_a_cell_keeps_the_unit_that_its_format_shows(code, seen):
+    with xlsxwriter.Workbook(out := io.BytesIO()) as book:
+        book.add_worksheet().write(0, 0, 1500, book.add_format({"num_format": code}))
+    assert f"| {seen} |" in read_text(out.getvalue())
+
+
 def test_a_pdfs_rows_stay_together():
     rows = [("Item", "Price"), ("Rope", "120.50"), ("Chain", "87.25"), ("Buoy", "19.00")]
     assert "| Rope | 120.50 |\n| Chain | 87.25 |" in read_text(documents.pdf(documents.ruled(rows)))
@@ -167,6 +189,22 @@ def test_text_up_a_pdfs_margin_is_read():
     page = "".join(line.format(y) for y in range(700, 200, -12))
     page += "BT /F 20 Tf 0 1 -1 0 40 300 Tm (Superseded in June) Tj ET"
     assert "Superseded in June" in read_text(documents.pdf(page.encode()))
+
+
+def test_a_pdfs_comments_ticks_and_undrawn_fields_are_read():
+    writer = pypdf.PdfWriter(clone_from=io.BytesIO(documents.pdf("Lease")))
+    for entries in (
+        "/Subtype /Text /Contents (Void since May)",
+        "/Subtype /Widget /FT /Tx /T (vessel) /V (Kestrel)",
+        "/Subtype /Widget /FT /Btn /T (insured) /V /Yes /AS /Yes /AP <</N <</Yes <<>> >> >>",
+    ):
+        source = io.BytesIO(f"<</Type /Annot /Rect [9 9 99 29] {entries} >> ".encode())
+        writer.add_annotation(0, read_object(source, writer))
+    form = DictionaryObject({NameObject("/Fields"): writer.pages[0]["/Annots"]})
+    writer.root_object[NameObject("/AcroForm")] = form
+    writer.write(out := io.BytesIO())
+    text = read_text(out.getvalue())
+    assert "(Comment: Void since May)" in text and "Kestrel" in text and "☒ insured" in text
 
 
 def test_a_scan_with_a_page_number_is_called_a_scan():
@@ -216,6 +254,19 @@ def test_pdfs_are_read_side_by_side():
         ("<input type=checkbox checked>Tea", "☒ Tea"),
         ("<select><option>Rent<option selected>Buy</select>", "Buy"),
         ("<math alttext='x^2'><msup><mi>x</mi><mn>2</mn></msup></math>", "$x^2$"),
+        ("<math><msup><mn>10</mn><mn>6</mn></msup></math>", "10^(6)"),
+        (
+            "<strike>$9</strike> <span style='text-decoration:line-through'>$8</span>",
+            "~~$9~~ ~~$8~~",
+        ),
+        ("<ol type=I start=4><li>One<li value=9>Two</ol>", "* IV. One\n* IX. Two"),
+        ("<ol reversed><li>One<li>Two</ol>", "* 2. One\n* 1. Two"),
+        ("<table><tr><td>SSO<td><i class='fa-check'></i></table>", "(A picture: fa-check)"),
+        ("<span role=img aria-label='4 stars'></span>", "4 stars"),
+        ("<span class=votes>12</span><span class=views>3</span>", "12 3"),
+        ("<span lang=en>20</span><span lang=zh>24</span>", "2024"),
+        ("<p>19<span hidden>190</span>", "19 190"),
+        ("<table><caption>Fees</caption><tr><th>a|b<th>c</table>", "| a\\|b | c |\n| --- | --- |"),
         ("<font>a" * 600 + " end", "a end"),
         ("<div>a" * 600 + " end", "a end"),
     ],

@@ -1,6 +1,7 @@
 """HTML as Markdown, with all the text that a browser shows."""
 
 import re
+from string import ascii_lowercase
 from typing import Any
 
 from lxml import etree, html
@@ -12,7 +13,18 @@ NEVER_SHOWN = "//script | //style | //template | //datalist | //option[not(@sele
 # Old pages are laid out with tables, and a cell of Markdown holds only one line.
 _LAYOUT = """.//table[@role='presentation' or count(.//td | .//th) = 1
     or not(tr/th | */tr/th) and (.//table | .//h1 | .//h2 | .//pre)]"""
-_ICONS = ".//svg | .//td//*[@aria-label or @title][not(normalize-space())][not(self::img)]"
+_ICONS = """.//svg | (.//*[@role='img'] | .//td//*[@aria-label or @title or self::i[@class]])
+    [not(normalize-space())][not(self::img)]"""
+_STRUCK = ".//strike | .//*[contains(@style, 'line-through')][self::span or self::p or self::b]"
+# A style sheet or a script sets these apart from their neighbours.
+_APART = """.//summary | .//button | .//label | .//*[@hidden or @role='cell' or @role='columnheader'
+    or contains(translate(@style, ' ', ''), 'display:none')]"""
+_ROMAN = [
+    ten + one
+    for ten in ("", "x", "xx", "xxx")
+    for one in ("", "i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix")
+][1:]
+_FORMULAS = {"msup": "{}^({})", "msub": "{}_({})", "mfrac": "({})/({})", "mroot": "{}^(1/{})"}
 
 
 class _Converter(MarkdownConverter):
@@ -20,6 +32,13 @@ class _Converter(MarkdownConverter):
         return shifted(text, up=el.name == "sup")
 
     convert_sub = convert_sup
+
+    def convert_td(self, el: Any, text: str, parent_tags: set[str]) -> str:
+        return (
+            " " + text.strip().replace("\n", " ").replace("|", "\\|") + " |" * _span(el, "colspan")
+        )
+
+    convert_th = convert_td
 
 
 def parse(text: str) -> Any:
@@ -42,12 +61,24 @@ def markdown(tree: Any, links: bool = False) -> str:
     """Convert an element, which is changed on the way."""
     drop(tree, f"//head | {NEVER_SHOWN}")
     for icon in tree.xpath(_ICONS):
-        _replace(icon, icon.get("aria-label") or icon.get("title") or words(icon))
+        name = picture(icon.get("class", "")) if icon.tag == "i" else words(icon)
+        _replace(icon, icon.get("aria-label") or icon.get("title") or name)
     for image in tree.xpath(".//img"):
         alt = image.get("alt", "").strip()  # one with none is an ornament, unless it is in a cell
         _replace(image, picture(alt) if alt or image.getparent().tag == "td" else "")
     for formula in tree.xpath(".//math[@alttext or .//annotation]"):
         _replace(formula, f"${formula.get('alttext') or words(formula.find('.//annotation'))}$")
+    for part in reversed(list(tree.iter(*_FORMULAS))):
+        if len(part) == 2:
+            _replace(part, _FORMULAS[part.tag].format(*map(words, part)))
+    for struck in tree.xpath(_STRUCK):
+        struck.tag = "s"
+    _keep_apart(tree)
+    for each in tree.xpath(".//ol[@type!='1' or @reversed or li/@value]"):
+        _number(each)
+    for caption in tree.xpath(".//table/caption | .//table/colgroup"):  # or there is no header
+        caption.tag = "p"
+        caption.getparent().addprevious(caption)
     for field in tree.xpath(".//input[@type='checkbox' or @type='radio']"):
         _replace(field, box("checked" in field.attrib))
     for table in tree.xpath(_LAYOUT):
@@ -74,6 +105,31 @@ def _replace(element: Any, text: str) -> None:
     element.tag, element.text = "span", text and f" {text} "
 
 
+def _keep_apart(tree: Any) -> None:
+    """Two figures in a row, such as counts of votes and of views, must not become one."""
+    for each in tree.xpath(_APART):
+        each.text, each.tail = f" {each.text or ''}", f" {each.tail or ''}"
+    for span in tree.xpath(".//span[not(ancestor::pre | ancestor::code)]"):
+        if not span.tail and (after := span.getnext()) is not None and after.tag == "span":
+            # A word processor's export may cut one number in two, but gives the parts no class.
+            is_other = span.get("class") != after.get("class")
+            if is_other and words(span)[-1:].isdigit() and words(after)[:1].isdigit():
+                span.tail = " "
+
+
+def _number(ordered: Any) -> None:
+    """Write out the marks of a list, which Markdown would number 1, 2, 3."""
+    items, step = ordered.findall("li"), -1 if "reversed" in ordered.attrib else 1
+    number = _integer(ordered.get("start"), len(items) if step < 0 else 1)
+    ordered.tag, kind = "ul", ordered.get("type", "")
+    marks = {"a": ascii_lowercase, "i": _ROMAN}.get(kind.lower(), ())
+    for item in items:
+        number = _integer(item.get("value"), number)
+        mark = marks[number - 1] if 0 < number <= len(marks) else str(number)
+        item.text = f"{mark.upper() if kind.isupper() else mark}. {item.text or ''}"
+        number += step
+
+
 def _fill_spans(table: Any) -> None:
     """Put a cell in each place that one from above covers, or its neighbours would move left."""
     last_rows: dict[int, int] = {}
@@ -88,5 +144,8 @@ def _fill_spans(table: Any) -> None:
 
 
 def _span(cell: Any, name: str) -> int:
-    value = cell.get(name, "").strip()
-    return min(max(int(value), 1), 1_000) if value.isdecimal() else 1
+    return min(max(_integer(cell.get(name), 1), 1), 1_000)
+
+
+def _integer(value: str | None, default: int) -> int:
+    return int(value) if value and len(value) < 10 and value.strip().isdecimal() else default

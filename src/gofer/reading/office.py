@@ -22,6 +22,7 @@ _ROOT = re.compile(
 )
 _SPARE = re.compile("/glossary/|stylesWithEffects")  # copies, with the same roots
 _EMPTY_HEADER = re.compile(r"^\|(?:  \|)+\n(\|(?: --- \|)+\n)(\|.*\n)", re.M)
+_OFF = ("0", "false", "off")
 _NEW_SLIDE = "\ue000slide\ue000"
 _SLIDE_MARK = f"""<sp xmlns="http://schemas.openxmlformats.org/presentationml/2006/main"><txBody>
 <p xmlns="http://schemas.openxmlformats.org/drawingml/2006/main"><pPr><buNone/></pPr>
@@ -142,6 +143,16 @@ def _edit_word(parts: _Parts) -> None:
         shift = _value(look, "vertAlign") or _value(style, "rPr/vertAlign")
         if shift in ("superscript", "subscript"):
             _shift(look.getparent(), shift == "superscript")
+    for height in found("r/rPr/position"):  # in half points. One or two only align a line
+        run, by = height.getparent().getparent(), _value(height) or ""
+        if re.fullmatch(r"-?([5-9]|\d\d)", by) and re.fullmatch(r"-?\d", run.findtext("{*}t", "")):
+            _shift(run, int(by) > 0)
+    for hidden in found("r/rPr/vanish"):
+        for text in hidden.getparent().getparent().iterfind("{*}t"):
+            if _value(hidden) not in _OFF:
+                text.text = f" (Hidden: {text.text or ''}) "
+    for embedded in found("r/object"):
+        _add(embedded.getparent(), "t", "(An embedded object, such as an equation, not read.)")
     for use in found("p/pPr/pStyle"):  # or headings are numbered 1, 2, 3 for 1, 1.1, 1.2
         numbering = styles.get(_value(use), use).find("{*}pPr/{*}numPr[{*}ilvl]")
         if numbering is not None and use.getparent().find("{*}numPr") is None:
@@ -182,7 +193,7 @@ def _chosen(field: Any) -> str:
     """Give what an old form's box or list shows. Its text fields hold ordinary runs."""
     if (tick := field.find("{*}checkBox")) is not None:
         states = (_value(tick, "checked"), _value(tick, "default"), "0")
-        return box(next(each for each in states if each is not None) not in ("0", "false", "off"))
+        return box(next(each for each in states if each is not None) not in _OFF)
     entries = [_value(each) or "" for each in field.iter("{*}listEntry")]
     number = int(_value(field, "ddList/result") or _value(field, "ddList/default") or 0)
     return "".join(entries[number : number + 1])

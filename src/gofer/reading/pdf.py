@@ -8,7 +8,7 @@ from functools import lru_cache
 from liteparse import LiteParse, ParsedPage, ParseError
 
 from gofer.reading.formats import ENCRYPTED
-from gofer.reading.marks import PICTURE, SCANNED, TABLE
+from gofer.reading.marks import PICTURE, SCANNED, TABLE, box
 from gofer.reading.text import Refused
 
 _SCAN = "(A picture or a scan, which cannot be read.)"
@@ -47,6 +47,8 @@ def _parse(data: bytes) -> list[tuple[str, str]]:
         ocr_enabled=False,
         include_complexity=True,
         extract_content_bounds=True,
+        extract_annotations=True,
+        extract_form_fields=True,
         keep_headers_footers=True,
         preserve_very_small_text=True,
         max_pages=2**31,  # by default it stops at 1,000, and says nothing
@@ -103,6 +105,14 @@ def _lost(page: ParsedPage) -> Iterator[str]:
 
     if texts := missing(item.text for item in page.text_items):
         yield f"(Also on this page: {' / '.join(texts)})"
+    for comment in missing(each.contents or "" for each in page.annotations or ()):
+        yield f"(Comment: {comment})"
+    for field in page.form_fields or ():
+        name = field.alternate_name or field.name
+        if field.type in ("checkbox", "radio"):
+            yield f"(Form: {box(bool(field.checked))} {name} {field.export_value or ''})"
+        elif missing([field.value or ""]):
+            yield f"(Form: {name} is {field.value})"
     lines = (re.split("  +", line.strip()) for line in page.text.splitlines())
     short = (cells for cells in lines if cells[1:] and max(map(len, cells)) <= _MAX_CELL_CHARS)
     rows = [" | ".join(cells) for cells in short if _FIGURE.fullmatch(cells[-1])]

@@ -17,6 +17,8 @@ Row = tuple[int, list[str]]
 _STYLED_CELL = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>]*? s="(\d+)"')
 _FILLED_CELL = re.compile(rb'[<:]c [^>]*?r="([A-Z]+)(\d+)"[^>/]*>(?!</)')
 _PLACE = re.compile(rb"([A-Z]+)(\d+)")
+_UNIT = re.compile(r'"([^"]*)"|\[\$([^]-]*)[^]]*]|\\?([$€£¥￥])')
+_PLAIN_NUMBER = re.compile(r"General|[0#]+(,[0#]{3})?(\.[0#]+)?")  # not in thousands, as `0,` is
 # What calamine passes over in silence. Each is looked for only in a sheet that has its clue.
 _UNSEEN = {
     "Hidden or filtered rows are included": (b' hidden="', rb'row r="(\d+)"[^>]* hidden="[1t]'),
@@ -50,11 +52,11 @@ class Sheet(NamedTuple):
 
 
 def read_sheets(data: bytes) -> Iterator[tuple[str, list[Row]]]:
-    """Give the name and rows of each visible sheet, for reading and not for arithmetic."""
-    return ((sheet.name, sheet.rows) for sheet in read_workbook(data, percent_signs=True)[0])
+    """Give the name and rows of each visible sheet, with units, for reading and not arithmetic."""
+    return ((sheet.name, sheet.rows) for sheet in read_workbook(data, as_shown=True)[0])
 
 
-def read_workbook(data: bytes, percent_signs: bool = False) -> tuple[Iterator[Sheet], int]:
+def read_workbook(data: bytes, as_shown: bool = False) -> tuple[Iterator[Sheet], int]:
     """Give the visible sheets, and the number of hidden ones."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
@@ -68,7 +70,7 @@ def read_workbook(data: bytes, percent_signs: bool = False) -> tuple[Iterator[Sh
     shows = {
         style: show
         for style, code in enumerate(parts.number_formats())
-        if (show := _show(code, percent_signs))
+        if (show := _show(code, as_shown))
     }
 
     def read(name: str) -> Sheet:
@@ -134,12 +136,16 @@ def _duration_text(value: timedelta) -> str:
     return f"-{text}" if value.days < 0 else text
 
 
-def _show(code: str, percent_signs: bool) -> _Show | None:
+def _show(code: str, as_shown: bool) -> _Show | None:
     """Follow the formats that change what a number says, as 123 shown as 00123."""
     if re.fullmatch("00+", code):
         return lambda value: _cell_text(value).zfill(len(code))
-    if percent_signs and re.search("[0#] ?%", code):
+    if as_shown and re.search("[0#] ?%", code):
         return lambda value: f"{_cell_text(value * 100.0)}%"
+    positive = re.sub("[_*].", "", code.partition(";")[0])  # less its padding
+    if as_shown and _PLAIN_NUMBER.fullmatch(_UNIT.sub(" ", positive).strip("\\ ")):
+        unit = "".join(map("".join, _UNIT.findall(positive))).strip()
+        return (lambda value: f"{_cell_text(value)} {unit}") if unit else None
     return None
 
 
