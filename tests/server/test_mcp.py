@@ -174,6 +174,17 @@ def test_tools_have_legal_names_and_hints_and_give_their_files(talk, command):
     talk(conversation, "--tools", str(command.write("charts.py", CHARTS)), "--tools-only")
 
 
+def test_a_delivered_file_comes_with_the_agents_answer(talk, script):
+    async def conversation(client):
+        (agent,) = (await client.list_tools()).tools
+        (question,) = agent.input_schema["required"]
+        answer, file = (await client.call_tool(agent.name, {question: "Go."})).content
+        assert (answer.text, b64decode(file.resource.blob)) == ("Here.", b"mine")
+
+    script(call("write_file", path="a.txt", content="mine"), call("deliver", path="a.txt"), "Here.")
+    talk(conversation, "--model", "openai:m", "--tools", "workspace")
+
+
 def test_no_tools_is_a_clear_error(command):
     done = command("mcp", "--tools-only")
     assert (done.returncode, done.stdout, "needs tools" in done.stderr) == (2, "", True)

@@ -88,6 +88,19 @@ def test_with_no_sandbox_only_staff_approve_a_command(tmp_path):
     assert model.requests[-1].messages[-1].content.startswith("hello")
 
 
+def test_a_chat_completion_names_the_files_for_its_user_to_fetch(tmp_path):
+    write = call("write_file", path="a.txt", content="mine")
+    model = ScriptedModel([write, call("deliver", path="a.txt"), "Here."])
+    with client_of(Agent(model, [Workspace(tmp_path)])) as client:
+        body = {"model": "agent", "messages": [{"role": "user", "content": "Go."}]}
+        run = client.post("/v1/chat/completions", json=body, headers={"user": "ada"}).json()[
+            "gofer"
+        ]
+        url = f"/runs/{run['run_id']}/files/{run['files'][0]['digest']}"
+        assert client.get(url, headers={"user": "ada"}).content == b"mine"
+        assert client.get(url, headers={"user": "bo"}).status_code == 404
+
+
 def test_the_page_offers_the_files_under_the_answer(page, command, provider, script):
     command.env |= {**provider.env, "no_proxy": "127.0.0.1"}
     server = Served(command, "serve", "--model", "openai:m", "--tools", "workspace")

@@ -4,12 +4,14 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 from support.programs import lacking
 
 from gofer import (
     Agent,
+    Blocked,
     File,
     GoferError,
     PythonTool,
@@ -263,3 +265,21 @@ def test_other_processes_resume_save_and_delete(command):
     assert (given.read_text(), given.with_name("表 (2).txt").read_text()) == ("old", "new")
     assert command("conversations", "delete", "c").returncode == 0
     assert os.listdir(command.folder / "root") == []  # noqa: PTH208
+
+
+def test_the_folder_has_attachments_only_as_the_hooks_left_them(turn, root):
+    class Screen:
+        def on_question(self, ctx, text):
+            if "forbidden" in text:
+                raise Blocked("No.")
+            return text.replace("4111", "####")
+
+    def attached(**texts):
+        files = [File(text.encode(), "text/csv", f"{name}.csv") for name, text in texts.items()]
+        return {"files": files, "hooks": [Screen()], "conversation": "c"}
+
+    with suppress(Blocked):
+        turn(LIST, **attached(refused="forbidden"))
+    turn(LIST, **attached(cards="card\n4111", plain="n\n1"))
+    placed = {path.name: path.read_text() for path in root.glob("*/[!.]*")}
+    assert placed == {"cards.csv.txt": "card\n####", "plain.csv": "n\n1"}
