@@ -205,3 +205,20 @@ def test_the_research_example(website):
 def test_a_link_from_the_providers_own_search_passes_at_once():
     reply = AIMessage(f"See {B}.", citations=[{"url": B, "title": "B"}])
     assert agent_of(reply).run("?").answer == f"See {B}."
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["It says '{}'.", "„{}“", f"[It]({A}) says:\n\n> {{}}", f"> {{}}\n\nSource: {A}"],
+)
+def test_each_way_of_quoting_is_checked(form):
+    for words, is_made_up in (SAID, False), ("Docker is never fit for any use", True):
+        answer = agent_of(READ, *[form.format(words)] * 3).run("?").answer
+        assert ("Unverified" in answer) == is_made_up
+
+
+def test_a_quotation_may_not_drop_a_minus_sign():
+    for figure, is_wrong in ("-5", False), ("5", True):
+        agent = agent_of(*[f'"Profit was {figure} million in 2020-21"'] * 3)
+        answer = agent.run("Profit was −5 million in 2020–21. Quote that.").answer
+        assert ("Unverified" in answer) == is_wrong

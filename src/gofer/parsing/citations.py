@@ -15,10 +15,15 @@ _URL = re.compile(rf"(?i)(?:https?://|(?<![\w./@-])www\.)(?:{_IN_URL}|\({_IN_URL
 _TARGET = re.compile(r"(?<=\])\((?:[^()\n]|\([^()\n]*\))*\)")
 _CODE = re.compile(r"(?s)(```+|~~~+).*?(?:\1|\Z)|``.+?``|`[^`\n]+`")
 _QUOTED = re.compile(
-    r"""(?sx) “([^“”]+)” | 「([^「」]+)」 | 『([^『』]+)』 | «([^«»]+)»
-    | (?<![A-Za-z0-9=]) "(?=\S) ([^"]+) " | ‘((?:[^‘’] | ’(?=[a-z]))+)’"""
+    r"""(?sx) “([^“”]+)” | 「([^「」]+)」 | 『([^『』]+)』 | «([^«»]+)» | „([^„“”]+)[“”]
+    | (?<![A-Za-z0-9=]) "(?=\S) ([^"]+) " | ‘((?:[^‘’] | ’(?=[a-z]))+)’
+    | (?<![A-Za-z0-9=]) '(?!s\b)(?=[^\W\d]) ((?:[^'] | '(?=[a-z]))+) '(?![A-Za-z])"""
 )
 _BLOCK_QUOTE = re.compile(r"(?m)(?:^ *> *(?![\s>*\[—–-]|(?i:note|tip|source|来源|注意)).+\n?)+")
+_BY_ITS_SOURCE = re.compile(
+    r"(?m)([:：]\n)\s*\n(?= *>)|^( *>.*\n)\s*\n(?=[—–\[(（]|https?:|(?i:source|来源))"
+)
+"""The blank line between a block quote and the line that says whose it is."""
 _GAP = re.compile(r"\.{3,}|\. \. \.|[…⋯]+|\[[^\]]*\]")
 _NOT_SAID = re.compile(r"(?m)^\d+\t|\[\[?(?:\d+|(?:page|slide) \d+)\]\]?")
 """Numbers of lines, pages and footnotes, which may stand in the middle of a sentence."""
@@ -65,6 +70,7 @@ def pages_of(url: str, in_source: bool = False) -> set[str]:
 
 
 def quotations_in(text: str) -> Iterator[Quotation]:
+    text = _BY_ITS_SOURCE.sub(r"\1\2", text)
     for paragraph in re.split(r"\n\s*\n|\n(?= *(?:[-*+|]|\d+[.、])\s)", text):
         pages = {page for url in links_in(paragraph) for page in pages_of(url)}
         plain = _URL.sub("[link]", _TARGET.sub("", paragraph))
@@ -81,4 +87,5 @@ def quotations_in(text: str) -> Iterator[Quotation]:
 def words_of(text: str) -> str:
     """Only its letters and numbers, as spacing, case, punctuation and markup change in copying."""
     text = normalize("NFKC", _NOT_SAID.sub("", _TARGET.sub("", text))).casefold()
-    return "".join(re.findall(r"[^\W_]+|(?<=\d)\.(?=\d)", text))
+    signs = r"(?:(?<=\d)\.|(?<![a-z\d%-])-)(?=\d)"  # 1.5 is not 15, and -5 is not 5
+    return "".join(re.findall(rf"[^\W_]+|{signs}", re.sub("[−–]", "-", text)))
