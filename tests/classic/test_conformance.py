@@ -8,8 +8,7 @@ from pathlib import Path
 import pytest
 
 SUITE = Path(__file__).with_name("conformance")
-# Ollama's integration is not in the dev extra. `run.py` checks that program too.
-PROGRAMS = sorted(path for path in SUITE.glob("programs/*.py") if "ollama" not in path.name)
+PROGRAMS = sorted(SUITE.glob("programs/*.py"))
 
 
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda path: path.stem)

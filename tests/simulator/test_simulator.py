@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, given, seed, settings
+from hypothesis import HealthCheck, given, note, seed, settings
 from hypothesis.internal.conjecture.engine import ConjectureRunner
 
 from gofer import open_store
@@ -49,6 +49,7 @@ def play(size, number, database):
     @settings(max_examples=size, derandomize=False, suppress_health_check=list(HealthCheck))
     @given(stories())
     def batch(story):
+        note(f"In short: {story!r}")
         check(story, database)
 
     batch()

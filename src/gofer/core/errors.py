@@ -33,10 +33,14 @@ class ModelError(GoferError):
 
     usage: Usage | None = None
     """What the provider counted for the try, if anything."""
+    blames_content = True
+    """What the messages say may be the cause. It is not with a bad key, for instance."""
 
 
 class TransientError(ModelError):
     """A model gave no reply this time. `retry_after` is the wait in seconds that it asked for."""
+
+    blames_content = False
 
     def __init__(self, message: str, retry_after: float | None = None) -> None:
         super().__init__(message)
@@ -49,6 +53,8 @@ class RateLimitError(TransientError):
 
 class ContextOverflow(ModelError):
     """The request does not fit the model's context window."""
+
+    blames_content = False
 
 
 class OutputParserException(GoferError, ValueError):

@@ -26,6 +26,8 @@ fields of its `Withheld`, and the calls that it left `in_doubt` or has `settled`
 NO_ANSWER = ("[No answer", "[Stopped without an answer")
 NO_RESULT, NOT_RUN = "[This call ", "[This call has not run"
 """How the texts begin that stand in for an answer or a result."""
+WAS_MADE = "The call was made"
+"""How the error begins of a call that took effect, but whose result is not to be had."""
 _REFUSED = "left out, as a hook or the model's provider refused it.]"
 
 
@@ -91,8 +93,13 @@ def _made(turns: Iterable[Turn]) -> Iterator[Made]:
             if isinstance(message, AIMessage):
                 calls = {call["id"]: [call["name"], call["args"]] for call in message.tool_calls}
             elif isinstance(message, ToolMessage) and (call := calls.get(message.tool_call_id)):
-                has_run = message.status == "success" and not message.content.startswith(NOT_RUN)
-                yield from [call] if has_run else ()
+                yield from [call] if _was_made(message) else ()
+
+
+def _was_made(result: ToolMessage) -> bool:
+    return result.content.startswith(WAS_MADE) or (
+        result.status == "success" and not result.content.startswith(NOT_RUN)
+    )
 
 
 def given_history(started: Started) -> tuple[list[Message], Recalled]:
@@ -157,5 +164,5 @@ def _withheld(message: Message) -> Message:
         return HumanMessage(f"[This message is {_REFUSED}")
     if message.content.startswith(NO_RESULT):  # a sub-agent's results follow that line
         return replace(message, content=message.content.partition("\n")[0])
-    outcome = "was made" if message.status == "success" else "ended in an error"
+    outcome = "was made" if _was_made(message) else "ended in an error"
     return replace(message, content=f"{NO_RESULT}{outcome}. Its result is {_REFUSED}", files=())

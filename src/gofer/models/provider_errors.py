@@ -140,7 +140,11 @@ class ProviderError(Exception):
         if self.has_too_many_tools():
             return ModelError(f"{self} (Give the agent fewer tools, or leave tool_search on.)")
         if not self.is_transient(headers):
-            return ModelError(str(self))
+            error = ModelError(str(self))
+            error.blames_content = not (
+                self.status in (401, 402, 404) or re.search(_NO_CREDIT, self.text)
+            )
+            return error
         is_limit = self.status == 429 or re.search(_RATE_LIMIT, self.text)
         kind = RateLimitError if is_limit else TransientError
         return kind(str(self), self.retry_after(headers))

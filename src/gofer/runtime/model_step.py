@@ -10,7 +10,6 @@ from gofer.core.errors import (
     HookFailed,
     ModelError,
     Retry,
-    TransientError,
 )
 from gofer.core.events import NO_CALL, Finished, Planned, Spent, Stopped, Token
 from gofer.core.frozen import thaw
@@ -49,7 +48,7 @@ def model_step(ctx: ActiveAgent) -> Flow[None]:
     except OverBudget as over:
         ctx.record(Stopped(over.reason))
     except (Blocked, HookFailed, ModelError) as refusal:
-        if isinstance(refusal, ContextOverflow | TransientError) or not _withhold(ctx):
+        if not (getattr(refusal, "blames_content", True) and _withhold(ctx)):
             raise
     else:
         if isinstance(move, Finished):

@@ -21,9 +21,7 @@ def as_tools(items: Iterable[object]) -> list[Tool]:
                 found = copy(found)
                 found.name = prefix + found.name
         if tools.setdefault(found.name, found) is not found:
-            raise UsageError(
-                f"Two tools are named {found.name!r}. Rename one, or give its toolkit name=."
-            )
+            raise UsageError(f"Two tools are named {found.name!r}. Give one another name.")
     return list(tools.values())
 
 
