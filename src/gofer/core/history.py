@@ -26,8 +26,8 @@ fields of its `Withheld`, and the calls that it left `in_doubt` or has `settled`
 NO_ANSWER = ("[No answer", "[Stopped without an answer")
 NO_RESULT, NOT_RUN = "[This call ", "[This call has not run"
 """How the texts begin that stand in for an answer or a result."""
-WAS_MADE = "The call was made"
-"""How the error begins of a call that took effect, but whose result is not to be had."""
+WAS_MADE, HAD_BEEN_MADE = "The call was made", "These calls had been made"
+"""What the error says of a call, or of a sub-agent, that took effect and gave no result."""
 _REFUSED = "left out, as a hook or the model's provider refused it.]"
 
 
@@ -97,9 +97,9 @@ def _made(turns: Iterable[Turn]) -> Iterator[Made]:
 
 
 def _was_made(result: ToolMessage) -> bool:
-    return result.content.startswith(WAS_MADE) or (
-        result.status == "success" and not result.content.startswith(NOT_RUN)
-    )
+    if result.status == "success":
+        return not result.content.startswith(NOT_RUN)
+    return WAS_MADE in result.content or HAD_BEEN_MADE in result.content
 
 
 def given_history(started: Started) -> tuple[list[Message], Recalled]:
