@@ -72,6 +72,8 @@ class Promises:
         question.was_cut_short = True
         if run := self.world.stored(question):
             self.begun.add(question)
+            if not self.world.store.load(question.id).recalled:  # so it is no turn yet
+                self.raced.add(question.job)
             question.unknown = max(question.billed - run.usage.total_tokens, 0)
 
     def _is_within_budget(self, question):
