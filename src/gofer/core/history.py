@@ -4,17 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from gofer.core.errors import UsageError
-from gofer.core.events import Recalled, Started, Withheld
-from gofer.core.messages import (
-    AIMessage,
-    HumanMessage,
-    Message,
-    SystemMessage,
-    ToolMessage,
-    as_messages,
-    text_of,
-)
+from gofer.core.events import Recalled, Withheld
+from gofer.core.messages import AIMessage, HumanMessage, Message, ToolMessage, text_of
 
 Turn: TypeAlias = Sequence[Message]
 Made: TypeAlias = list[Any]
@@ -37,14 +28,10 @@ def as_shown(recalled: Recalled, withheld: Withheld) -> Recalled:
     whole = {*withheld.whole, *(n for turn in recalled.turns for n in _notes(turn, "whole"))}
     if not (ends or whole):
         return recalled
-    turns = [
-        _without_words(turn)
-        if number in whole
-        else without_unread(turn)
-        if number in ends
-        else turn
-        for number, turn in zip(recalled.numbers, recalled.turns, strict=True)
-    ]
+    turns = list(recalled.turns)
+    for at, number in enumerate(recalled.numbers):
+        if number in whole or number in ends:
+            turns[at] = (_without_words if number in whole else without_unread)(turns[at])
     return replace(recalled, turns=turns)
 
 
@@ -91,53 +78,15 @@ def _made(turns: Iterable[Turn]) -> Iterator[Made]:
         calls: dict[str, Made] = {}
         for message in turn:
             if isinstance(message, AIMessage):
-                calls = {call["id"]: [call["name"], call["args"]] for call in message.tool_calls}
-            elif isinstance(message, ToolMessage) and (call := calls.get(message.tool_call_id)):
-                yield from [call] if _was_made(message) else ()
+                calls = {call["id"]: [call["name"], call["args"]] for call in message.all_calls}
+            elif isinstance(message, ToolMessage) and _was_made(message):
+                yield calls.get(message.tool_call_id) or [message.name, {}]
 
 
 def _was_made(result: ToolMessage) -> bool:
     if result.status == "success":
         return not result.content.startswith(NOT_RUN)
     return WAS_MADE in result.content or HAD_BEEN_MADE in result.content
-
-
-def given_history(started: Started) -> tuple[list[Message], Recalled]:
-    """Part a history that the caller keeps into its system messages, and turns like any others."""
-    given = started.inputs.get("chat_history")
-    try:
-        messages = as_messages(given) if isinstance(given, list | tuple) else []
-    except UsageError:  # a classic pipe may have a form of its own
-        messages = []
-    turns: list[list[Message]] = []
-    for message in (each for each in messages if not isinstance(each, SystemMessage)):
-        if isinstance(message, HumanMessage) or not turns:
-            turns.append([])
-        turns[-1].append(message)
-    for turn in turns:
-        if not isinstance(turn[-1], AIMessage):
-            turn.append(AIMessage(f"{NO_ANSWER[0]}.]"))
-    system: list[Message] = [each for each in messages if isinstance(each, SystemMessage)]
-    return system, Recalled("", 0, turns, (*range(1, len(turns) + 1),))
-
-
-def paired(messages: Sequence[Message]) -> list[Message]:
-    """Put each call beside a result, and each result beside its call. Providers refuse the rest."""
-    mended: list[Message] = []
-    awaited: list[str] = []
-    for message in (*messages, None):
-        if isinstance(message, ToolMessage) and message.tool_call_id in awaited:
-            awaited.remove(message.tool_call_id)
-            mended.append(message)
-            continue
-        unknown = f"{NO_RESULT}has no result here. It may have taken effect.]"
-        mended += [ToolMessage(unknown, id) for id in awaited]
-        awaited = [c["id"] for c in message.all_calls] if isinstance(message, AIMessage) else []
-        if isinstance(message, ToolMessage):
-            text = f"The result of an earlier call: {message.content}"
-            message = HumanMessage(text, files=message.files)
-        mended += [message] if message else []
-    return mended
 
 
 def _notes(turn: Turn, name: str) -> Sequence[Any]:

@@ -12,6 +12,7 @@ from gofer.core import history
 from gofer.core.call_state import CallState
 from gofer.core.calls import UNREADABLE, Pending, Step, path_of
 from gofer.core.errors import UsageError
+from gofer.core.given_history import given_history
 from gofer.core.loop_guard import LoopGuard
 from gofer.core.messages import AIMessage, Message
 from gofer.core.request_diff import LastRequest
@@ -269,7 +270,7 @@ class Run:
 
     @cached_property
     def _given(self) -> tuple[list[Message], ev.Recalled]:
-        return history.given_history(self.started)
+        return given_history(self.started)
 
     @property
     def earlier(self) -> ev.Recalled:

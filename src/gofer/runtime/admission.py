@@ -9,7 +9,7 @@ from gofer.core.context import Context
 from gofer.core.errors import Blocked, HookFailed, UsageError
 from gofer.core.events import HOOK_BLOCKED, Decided, Event, Ignored, Received, Started
 from gofer.core.frozen import thaw
-from gofer.core.history import paired
+from gofer.core.given_history import paired
 from gofer.core.messages import File, HumanMessage, Message, as_messages, text_of
 from gofer.drivers.jobs import Flow, call
 from gofer.runtime.config import ActiveAgent

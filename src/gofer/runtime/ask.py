@@ -6,7 +6,7 @@ from dataclasses import replace
 from gofer.core.errors import ContextOverflow, GoferError, HookFailed
 from gofer.core.events import Event, Purpose, Reason, Replied, Retried, Token
 from gofer.core.frozen import FrozenList, thaw
-from gofer.core.history import paired
+from gofer.core.given_history import paired
 from gofer.core.messages import AIMessage, as_messages
 from gofer.core.requests import Request, ToolSpec, estimate_size
 from gofer.core.usage import NO_USAGE, Usage

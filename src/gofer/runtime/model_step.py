@@ -4,13 +4,7 @@ from dataclasses import replace
 
 from gofer.core import history
 from gofer.core.calls import UNREADABLE, Call
-from gofer.core.errors import (
-    Blocked,
-    ContextOverflow,
-    HookFailed,
-    ModelError,
-    Retry,
-)
+from gofer.core.errors import Blocked, ContextOverflow, HookFailed, ModelError, Retry
 from gofer.core.events import NO_CALL, Finished, Planned, Spent, Stopped, Token
 from gofer.core.frozen import thaw
 from gofer.core.messages import AIMessage
