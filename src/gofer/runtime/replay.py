@@ -205,12 +205,12 @@ def _exchanges(events: list[ev.Event]) -> dict[ev.Scope, deque[_Exchange]]:
         if isinstance(event, ev.Recalled) and own and own.recalled and own.replies:
             exchanges[-1].outcome = None  # in formats 1 and 2, that reply was a summary
         is_first_recall = isinstance(event, ev.Recalled) and not run.recalled
+        is_resumed = isinstance(event, ev.Resumed) and exchanges
+        if is_resumed and (run.reason == "loop" or isinstance(exchanges[-1].outcome, ev.Failed)):
+            exchanges[-1].outcome = None  # what ended the run is asked again
         run.apply(event)
         if own is None or is_first_recall:
             continue
-        has_failed = exchanges and isinstance(exchanges[-1].outcome, ev.Failed)
-        if has_failed and isinstance(event, ev.Resumed):  # so the request is made again
-            exchanges[-1].outcome = None
         is_change = isinstance(event, _CHANGES) or getattr(event, "purpose", "") == "summary"
         if isinstance(event, ev.Requested) or is_change:
             if not exchanges or exchanges[-1].outcome:
