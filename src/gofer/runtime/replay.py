@@ -133,7 +133,7 @@ class _Replay(LogWriter):
     def recorded_call(self, run: Run, call: int, may_run: bool) -> list[ev.Event]:
         calls = self.recording.at(run.started.scope).calls
         was = calls[call] if call < len(calls) else None
-        is_skipped = was and was.decision and not was.started  # by a person
+        is_skipped = was and was.decision and not was.waiting and (was.is_denied or not was.started)
         if (may_run or self.run_tools) and not is_skipped:
             return []
         if not (was and (end := was.ended or was.waiting)):

@@ -193,10 +193,12 @@ class PreparedCall:
     def pending_decision(self) -> Flow[Pending | None]:
         """Say what the call waits for before it can run or end, if anything."""
         state, tool = self.state, self.tool
-        # Also once it is approved, as another turn may have done the same while it waited.
+        # Also once it is approved, or is a sub-agent under way: another turn may have done the
+        # same while it waited.
         doubts = () if tool.idempotent else self.ctx.run.lineage[-1].in_doubt
-        is_new = not (state.started or (state.warned and state.decision))
-        if doubts and is_new and any(map(self._repeats, doubts)):
+        is_told = state.warned and not state.pending
+        has_work_left = not state.started or isinstance(tool, SubAgent)
+        if doubts and has_work_left and not is_told and any(map(self._repeats, doubts)):
             return self._pending("uncertain")
         if decision := state.decision:
             # Nobody has approved what a hook or a validator made of an edit.
