@@ -13,12 +13,11 @@ Made: TypeAlias = list[Any]
 
 NOTES = "gofer"
 """The key of a turn's notes, in the `additional_kwargs` of its last message. They may hold the
-fields of its `Withheld`, and the calls that it left `in_doubt` or has `settled`."""
+fields of its `Withheld`, the calls that it left `in_doubt` or has `settled`, and the ids of those
+that ended in an error once they had `begun`."""
 NO_ANSWER = ("[No answer", "[Stopped without an answer")
 NO_RESULT, NOT_RUN = "[This call ", "[This call has not run"
 """How the texts begin that stand in for an answer or a result."""
-WAS_MADE, HAD_BEEN_MADE = "The call was made", "These calls had been made"
-"""What the error says of a call, or of a sub-agent, that took effect and gave no result."""
 _REFUSED = "left out, as a hook or the model's provider refused it.]"
 
 
@@ -79,14 +78,10 @@ def _made(turns: Iterable[Turn]) -> Iterator[Made]:
         for message in turn:
             if isinstance(message, AIMessage):
                 calls = {call["id"]: [call["name"], call["args"]] for call in message.all_calls}
-            elif isinstance(message, ToolMessage) and _was_made(message):
-                yield calls.get(message.tool_call_id) or [message.name, {}]
-
-
-def _was_made(result: ToolMessage) -> bool:
-    if result.status == "success":
-        return not result.content.startswith(NOT_RUN)
-    return WAS_MADE in result.content or HAD_BEEN_MADE in result.content
+            elif isinstance(message, ToolMessage) and message.tool_call_id in calls:
+                has_run = message.status == "success" and not message.content.startswith(NOT_RUN)
+                if has_run or message.tool_call_id in _notes(turn, "begun"):
+                    yield calls[message.tool_call_id]
 
 
 def _notes(turn: Turn, name: str) -> Sequence[Any]:
@@ -113,5 +108,5 @@ def _withheld(message: Message) -> Message:
         return HumanMessage(f"[This message is {_REFUSED}")
     if message.content.startswith(NO_RESULT):  # a sub-agent's results follow that line
         return replace(message, content=message.content.partition("\n")[0])
-    outcome = "was made" if _was_made(message) else "ended in an error"
+    outcome = "was made" if message.status == "success" else "ended in an error"
     return replace(message, content=f"{NO_RESULT}{outcome}. Its result is {_REFUSED}", files=())

@@ -14,7 +14,6 @@ from gofer.core.calls import path_of, short_arguments
 from gofer.core.context import Context
 from gofer.core.errors import UsageError
 from gofer.core.frozen import thaw
-from gofer.core.history import HAD_BEEN_MADE
 from gofer.core.messages import AIMessage
 from gofer.core.requests import ToolSpec
 from gofer.core.run import Limits, Run
@@ -181,7 +180,7 @@ def effects(run: Run, tools: Iterable[Tool]) -> str:
     ]
     if not lines:
         return ""
-    return "\n".join([f"\n{HAD_BEEN_MADE}. Repeat none that changes something:", *lines])
+    return "\n".join(["\nThese calls had been made. Repeat none that changes something:", *lines])
 
 
 class ActiveAgent:

@@ -12,7 +12,7 @@ from gofer.core.call_state import CallState, changes_in
 from gofer.core.calls import READ_RESULT, Pending, PendingKind
 from gofer.core.errors import ArgumentError, GoferError, HookFailed, ToolException, ToolExited
 from gofer.core.events import CallChecked, CallDeferred, CallEnded, CallStarted, Delivered, Waiting
-from gofer.core.history import WAS_MADE, Made
+from gofer.core.history import Made
 from gofer.core.messages import Delivery
 from gofer.core.text import as_text, printable, to_jsonable
 from gofer.core.wait import Wait
@@ -124,7 +124,7 @@ def _read(ctx: ActiveAgent, state: CallState, tool: Tool | None) -> PreparedCall
         if state.started:
             why = "The call was interrupted, and may have taken effect."
         if state.waiting:
-            why = f"{WAS_MADE}, but its wait has ended with no result."
+            why = "The call was made, but its wait has ended with no result."
         raise ToolException(f"{why} {state.decision.reason}".strip())
     allowed = ctx.run.last_request.allowed
     if tool is None or (allowed is not None and tool.name not in allowed):
@@ -271,7 +271,7 @@ class PreparedCall:
             except ToolException as denial:
                 output, failed = ToolOutput.of(str(denial)), True
             except Exception:
-                withheld = f"{WAS_MADE}, but its result is withheld."
+                withheld = "The call was made, but its result is withheld."
                 ctx.record(CallEnded(number, tool.name, withheld, failed=True, timed_out=timed_out))
                 raise
         if type(returned) is Delivery and not failed:  # to change its words does not hold it back
