@@ -1,6 +1,6 @@
 """Any mix of features, with anything happening at any moment, keeps every promise.
 
-A failure is shrunk to a short story. To run that again, give it to `check`.
+A failure is shrunk to a short story. To run that again, add it to `RARE`.
 """
 
 import os
@@ -13,12 +13,24 @@ from hypothesis import HealthCheck, given, note, seed, settings
 from hypothesis.internal.conjecture.engine import ConjectureRunner
 
 from gofer import open_store
-from simulator.stories import Ask, stories
+from simulator.stories import Act, Ask, Call, Move, Story, stories
 from simulator.world import World
 
 BATCH = 1_000
 """Hypothesis remembers every story of a batch, and slows down."""
 IN_CI = {"sqlite": 1_500, "postgres": 200}
+
+ORDER, AGAIN = Call("order"), Ask(again=True)
+RARE = [
+    Story(scenes=(Ask(moves=(Move((ORDER, ORDER)),)), AGAIN, Act(what="an_hour_passes"), Act())),
+    Story(scenes=(Ask(moves=(Move((ORDER, Call("helper", "filtered"))),)), AGAIN)),
+    Story(scenes=(Ask(moves=(Move((Call("pay"),), says="filtered"),)), AGAIN)),
+    Story(("replayed",), (Ask(11, (Move((Call("helper"),) * 2),)), Act(what="interrupt"), AGAIN)),
+    Story(("replayed",), (Ask(moves=(Move(trouble="cut_off"),) * 4), Act(what="send"))),
+    Story(("replayed",), (Ask(moves=(Move((Call("script", inner="hang"),)),)),)),
+    Story(("replayed",), (Ask(moves=(Move((Call("helper", "filtered"), Call("book"))),)),)),
+]
+"""Stories that have found faults, and that a short run seldom comes upon."""
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -64,3 +76,8 @@ def test_every_story_keeps_every_promise(database, request, monkeypatch):
     for number, done in enumerate(range(0, wanted, BATCH), first_seed):
         play(size := min(BATCH, wanted - done), number, database)
         print(f"{done + size:,} stories kept every promise, the last with SEED={number}")
+
+
+@pytest.mark.parametrize("story", RARE)
+def test_a_rare_story_keeps_every_promise(story):
+    check(story, database=None)
