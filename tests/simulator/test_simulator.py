@@ -21,7 +21,12 @@ BATCH = 1_000
 IN_CI = {"sqlite": 1_500, "postgres": 200}
 
 ORDER, AGAIN = Call("order"), Ask(again=True)
+LONG = Move((Call(result="long"), Call()))
 RARE = [
+    Story(
+        ("declared_context",),
+        (Ask(moves=(Move((Call("book"),) * 3), LONG, Move((Call(),) * 2), LONG)), AGAIN),
+    ),
     Story(scenes=(Ask(moves=(Move((ORDER, ORDER)),)), AGAIN, Act(what="an_hour_passes"), Act())),
     Story(scenes=(Ask(moves=(Move((ORDER, Call("helper", "filtered"))),)), AGAIN)),
     Story(scenes=(Ask(moves=(Move((Call("pay"),), says="filtered"),)), AGAIN)),

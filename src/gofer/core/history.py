@@ -13,8 +13,8 @@ Made: TypeAlias = list[Any]
 
 NOTES = "gofer"
 """The key of a turn's notes, in the `additional_kwargs` of its last message. They may hold the
-fields of its `Withheld`, the calls that it left `in_doubt` or has `settled`, and the ids of those
-that ended in an error once they had `begun`."""
+fields of its `Withheld`, the calls that it left `in_doubt`, has `settled` or has `summarised`, and
+the ids of those that ended in an error once they had `begun`."""
 NO_ANSWER = ("[No answer", "[Stopped without an answer")
 NO_RESULT, NOT_RUN = "[This call ", "[This call has not run"
 """How the texts begin that stand in for an answer or a result."""
@@ -74,6 +74,7 @@ def made_only_in(one: Recalled, other: Recalled) -> list[Made]:
 
 def _made(turns: Iterable[Turn]) -> Iterator[Made]:
     for turn in turns:
+        yield from _notes(turn, "summarised")
         calls: dict[str, Made] = {}
         for message in turn:
             if isinstance(message, AIMessage):

@@ -63,6 +63,7 @@ def _notes(run: Run) -> dict[str, Any]:
         "whole": list(run.withheld.whole) if run.is_accepted else [],
         "in_doubt": [each for each in doubts if each not in settled],
         "settled": settled,
+        "summarised": [c.made for c in run.calls[: run.window.bounds.first] if c.started],
         "begun": [c.planned.id for c in run.calls if c.started and c.ended and c.ended.failed],
     }
     return {NOTES: {k: v for k, v in notes.items() if v}} if any(notes.values()) else {}
