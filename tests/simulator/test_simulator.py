@@ -21,11 +21,16 @@ BATCH = 1_000
 IN_CI = {"sqlite": 1_500, "postgres": 200}
 
 ORDER, AGAIN = Call("order"), Ask(again=True)
-LONG = Move((Call(result="long"), Call()))
+BOOKS, LONG = Move((Call("book"),) * 3), Move((Call(result="long"), Call()))
+LONGER = Move((Call(result="long"), Call(result="moderated")))
 RARE = [
     Story(
         ("declared_context",),
-        (Ask(moves=(Move((Call("book"),) * 3), LONG, Move((Call(),) * 2), LONG)), AGAIN),
+        (
+            Ask(moves=(BOOKS, LONG, Move((Call(),) * 2), LONGER), conversation="d"),
+            Ask(34, conversation="d", again=True, cites="read"),
+        ),
+        seed=158,
     ),
     Story(scenes=(Ask(moves=(Move((ORDER, ORDER)),)), AGAIN, Act(what="an_hour_passes"), Act())),
     Story(scenes=(Ask(moves=(Move((ORDER, Call("helper", "filtered"))),)), AGAIN)),
