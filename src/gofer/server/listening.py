@@ -15,6 +15,10 @@ with needs_extra("server"):
     from gofer.server.guard import Access, is_loopback, token_from_environment
     from gofer.server.service import Service
 
+KEEP_ALIVE_SECONDS = 75
+"""Longer than clients and load balancers keep an idle connection. A request that is sent just as
+the server closes one is lost, and uvicorn's own 5 seconds are exactly those of httpx."""
+
 
 class Listener:
     """Takes the port at once, so that a refusal comes before a slow model has loaded."""
@@ -53,7 +57,13 @@ class Listener:
                 await super().shutdown(sockets)
 
         app = build_app(runs, self.access, service)
-        config = uvicorn.Config(app, ws="none", log_level="warning", timeout_graceful_shutdown=1)
+        config = uvicorn.Config(
+            app,
+            ws="none",
+            log_level="warning",
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=1,
+        )
         server = Server(config)
         # Uvicorn raises the signal again once it has stopped, which would look like a crash.
         for number in (signal.SIGINT, signal.SIGTERM):
