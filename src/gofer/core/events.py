@@ -77,6 +77,8 @@ class Started(Event):
     """What an `instructions` function gave."""
     checksum: str = field(default="", repr=False)
     """Of the question as it was asked, once the hooks have seen and perhaps changed it."""
+    replaces: str | None = None
+    """The id of the run whose turn leaves the conversation, with those after it."""
 
     @property
     def question(self) -> str:

@@ -30,6 +30,8 @@ class RunOptions(TypedDict, total=False):
     context: Any
     """Data for tools, hooks and instructions. It is stored with the run."""
     files: Iterable[File | str | os.PathLike[str]]
+    replaces: str | None
+    """The id of an earlier run. Its turn and those after it leave the conversation."""
 
 
 def new_run(
@@ -40,15 +42,19 @@ def new_run(
     user: str | None = None,
     context: Any = None,
     files: Iterable[File | str | os.PathLike[str]] = (),
+    replaces: str | None = None,
     origin: dict[str, Any] | None = None,
     context_type: Any = None,
 ) -> Started:
     """Make the event that starts a run. `question` is a text, or a dict of all the inputs."""
     inputs = question if isinstance(question, dict) else {"input": check_question(question, files)}
     run_id = new_run_id() if run_id is None else run_id
-    for name, value in (("run_id", run_id), ("conversation", conversation), ("user", user)):
+    ids = {"run_id": run_id, "conversation": conversation, "user": user, "replaces": replaces}
+    for name, value in ids.items():
         if value is not None:
             check_id(name, value)
+    if replaces is not None and conversation is None:
+        raise UsageError("replaces= takes a turn out of a conversation. Pass conversation= too.")
     files = [files] if isinstance(files, File | str | os.PathLike) else files
     return Started(
         run_id,
@@ -58,6 +64,7 @@ def new_run(
         user=user,
         context=None if context is None else _dump_context(context, context_type or type(context)),
         files=tuple(map(_as_file, files or ())),
+        replaces=replaces,
     )
 
 
@@ -81,6 +88,7 @@ def check_id(name: str, value: object) -> None:
 
 def check_same_question(new: Started, old: Started) -> None:
     same_owner = (new.conversation, new.user) == (old.conversation, old.user)
+    same_owner &= new.replaces == old.replaces
     same_context = new.context in (None, old.context)
     same = (
         checksum(new) == checksum(old)
