@@ -181,6 +181,7 @@ class Agent(BaseAgent, Generic[Output]):
             planner=ToolCalling(model, text, typed),
             instructions=function,
             tool_search=self.tool_search,
+            takes_caller_tools=True,
             read_output=typed.read if typed else None,
             **common,
         )

@@ -79,6 +79,8 @@ class Started(Event):
     """Of the question as it was asked, once the hooks have seen and perhaps changed it."""
     replaces: str | None = None
     """The id of the run whose turn leaves the conversation, with those after it."""
+    caller_tools: tuple[ToolSpec, ...] = field(default=(), repr=False)
+    """Tools that the caller runs, as a browser does. They are not among `tools`."""
 
     @property
     def question(self) -> str:

@@ -98,7 +98,8 @@ def _as_txt(name: str | None) -> str | None:
 
 def redacted_start(started: Started) -> Started:
     """What is stored of a question that a hook blocked."""
-    return replace(started, inputs={"input": WITHHELD}, files=(), checksum=checksum(started))
+    started = replace(started, checksum=checksum(started))
+    return replace(started, inputs={"input": WITHHELD}, files=(), caller_tools=())
 
 
 def screened(event: Event, hooks: Hooks, context: Context[Any]) -> Flow[Event]:

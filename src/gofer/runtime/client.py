@@ -145,7 +145,7 @@ class Runs:
         """Set a run going again. Unlike `send`, this refuses a decision that has been taken."""
         info, run = (yield from self._info(run_id)), (yield from self._ask(self.store.load, run_id))
         if self.config and not run.is_final:
-            check_agent(run, self.config, decisions)
+            check_agent(run, self.config.for_run(run.started), decisions)
         check_decisions(run, decisions, self.config)
         if not run.is_final:
             items = []

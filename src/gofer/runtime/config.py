@@ -25,6 +25,7 @@ from gofer.runtime.hooks import Hooks
 from gofer.runtime.inputs import load_context
 from gofer.runtime.log_writer import LogWriter, StopRequested
 from gofer.runtime.run_access import LiveRun
+from gofer.tools.caller import CallerTool, caller_tools, taken_names
 from gofer.tools.collect import instructions_of
 from gofer.tools.schema import arguments_of
 from gofer.tools.search import THRESHOLD, ToolSearch, tokens_of
@@ -62,6 +63,8 @@ class AgentConfig:
     parallel_calls: bool = True
     tool_search: bool | None = None
     """None leaves it to the size of the tools' schemas."""
+    takes_caller_tools: bool = False
+    """Its planner offers whatever is in `tools`, and not a list of its own."""
 
     def __post_init__(self) -> None:
         if self.limits.max_cost is not None:
@@ -74,6 +77,10 @@ class AgentConfig:
     @cached_property
     def specs(self) -> tuple[ToolSpec, ...]:
         return tuple(tool.spec for tool in self.tools.values())
+
+    @cached_property
+    def own_tools(self) -> tuple[str, ...]:
+        return tuple(name for name, tool in self.tools.items() if not isinstance(tool, CallerTool))
 
     @cached_property
     def tool_instructions(self) -> str:
@@ -129,14 +136,27 @@ class AgentConfig:
     def with_limits(self, **limits: Any) -> AgentConfig:
         return replace(self, limits=replace(self.limits, **limits))
 
+    def for_run(self, started: ev.Started) -> AgentConfig:
+        """Add the tools of a run's caller. If the agent has gained one's name, its own counts."""
+        if not started.caller_tools:
+            return self
+        taken = taken_names(started.caller_tools, self.tools)
+        added = {t.name: t for t in caller_tools(started.caller_tools) if t.name not in taken}
+        return replace(self, tools=self.tools | added)
+
     def stamp(self, started: ev.Started) -> ev.Started:
         """Note in a new run's first event which agent works on it."""
+        if offered := started.caller_tools:
+            if not self.takes_caller_tools:
+                raise UsageError("A classic agent cannot offer a caller's tools. Use gofer.Agent.")
+            if taken := taken_names(offered, self.own_tools):
+                raise UsageError(f"The name of the caller's tool {taken[0]} is taken. Rename it.")
         window = self.model.context_window if self.model else None
         page = min(window // 2, ev.PAGE) if window else ev.PAGE  # an eighth of a small window
-        about = self.name, tuple(self.tools), page
+        about = self.name, self.own_tools, page
         if about == (started.agent, started.tools, started.page):
             return started
-        return replace(started, agent=self.name, tools=tuple(self.tools), page=page)
+        return replace(started, agent=self.name, tools=self.own_tools, page=page)
 
 
 class SubAgent(Tool):

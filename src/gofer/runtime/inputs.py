@@ -17,6 +17,7 @@ from gofer.core.errors import Conflict, UsageError
 from gofer.core.events import Started
 from gofer.core.messages import MAX_FILE_BYTES, File
 from gofer.core.text import json_bytes
+from gofer.tools.caller import read_specs
 
 LONGEST_ID = 200
 
@@ -43,6 +44,7 @@ def new_run(
     context: Any = None,
     files: Iterable[File | str | os.PathLike[str]] = (),
     replaces: str | None = None,
+    caller_tools: Iterable[dict[str, Any]] = (),
     origin: dict[str, Any] | None = None,
     context_type: Any = None,
 ) -> Started:
@@ -65,6 +67,7 @@ def new_run(
         context=None if context is None else _dump_context(context, context_type or type(context)),
         files=tuple(map(_as_file, files or ())),
         replaces=replaces,
+        caller_tools=read_specs(caller_tools) if caller_tools else (),
     )
 
 

@@ -95,6 +95,7 @@ class Session:
     def _open(self) -> Flow[bool]:
         """Check the run, and say whether there is work to do. An error leaves it as it was."""
         writer, log = self.writer, self.writer.log
+        self.config = self.config.for_run(self.run.started)
         check_decisions(self.run, self.decisions, self.config)
         if self.run.is_final:
             return False
