@@ -182,6 +182,7 @@ def test_prune_spares_young_and_paused_runs_and_cancel_ends_one(command, model, 
     assert "such as 30d" in command("runs", "prune", "--older-than", "30").stderr
     assert command("runs", "prune", "--older-than", "1h").stdout == "Deleted 0 runs.\n"
     assert command("runs", "prune", "--older-than", "0s").stdout == "Deleted 1 run.\n"
+    assert "0 runs, and" in command("runs", "prune", "--older-than", "1h", "--conversations").stdout
     assert command("runs", "cancel", "r").returncode == 0
     assert [(run.id, run.reason) for run in open_store(store).runs()] == [("r", "cancelled")]
     assert (command("runs", "resume", "r").returncode, effects()) == (3, [])

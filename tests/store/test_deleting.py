@@ -1,13 +1,26 @@
 """What is deleted is gone, and nothing else is, whatever runs beside the deletion."""
 
 import sqlite3
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from datetime import datetime
 from random import Random
 
 import pytest
 
-from gofer import Agent, Context, File, RunBusy, RunNotFound, ScriptedModel, StoreError, evaluate
+from gofer import (
+    Agent,
+    Context,
+    File,
+    RunBusy,
+    RunNotFound,
+    ScriptedModel,
+    StoreError,
+    Wait,
+    evaluate,
+    tool,
+)
 from gofer.store import sqlite
 
 SCAN = File(b"SCAN OF A PASSPORT", "text/plain", "scan.txt")
@@ -20,13 +33,22 @@ def clerk(store, **options):
 
 @pytest.mark.parametrize(
     ("method", "argument"),
-    [("delete", "r"), ("prune", -1), ("delete_conversation", "c"), ("delete_user", "ada")],
+    [
+        ("delete", "r"),
+        ("prune", -1),
+        ("expire", -1),
+        ("delete_conversation", "c"),
+        ("delete_user", "ada"),
+    ],
 )
 def test_no_file_of_an_open_store_keeps_what_was_deleted(tmp_path, method, argument):
     def on_disk():
         return b"".join(file.read_bytes() for file in tmp_path.iterdir())
 
-    agent, conversation = clerk(tmp_path / "runs.db"), "c" if "_" in method else None
+    agent, conversation = (
+        clerk(tmp_path / "runs.db"),
+        None if method in ("delete", "prune") else "c",
+    )
     agent.run("It is X9988776.", user="ada", conversation=conversation, files=[SCAN], run_id="r")
     assert b"X9988776" in on_disk()
     getattr(agent.store, method)(argument)
@@ -149,3 +171,29 @@ def test_a_user_who_is_deleted_while_being_scored_stays_deleted(anywhere):
     scorers = [lambda case, result: anywhere.delete_user("ada")]
     evaluation = evaluate(clerk(anywhere), cases, scorers=scorers)
     assert "Ada" not in str(anywhere.evaluation(evaluation.id).scores)
+
+
+def test_expiry_deletes_what_is_untouched_and_leaves_what_will_go_on(anywhere, monkeypatch):
+    def remind() -> Wait:
+        """Wait for years."""
+        return Wait.until(datetime(2099, 1, 1))
+
+    def begin(name, reply):
+        tools = [remind, tool("pay", needs_approval=True)(remind)]
+        agent = Agent(ScriptedModel([reply]), tools, store=anywhere)
+        agent.run("Hello.", conversation=name.rstrip("2"), run_id=name, files=[SCAN])
+
+    calls = {"paused": ScriptedModel.call("pay"), "timer": ScriptedModel.call("remind")}
+    for name in ("old", "used", "paused", "timer"):
+        begin(name, calls.get(name, "Noted."))
+    assert anywhere.expire(3600) == 0
+    clock = time.time
+    monkeypatch.setattr(time, "time", lambda: clock() + 7200)
+    begin("used2", "Noted.")
+    assert anywhere.expire(3600) == 3
+    assert [run.id for run in anywhere.runs()] == ["used2", "timer"]
+    assert [(each.id, each.turns) for each in anywhere.conversations()] == [
+        ("used", 2),
+        ("timer", 1),
+    ]
+    assert anywhere.messages("used")[0].files == (SCAN,)

@@ -254,6 +254,20 @@ def test_a_summary_of_format_2_is_kept(second):
     assert len(agent.store.messages("tides")) == 6
 
 
+@pytest.mark.parametrize("is_pruned", [False, True])
+def test_a_turn_of_format_2_can_be_replaced(location, is_pruned):
+    store, _ = restore(location, fixtures=FORMAT_2)
+    with closing(store):
+        if is_pruned:
+            store.prune(0)
+        first, second = store.turns("tides")
+        agent = Agent(ScriptedModel(["Noted."]), store=store)
+        agent.run("More?", conversation="tides", replaces=second.run_id)
+        summary, _, question = (each.content for each in agent.model.requests[0].messages)
+        assert ("They spoke of tides." in summary, question) == (True, "More?")
+        assert store.turns("tides")[:-1] == [first]
+
+
 @pytest.mark.parametrize("name", ["paused", "edited", "summarised", "shrunk", "warned"])
 def test_the_exports_of_format_2_replay(name):
     path = FORMAT_2 / f"{name}.json"

@@ -116,6 +116,7 @@ def runs(parser: ArgumentParser) -> Action:
     add("--user", metavar="NAME", help="all of this user's runs and conversations")
     add = command("prune", _prune, "delete old runs that have ended").add_argument
     add("--older-than", type=_age, required=True, metavar="AGE", help="such as 12h, 30d or 2w")
+    add("--conversations", action="store_true", help="old conversations and paused runs too")
     return _list
 
 
@@ -253,5 +254,7 @@ def _delete(args: Namespace) -> None:
 
 
 def _prune(args: Namespace) -> None:
-    count = store_from(args).prune(args.older_than)
-    show(f"Deleted {count:,} run{'' if count == 1 else 's'}.")
+    store = store_from(args)
+    count = (store.expire if args.conversations else store.prune)(args.older_than)
+    more = ", and the conversations that were as old" if args.conversations else ""
+    show(f"Deleted {count:,} run{'' if count == 1 else 's'}{more}.")

@@ -141,6 +141,11 @@ class Recalled(Event):
         summary = HumanMessage(f"A summary of our conversation so far:\n{text}")
         return (summary, AIMessage("Understood."), *messages)
 
+    @property
+    def last(self) -> int:
+        """The number of the newest turn that was read."""
+        return self.numbers[-1] if self.numbers else self.covered
+
     @cached_property
     def has_cuts(self) -> bool:
         """Some of its results were cut or summarised."""

@@ -13,8 +13,8 @@ Made: TypeAlias = list[Any]
 
 NOTES = "gofer"
 """The key of a turn's notes, in the `additional_kwargs` of its last message. They may hold the
-fields of its `Withheld`, the calls that it left `in_doubt`, has `settled` or has `summarised`, and
-the ids of those that ended in an error once they had `begun`."""
+fields of its `Withheld`, the calls that it left `in_doubt`, has `settled` or has made `unseen` in
+its messages, and the ids of those that ended in an error once they had `begun`."""
 NO_ANSWER = ("[No answer", "[Stopped without an answer")
 NO_RESULT, NOT_RUN = "[This call ", "[This call has not run"
 """How the texts begin that stand in for an answer or a result."""
@@ -39,7 +39,7 @@ def guesses(recalled: Recalled) -> list[Withheld]:
 
     A finished turn was accepted in its time. So it is suspected only after another has failed.
     """
-    turns = dict(zip(recalled.numbers, recalled.turns, strict=False))
+    turns = {n: turn for n, turn in zip(recalled.numbers, recalled.turns, strict=False) if turn}
     answered = max((n for n, turn in turns.items() if _was_read(turn)), default=0)
     unread = tuple(n for n, turn in turns.items() if not _was_read(turn))
     if not (latest := tuple(n for n in unread if n > answered)):
@@ -57,10 +57,10 @@ def without_unread(turn: Turn) -> list[Message]:
     return [*body[:start], *map(_withheld, body[start:]), answer]
 
 
-def in_doubt(recalled: Recalled) -> list[Made]:
+def in_doubt(turns: Iterable[Turn]) -> list[Made]:
     """List the calls that may have taken effect, and that nobody has had made again since."""
     found: list[Made] = []
-    for turn in recalled.turns:
+    for turn in turns:
         found = [each for each in found if each not in _notes(turn, "settled")]
         found += _notes(turn, "in_doubt")
     return found
@@ -68,13 +68,15 @@ def in_doubt(recalled: Recalled) -> list[Made]:
 
 def made_only_in(one: Recalled, other: Recalled) -> list[Made]:
     """List the calls that one reading of a conversation shows as made, and another does not."""
-    shown = list(_made(turn for turn in other.turns if turn not in one.turns))
-    return [c for c in _made(t for t in one.turns if t not in other.turns) if c not in shown]
+    shown = [made for made, _ in calls_made(t for t in other.turns if t not in one.turns)]
+    others = calls_made(turn for turn in one.turns if turn not in other.turns)
+    return [made for made, _ in others if made not in shown]
 
 
-def _made(turns: Iterable[Turn]) -> Iterator[Made]:
+def calls_made(turns: Iterable[Turn]) -> Iterator[tuple[Made, str]]:
+    """Give each with its result, if its turn shows that."""
     for turn in turns:
-        yield from _notes(turn, "summarised")
+        yield from ((made, "") for made in _notes(turn, "unseen"))
         calls: dict[str, Made] = {}
         for message in turn:
             if isinstance(message, AIMessage):
@@ -82,7 +84,7 @@ def _made(turns: Iterable[Turn]) -> Iterator[Made]:
             elif isinstance(message, ToolMessage) and message.tool_call_id in calls:
                 has_run = message.status == "success" and not message.content.startswith(NOT_RUN)
                 if has_run or message.tool_call_id in _notes(turn, "begun"):
-                    yield calls[message.tool_call_id]
+                    yield calls[message.tool_call_id], message.content
 
 
 def _notes(turn: Turn, name: str) -> Sequence[Any]:

@@ -206,7 +206,7 @@ class Run:
                         child._fold(event)
             case ev.Recalled():
                 since = history.made_only_in(event, self.as_recalled) if self.as_recalled else ()
-                self.inherited = history.in_doubt(event)
+                self.inherited = history.in_doubt(event.turns)
                 self.in_doubt += [*since, *self.inherited]
                 self.is_accepted, self.partial_summary = False, None
                 self._recall(event, _NOTHING)

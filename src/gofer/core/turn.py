@@ -57,13 +57,15 @@ def _notes(run: Run) -> dict[str, Any]:
     settled = [each for each in made if each in run.in_doubt]
     doubts = [call.made for call in calls if call.is_in_doubt]
     if run.inherited and run.as_recalled:  # it takes over those of the turns that it summarised
-        doubts += [each for each in run.inherited if each not in in_doubt(run.as_recalled)]
+        doubts += [each for each in run.inherited if each not in in_doubt(run.as_recalled.turns)]
+    summarised = run.calls[: run.window.bounds.first]
+    inner = (call for child in run.children.values() for call in _tool_calls(child))
     notes = {
         "ends": list(run.withheld.ends) if run.is_accepted else [],
         "whole": list(run.withheld.whole) if run.is_accepted else [],
         "in_doubt": [each for each in doubts if each not in settled],
         "settled": settled,
-        "summarised": [c.made for c in run.calls[: run.window.bounds.first] if c.started],
+        "unseen": [call.made for call in (*summarised, *inner) if call.started],
         "begun": [c.planned.id for c in run.calls if c.started and c.ended and c.ended.failed],
     }
     return {NOTES: {k: v for k, v in notes.items() if v}} if any(notes.values()) else {}

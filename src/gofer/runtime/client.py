@@ -26,15 +26,13 @@ from gofer.runtime.decisions import check_agent, check_decisions
 from gofer.runtime.hooks import Hooks
 from gofer.runtime.inputs import check_id, check_same_question, load_context, new_run_id
 from gofer.runtime.run_access import sign_call
-from gofer.runtime.session import end_cancelled
+from gofer.runtime.session import CANCEL, cancel_run
 from gofer.store.inbox import Item, Kind, ended
 from gofer.store.store import RunInfo, Store
 
 MOST_BYTES = 10_000_000
 """In a text or a reply."""
 FIRST_POLL, SLOWEST_POLL = 0.05, 0.5
-
-_CANCEL = Item("cancel", "", ev.Stopped("cancelled"))
 
 
 class Entry(NamedTuple):
@@ -159,9 +157,7 @@ class Runs:
     def cancel(self, run_id: str) -> Generator[list[Job] | ev.Event, Any, None]:
         """A session that has the run ends it within moments. If none has, end it here."""
         if not (yield from self._info(run_id)).is_final:
-            with suppress(RunEnded):
-                yield from self._ask(self.store.send, run_id, [_CANCEL])
-                yield from end_cancelled(self.store, run_id)
+            yield from cancel_run(self.store, run_id)
 
     def follow(self, run_id: str, position: int = 0) -> Following:
         """Yield each event from `position` on, once and in order, until the run ends or pauses."""
@@ -209,10 +205,10 @@ class Runs:
 
     def _is_repeat(self, info: RunInfo, item: Item) -> Flow[bool]:
         """A repeat succeeds even once the run is over, or a webhook would be retried for days."""
-        known = yield from self._ask(self.store.checksums, info.id, item.key, _CANCEL.key)
+        known = yield from self._ask(self.store.checksums, info.id, item.key, CANCEL.key)
         if item.repeats(known.get(item.key), info.id):
             return True
-        if info.is_final or _CANCEL.key in known:
+        if info.is_final or CANCEL.key in known:
             raise ended(info.id)
         return False
 

@@ -18,12 +18,14 @@ from gofer.core.errors import (
     Conflict,
     GoferError,
     RunBusy,
+    RunEnded,
     RunNotFound,
     StoreError,
     UsageError,
 )
 from gofer.core.run import Run
 from gofer.core.text import as_text
+from gofer.drivers.blocking import run_sync
 from gofer.drivers.jobs import Flow, Job, call
 from gofer.runtime.admission import prepare_start, redacted_start
 from gofer.runtime.config import ActiveAgent, AgentConfig
@@ -39,6 +41,7 @@ from gofer.store.store import Store
 from gofer.tools.masking import mask
 
 NOT_KEPT = "[This run was cancelled before any hook had seen its question, so that was not kept.]"
+CANCEL = Item("cancel", "", ev.Stopped("cancelled"))
 
 
 @dataclass(eq=False)
@@ -116,6 +119,8 @@ class Session:
             if (started := self.run.started).conversation is not None:
                 yield from writer.use_store(writer.store.claim, started.conversation, started.user)
             started, blocked = yield from self._prepare_start()
+            if started.replaces and not self.is_replay:
+                yield from _replace_turns(ActiveAgent(writer, self.config, Run(started)))
             writer.begin(started)
             if blocked:
                 writer.record(blocked)
@@ -209,6 +214,13 @@ class Session:
         return self.run.status == "paused" and self.run.pending != before
 
 
+def _replace_turns(ctx: ActiveAgent) -> Flow[None]:
+    from gofer.runtime.replacing import replace_turns
+
+    store = ctx.writer.store
+    return ctx.writer.use_store(replace_turns, ctx, lambda id: run_sync(cancel_run(store, id)))
+
+
 def _recall(writer: LogWriter) -> Flow[None]:
     """Read the conversation. A resumed run does so again, or it would repeat later turns' work."""
     started, known = writer.run.started, writer.run.as_recalled
@@ -240,11 +252,12 @@ def _advance(ctx: ActiveAgent) -> Flow[None]:
             yield from writer.commit()
 
 
-def end_cancelled(store: Store, run_id: str) -> Generator[list[Job] | ev.Event, Any, None]:
-    """Take in a cancel, unless another session has the run. This needs no agent."""
+def cancel_run(store: Store, run_id: str) -> Generator[list[Job] | ev.Event, Any, None]:
+    """Send a cancel, and take it in unless another session has the run. This needs no agent."""
     writer = LogWriter(store, run_id, ())
     try:
-        with suppress(RunBusy):
+        with suppress(RunBusy, RunEnded):
+            yield from writer.use_store(store.send, run_id, [CANCEL])
             yield from _load(writer, None, patient=False)
             if not writer.run.is_final:
                 _prepare_cancel(writer)

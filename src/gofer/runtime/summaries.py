@@ -116,7 +116,9 @@ def summarise_turns(ctx: ActiveAgent, needed: bool = False) -> Flow[None]:
             if tool and tool.keep_result:
                 kept.append(f"The result of {tool.name}:\n{message.content}")
             elif tool and not tool.idempotent:
-                changes.append(_change(tool.name, args.get(message.tool_call_id), message.content))
+                changes.append(
+                    change_line(tool.name, args.get(message.tool_call_id), message.content)
+                )
     ctx.record(Summarised(text, count, 0, _trimmed(ctx, changes), (*dict.fromkeys(kept),)))
 
 
@@ -140,7 +142,7 @@ def summarise_steps(ctx: ActiveAgent) -> Flow[None]:
     for call in calls:
         tool = ctx.config.tools.get(call.started.tool) if call.started else None
         if tool and call.ended and not tool.idempotent:
-            changes.append(_change(tool.name, call.input, call.ended.text))
+            changes.append(change_line(tool.name, call.input, call.ended.text))
     first = calls[-1].number + 1
     if before.text and not text:
         text = f"{before.text}\n(I have no notes on results {calls[0].number} to {first - 1}.)"
@@ -222,15 +224,21 @@ def _iteration(calls: Sequence[CallState]) -> _Part:
     return lines
 
 
-def _change(tool: str, args: object, result: str) -> str:
-    return f"{tool} {short_arguments(args, 120)} -> {shorten(' '.join(result[:200].split()), 60)}"
+def change_line(tool: str, args: object, result: str) -> str:
+    outcome = result and f" -> {shorten(' '.join(result[:200].split()), 60)}"
+    return f"{tool} {short_arguments(args, 120)}{outcome}"
 
 
 def _trimmed(ctx: ActiveAgent, changes: list[str]) -> tuple[str, ...]:
-    """Keep the newest lines of each tool, so that a busy one does not crowd out one payment."""
-    model, lines = ctx.config.model, [line for line in changes if line != _MORE_CHANGES]
+    model = ctx.config.model
     window = (model and model.context_window) or estimate_size(ctx.run.window.messages)
-    characters = min(max(window, turns_size(ctx), 3_000), MOST_TOKENS) // 3
+    return newest_changes(changes, max(window, turns_size(ctx)))
+
+
+def newest_changes(changes: list[str], window: int) -> tuple[str, ...]:
+    """Keep the newest lines of each tool, so that a busy one does not crowd out one payment."""
+    lines = [line for line in changes if line != _MORE_CHANGES]
+    characters = min(max(window, 3_000), MOST_TOKENS) // 3
     tools = [line.partition(" ")[0] for line in lines]
     share, used, kept = characters / max(len(set(tools)), 1), Counter[str](), []
     for tool, line in zip(reversed(tools), reversed(lines), strict=True):

@@ -112,6 +112,20 @@ MIGRATIONS: list[list[str]] = [
             conversation TEXT REFERENCES gofer_conversations ON DELETE SET NULL,
             run BIGINT REFERENCES gofer_runs ON DELETE SET NULL,
             UNIQUE (conversation, root), UNIQUE (run, root))""",
+        "ALTER TABLE gofer_runs ADD replaced INTEGER NOT NULL DEFAULT 0",
+        # These two outlast the turn's run. A row with no id marks where turns were taken back.
+        "ALTER TABLE gofer_turns ADD run_id TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE gofer_turns ADD at DOUBLE PRECISION NOT NULL DEFAULT 0",
+        """UPDATE gofer_turns SET
+            run_id = coalesce((SELECT id FROM gofer_runs WHERE number = run), 'turn-' || number),
+            at = coalesce(
+                (SELECT updated_at FROM gofer_turns AS next JOIN gofer_runs AS runs
+                    ON runs.number = next.run WHERE next.conversation = gofer_turns.conversation
+                    AND next.number >= gofer_turns.number ORDER BY next.number LIMIT 1),
+                (SELECT updated_at FROM gofer_conversations WHERE id = conversation))""",
+        """CREATE TABLE gofer_charges (
+            payer TEXT NOT NULL, at DOUBLE PRECISION NOT NULL, cost DOUBLE PRECISION NOT NULL)""",
+        "CREATE INDEX gofer_charges_by_payer ON gofer_charges (payer, at)",
     ],
 ]
 FILE_USERS = ("gofer_file_uses", "gofer_conversation_files")

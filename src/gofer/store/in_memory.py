@@ -6,7 +6,7 @@ import atexit
 import math
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from threading import RLock
@@ -15,7 +15,7 @@ from typing import Literal
 from gofer.core import events as ev
 from gofer.core.errors import RunBusy, RunNotFound, StoreError
 from gofer.core.frozen import freeze
-from gofer.core.messages import Message
+from gofer.core.messages import Message, text_of
 from gofer.core.run import Run
 from gofer.core.turn import turn_of
 from gofer.evaluation import Evaluation, EvaluationInfo, Score
@@ -23,37 +23,57 @@ from gofer.store.folders import new_folder_name, remove_folder
 from gofer.store.inbox import Item, Unread, ended
 from gofer.store.search import SearchText
 from gofer.store.store import (
+    DAY_SECONDS,
     REMIND_SECONDS,
     UNANSWERED_SECONDS,
     ConversationInfo,
     LeasedLog,
     RunInfo,
     Store,
+    StoredTurn,
     check_owner,
+    cost_of,
 )
 
 MOST_RUNS, MOST_CHARACTERS = 100, 50_000_000
 """What is remembered, besides the runs that are under way or wait for a person."""
+_NO_SUMMARY = ev.Recalled("", 0, [])
 
 
 @dataclass
 class _Conversation:
     user: str | None
-    turns: dict[int, list[Message]] = field(default_factory=dict)
-    numbers: dict[str, int] = field(default_factory=dict)
-    """The number of each run's turn."""
+    turns: dict[int, StoredTurn] = field(default_factory=dict)
+    numbers: dict[str, int | None] = field(default_factory=dict)
+    """The number of each run's turn, or None once that has been taken back."""
     last_number: int = 0
-    summary: ev.Recalled = field(default_factory=lambda: ev.Recalled("", 0, []))
+    last_note: int = 0
+    summary: ev.Recalled = field(default_factory=lambda: _NO_SUMMARY)
     updated_at: float = 0.0
     folders: dict[str, str] = field(default_factory=dict)
 
     def put(self, run: Run) -> None:
         """Put a run's turn at the end, in place of any that it had, unless nothing has changed."""
-        number = self.numbers.get(run.started.run_id, 0)
-        if (turn := turn_of(run)) and turn != self.turns.get(number):
-            self.turns.pop(number, None)
-            self.numbers[run.started.run_id] = self.last_number = self.last_number + 1
-            self.turns[self.last_number], self.updated_at = freeze(turn), run.updated_at
+        started, number = run.started, self.numbers.get(run.started.run_id, 0)
+        if number is not None and (messages := turn_of(run)):
+            turn = StoredTurn(started.run_id, started.at, freeze(messages))
+            if turn != self.turns.get(number):
+                self.turns.pop(number, None)
+                self.numbers[started.run_id] = self.add(turn, run.updated_at)
+
+    def add(self, turn: StoredTurn, at: float) -> int:
+        self.last_number, self.updated_at = self.last_number + 1, at
+        self.turns[self.last_number] = turn
+        return self.last_number
+
+    @property
+    def asked(self) -> list[StoredTurn]:
+        return [turn for turn in list(self.turns.values()) if turn.run_id]
+
+    def info(self, name: str) -> ConversationInfo:
+        turns = sorted(self.asked, key=lambda turn: turn.at)
+        title = text_of(turns[0].messages[0])[:200] if turns else ""
+        return ConversationInfo(name, len(turns), self.updated_at, self.user, title)
 
 
 @dataclass
@@ -83,6 +103,7 @@ class MemoryStore(Store):
         self._size = 0
         self._conversations: dict[str, _Conversation] = {}
         self._requests: dict[str, tuple[str, int, float]] = {}  # a checksum, retries and a time
+        self._charges: dict[str, list[tuple[float, float]]] = {}  # each user's times and costs
         self._evaluations: dict[str, EvaluationInfo] = {}
         self._scores: dict[str, dict[int, Score]] = {}
 
@@ -181,15 +202,26 @@ class MemoryStore(Store):
 
     def delete(self, run_id: str) -> None:
         with self._lock:
-            self._delete([self.run(run_id)])
+            self._row(run_id)
+            self._delete([run_id])
 
     def prune(self, older_than: float) -> int:
+        return self._prune(older_than, lambda run: run.status not in ("running", "paused"))
+
+    def expire(self, older_than: float) -> int:
         with self._lock:
-            cutoff, runs = time.time() - older_than, self.runs(limit=len(self._rows))
-            over = (run for run in runs if run.status not in ("running", "paused"))
-            old = [run for run in over if run.updated_at < cutoff and run.id not in self._holders]
-            self._delete(old)
-            return len(old)
+            count = self._prune(older_than, lambda run: run.id not in self._wake_at)
+            in_use = {run.conversation for run in self.runs(limit=len(self._rows))}
+            for name, known in list(self._conversations.items()):
+                if known.updated_at < time.time() - older_than and name not in in_use:
+                    _remove_folders(self._conversations.pop(name).folders)
+            return count
+
+    def daily_cost(self, user: str) -> float:
+        with self._lock:
+            since, charges = time.time() - DAY_SECONDS, self._charges.get(user, [])
+            charges[:] = [(at, cost) for at, cost in charges if at > since]
+            return sum(cost for _, cost in charges)
 
     def claim(self, conversation: str, user: str | None) -> None:
         with self._lock:
@@ -200,22 +232,33 @@ class MemoryStore(Store):
         with self._lock:
             self.claim(conversation, user)
             known = self._up_to_date(conversation, but=run_id)
-            own, covered = known.numbers.get(run_id, 0), known.summary.covered
-            turns = {n: turn for n, turn in known.turns.items() if covered < n != own}
+            own, covered = known.numbers.get(run_id) or 0, known.summary.covered
+            turns = {n: turn.messages for n, turn in known.turns.items() if covered < n != own}
         return replace(known.summary, turns=list(turns.values()), numbers=tuple(turns), own=own)
 
-    def messages(self, conversation: str, user: str | None = None) -> list[Message]:
+    def turns(self, conversation: str, user: str | None = None) -> list[StoredTurn]:
         with self._lock:
             if conversation not in self._conversations:
                 return []
             known = self._up_to_date(conversation)
             if user is not None:
                 check_owner(conversation, known.user, user)
-            return [message for turn in known.turns.values() for message in turn]
+            return [turn._replace(messages=list(turn.messages)) for turn in known.asked]
+
+    def take_back(self, conversation: str, run_ids: Sequence[str], note: list[Message]) -> None:
+        with self._lock:
+            if not (known := self._conversations.get(conversation)):
+                return
+            for number in [n for n, turn in known.turns.items() if turn.run_id in run_ids]:
+                del known.turns[number]
+                if number <= known.summary.covered:
+                    known.summary = _NO_SUMMARY
+            known.numbers |= dict.fromkeys(each for each in run_ids if each in self._rows)
+            known.last_note = known.add(StoredTurn("", now := time.time(), freeze(note)), now)
 
     def conversations(self, limit: int = 50, *, user: str | None = None) -> list[ConversationInfo]:
         found = [
-            ConversationInfo(name, len(known.turns), known.updated_at, known.user)
+            known.info(name)
             for name, known in list(self._conversations.items())
             if known.turns and user in (None, known.user)
         ]
@@ -223,13 +266,14 @@ class MemoryStore(Store):
 
     def delete_conversation(self, conversation: str) -> None:
         with self._lock:
-            self._delete(self.runs(conversation=conversation, limit=len(self._rows)))
+            runs = self.runs(conversation=conversation, limit=len(self._rows))
+            self._delete([run.id for run in runs])
             if known := self._conversations.pop(conversation, None):
                 _remove_folders(known.folders)
 
     def delete_user(self, user: str) -> None:
         with self._lock:
-            self._delete(self.runs(user=user, limit=len(self._rows)))
+            self._delete([run.id for run in self.runs(user=user, limit=len(self._rows))])
             for scores in self._scores.values():
                 scores |= {n: score.blanked() for n, score in scores.items() if score.user == user}
             for name in [name for name, each in self._conversations.items() if each.user == user]:
@@ -291,12 +335,24 @@ class MemoryStore(Store):
             raise RunNotFound(f"There is no run {run_id!r}. To keep runs, give the agent a store.")
         return row
 
-    def _delete(self, runs: Sequence[RunInfo]) -> None:
-        for run in runs:
-            self._check_free(run.id)
-        for run in runs:
-            self._size -= self._forgettable.pop(run.id, 0)
-            self._forget(run.id)
+    def _prune(self, older_than: float, may_go: Callable[[RunInfo], bool]) -> int:
+        with self._lock:
+            cutoff, runs = (
+                time.time() - older_than,
+                filter(may_go, self.runs(limit=len(self._rows))),
+            )
+            old = [
+                run.id for run in runs if run.updated_at < cutoff and run.id not in self._holders
+            ]
+            self._delete(old)
+            return len(old)
+
+    def _delete(self, run_ids: Sequence[str]) -> None:
+        for run_id in run_ids:
+            self._check_free(run_id)
+        for run_id in run_ids:
+            self._size -= self._forgettable.pop(run_id, 0)
+            self._forget(run_id)
 
     def _check_free(self, run_id: str) -> None:
         if run_id in self._holders:
@@ -342,12 +398,15 @@ class _MemoryLog(LeasedLog):
                 store._wake_at.pop(self.run_id, None)
             else:
                 store._wake_at[self.run_id] = wake_at
+            if self.is_charged and run.started.user and (cost := cost_of(events)):
+                store._charges.setdefault(run.started.user, []).append((run.updated_at, cost))
             if run.recalled is None or (name := run.started.conversation) is None:
                 return
             self.conversation = name
             known = store._conversations.setdefault(name, _Conversation(run.started.user))
-            if run.recalled.covered > known.summary.covered:
-                known.summary = run.recalled
+            now = run.recalled  # a summary may tell of turns that have been taken back since
+            if now.covered > known.summary.covered and now.last >= known.last_note:
+                known.summary = now
             if run.status != "running":
                 known.put(run)
 

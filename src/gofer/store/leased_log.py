@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from hashlib import blake2b
 from typing import Any
 
 from gofer.core.errors import RunBusy, StoreError
@@ -25,7 +26,7 @@ from gofer.store.codec import FORMAT, decode_item, encode, encode_item
 from gofer.store.database import Database, Lease, Statement, as_key
 from gofer.store.inbox import Item, Unread
 from gofer.store.search import SearchText
-from gofer.store.store import LeasedLog, RunInfo
+from gofer.store.store import DAY_SECONDS, LeasedLog, RunInfo, cost_of
 
 RUN_NUMBER = "(SELECT number FROM gofer_runs WHERE id = ?)"
 EVENT_COUNT = "(SELECT count(*) FROM gofer_events WHERE gofer_events.run = runs.number)"
@@ -137,6 +138,10 @@ class SqlLog(LeasedLog):
 
     def _statements(self, events: Sequence[Event], run: Run) -> Iterator[Statement]:
         key, conversation = self.key, as_key(run.started.conversation)
+        if self.is_charged and run.started.user and (cost := cost_of(events)):
+            payer, at = as_payer(run.started.user), run.updated_at
+            yield "DELETE FROM gofer_charges WHERE payer = ? AND at < ?", payer, at - DAY_SECONDS
+            yield "INSERT INTO gofer_charges VALUES (?, ?, ?)", payer, at, cost
         self.text.add(events)
         is_due = self.text.length < _LONG_TEXT or run.status != "running" or not self.indexed_length
         if is_due and self.text.length != self.indexed_length:
@@ -146,12 +151,7 @@ class SqlLog(LeasedLog):
             if isinstance(event, Recalled):
                 event = _without_turns(event)
             elif isinstance(event, Summarised) and event.turns and (now := run.recalled):
-                yield (
-                    "UPDATE gofer_conversations SET summary = ?, notes = ?, covered = ? "
-                    "WHERE id = ? AND covered < ?",
-                    to_json(now.summary), to_json([now.changes, now.kept]), now.covered,
-                    conversation, now.covered,
-                )  # fmt: skip
+                yield from _save_summary(run, now)
             sql = f"INSERT INTO gofer_events VALUES ({RUN_NUMBER}, ?, ?, {FORMAT})"
             yield sql, key, position, encode(event, files)
         yield from self._save_files(key, files)
@@ -206,6 +206,24 @@ def _without_turns(recalled: Recalled) -> Recalled:
     return replace(recalled, turns=[], numbers=recalled.numbers[-1:])
 
 
+def _save_summary(run: Run, now: Recalled) -> Iterator[Statement]:
+    """It is not kept if turns have been taken back since they were read, as it may tell of them."""
+    conversation = as_key(run.started.conversation or "")
+    yield touch_conversation(conversation, run.started.user, run.updated_at)  # for its lock
+    yield (
+        "UPDATE gofer_conversations SET summary = ?, notes = ?, covered = ? "
+        "WHERE id = ? AND covered < ? AND NOT EXISTS ("
+        "  SELECT 1 FROM gofer_turns WHERE conversation = id AND number > ? AND run_id = '')",
+        to_json(now.summary), to_json([now.changes, now.kept]), now.covered,
+        conversation, now.covered, now.last,
+    )  # fmt: skip
+
+
+def as_payer(user: str) -> str:
+    """A charge outlasts its user by up to a day, so it does not hold their name."""
+    return blake2b(as_key(user).encode(), digest_size=16).hexdigest()
+
+
 def touch_conversation(conversation: str, user: str | None, at: float) -> Statement:
     return (
         "INSERT INTO gofer_conversations (id, owner, updated_at) VALUES (?, ?, ?) "
@@ -225,7 +243,7 @@ def save_turn(run: Run, length: int) -> Iterator[Statement]:
     conversation, key = as_key(started.conversation), as_key(started.run_id)
     files: Files = {}
     messages = to_json(pack(turn, files))
-    source = f"FROM gofer_runs AS runs WHERE id = ? AND {EVENT_COUNT} = {length}"
+    source = f"FROM gofer_runs AS runs WHERE id = ? AND replaced = 0 AND {EVENT_COUNT} = {length}"
     # This comes first because it locks the conversation, so turns are numbered as they commit.
     yield touch_conversation(conversation, started.user, run.updated_at)
     yield (
@@ -235,10 +253,10 @@ def save_turn(run: Run, length: int) -> Iterator[Statement]:
         conversation, key, messages,
     )  # fmt: skip
     yield (
-        "INSERT INTO gofer_turns (conversation, messages, events, run) "
-        f"SELECT ?, ?, {length}, number {source} "
+        "INSERT INTO gofer_turns (conversation, messages, at, events, run, run_id) "
+        f"SELECT ?, ?, ?, {length}, number, id {source} "
         "ON CONFLICT (run) DO UPDATE SET events = excluded.events",
-        conversation, messages, key,
+        conversation, messages, started.at, key,
     )  # fmt: skip
     for digest in files:
         yield (

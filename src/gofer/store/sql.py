@@ -15,46 +15,34 @@ from typing import Any, Literal
 
 from gofer.core.errors import RunBusy, RunNotFound, StoreError
 from gofer.core.events import Event, Recalled, Started, Status
-from gofer.core.messages import Message
 from gofer.core.packing import pack, to_json
 from gofer.core.run import Run
-from gofer.core.turn import turn_of
-from gofer.store.codec import decode, decode_item, encode_item, unpack
+from gofer.store.codec import decode, decode_item, encode_item
 from gofer.store.database import NO_LIMIT, Database, Lease, Statement, as_key, bounded, from_key
 from gofer.store.folders import new_folder_name, remove_folder
 from gofer.store.inbox import Item, Unread, ended
 from gofer.store.leased_log import (
-    EVENT_COUNT,
     RUN_NUMBER,
     SqlLog,
     add_run,
     add_start,
+    as_payer,
     row_of,
-    save_turn,
-    touch_conversation,
 )
 from gofer.store.search import SearchText, newest_runs
+from gofer.store.sql_conversations import SqlConversations
 from gofer.store.sql_evaluations import SqlEvaluations
 from gofer.store.sql_requests import SqlRequests
 from gofer.store.store import (
+    DAY_SECONDS,
     REMIND_SECONDS,
-    ConversationInfo,
     LeasedLog,
     RunInfo,
-    check_owner,
 )
 from gofer.store.watcher import InboxWatcher
 
-# A run of format 1 with a later turn. Where a turn's run is gone, the times have to tell.
-_PASSED_OVER = """
-    NOT EXISTS (SELECT 1 FROM gofer_events WHERE run = runs.number AND format > 1)
-    AND EXISTS (
-        SELECT 1 FROM gofer_turns AS other JOIN gofer_conversations AS talk
-        ON talk.id = other.conversation WHERE talk.id = runs.conversation
-        AND coalesce(other.run > runs.number, talk.updated_at > runs.updated_at))"""
 
-
-class SqlStore(SqlEvaluations, SqlRequests):
+class SqlStore(SqlConversations, SqlEvaluations, SqlRequests):
     def __init__(self, database: Database) -> None:
         self.database = database
         self.name, self.is_shared = database.name, database.is_shared
@@ -207,45 +195,22 @@ class SqlStore(SqlEvaluations, SqlRequests):
         self._erase()
         return pruned
 
-    def claim(self, conversation: str, user: str | None) -> None:
-        self._claimed(conversation, user)
-
-    def recall(self, conversation: str, user: str | None = None, run_id: str = "") -> Recalled:
-        key, (summary, notes, covered) = as_key(conversation), self._claimed(conversation, user)
-        self._save_turns(key, but=as_key(run_id))
-        sql = f"SELECT number FROM gofer_turns WHERE run = {RUN_NUMBER}"
-        [(own,)] = self.database.read(sql, as_key(run_id)) or [(0,)]
-        turns, summary = self._turns(key, covered, own=own), self.database.load(summary)
-        changes, kept = map(tuple, self.database.load(notes))
-        return Recalled(summary, covered, [*turns.values()], (*turns,), changes, kept, own)
-
-    def messages(self, conversation: str, user: str | None = None) -> list[Message]:
-        key = as_key(conversation)
-        for (owner,) in self.database.read(
-            "SELECT owner FROM gofer_conversations WHERE id = ?", key
-        ):
-            if user is not None:
-                check_owner(conversation, from_key(owner), user)
-        turns = self._turns(key, 0)
-        for number, (run, _) in self._unsaved_turns(key).items():
-            if (turn := turn_of(run) or []) != turns.get(number):
-                turns.pop(number, None)
-                turns[number] = turn
-        return [message for turn in turns.values() for message in turn]
-
-    def conversations(self, limit: int = 50, *, user: str | None = None) -> list[ConversationInfo]:
-        rows = self.database.read(
-            "SELECT id, (SELECT count(*) FROM gofer_turns "
-            "  WHERE conversation = id AND replaced_after IS NULL), updated_at, owner "
-            f"FROM gofer_conversations WHERE {'TRUE' if user is None else 'owner = ?'} "
-            "AND EXISTS (SELECT 1 FROM gofer_turns WHERE conversation = id) "
-            "ORDER BY updated_at DESC LIMIT ?",
-            *([] if user is None else [as_key(user)]),
-            bounded(limit),
+    def expire(self, older_than: float) -> int:
+        cutoff = time.time() - older_than
+        count = self._delete_runs("wake_at IS NULL AND updated_at < ?", cutoff, unless_held=True)
+        old = (
+            "DELETE FROM gofer_conversations WHERE id IN ("
+            "  SELECT id FROM gofer_conversations AS talk WHERE updated_at < ? AND NOT EXISTS ("
+            "    SELECT 1 FROM gofer_runs WHERE conversation = talk.id) LIMIT 200)"
         )
-        return [
-            ConversationInfo(from_key(key), n, at, from_key(owner)) for key, n, at, owner in rows
-        ]
+        while self.database.delete((old, cutoff)).changed:
+            pass
+        self._erase()
+        return count
+
+    def daily_cost(self, user: str) -> float:
+        sql = "SELECT coalesce(sum(cost), 0) FROM gofer_charges WHERE payer = ? AND at > ?"
+        return float(self.database.read(sql, as_payer(user), time.time() - DAY_SECONDS)[0][0])
 
     def delete_conversation(self, conversation: str) -> None:
         self._delete_all("conversation", "id", as_key(conversation))
@@ -271,6 +236,7 @@ class SqlStore(SqlEvaluations, SqlRequests):
         self.database.close()
 
     def _erase(self, rewrite: bool = False) -> None:
+        self.database.write(("DELETE FROM gofer_charges WHERE at < ?", time.time() - DAY_SECONDS))
         self.database.erase(rewrite)
         self._remove_folders()
 
@@ -285,13 +251,6 @@ class SqlStore(SqlEvaluations, SqlRequests):
         if Path(root).is_dir():
             remove_folder(root, name)
             self.database.write(("DELETE FROM gofer_folders WHERE name = ?", name))
-
-    def _claimed(self, conversation: str, user: str | None) -> Any:
-        sql = "SELECT owner, summary, notes, covered FROM gofer_conversations WHERE id = ?"
-        while not (rows := self.database.read(sql, as_key(conversation))):
-            self.database.write(touch_conversation(as_key(conversation), user, time.time()))
-        check_owner(conversation, from_key(rows[0][0]), user)
-        return rows[0][1:]
 
     def _lease(self, key: str) -> Lease:
         if lease := self.database.lease(key):
@@ -397,56 +356,6 @@ class SqlStore(SqlEvaluations, SqlRequests):
                 raise
             return []
         return events
-
-    def _with_turns(self, key: str, recalled: Recalled) -> Recalled:
-        """Put back the turns that the log left out, as they were at the time."""
-        if recalled.turns or not recalled.numbers:
-            return recalled
-        turns = self._turns(
-            key, recalled.covered, max(*recalled.numbers, recalled.own), recalled.own
-        )
-        return replace(recalled, turns=list(turns.values()), numbers=tuple(turns))
-
-    def _turns(
-        self, key: str, after: int, last: int = 2**62, own: int = 0
-    ) -> dict[int, list[Message]]:
-        """Read a conversation as it was when the turn numbered `last` was its newest."""
-        rows = self.database.read(
-            "SELECT number, messages FROM gofer_turns WHERE conversation = ? AND number > ? "
-            "AND number <= ? AND number <> ? AND (replaced_after IS NULL OR replaced_after >= ?) "
-            "ORDER BY number",
-            key, after, last, own, last,
-        )  # fmt: skip
-        read = partial(unpack, load_file=cache(self._file))
-        return {number: self.database.load(messages, read) for number, messages in rows}
-
-    def _save_turns(self, key: str, but: str = "") -> None:
-        for run, length in self._unsaved_turns(key, but).values():
-            self.database.write(*save_turn(run, length))
-
-    def _unsaved_turns(self, key: str, but: str = "") -> dict[int, tuple[Run, int]]:
-        """Find the runs that are ahead of their turn's row, by that row's number if there is one.
-
-        A turn is not written at each step or pause, so these are under way, crashed or paused.
-        Format 1 wrote none for a paused or failed run either. If its conversation went on without
-        such a turn, that stays out until it is resumed, or it would pass for the newest.
-        """
-        rows = self.database.read(
-            "SELECT id, coalesce(turn.number, -runs.number) FROM gofer_runs AS runs "
-            "LEFT JOIN gofer_turns AS turn ON turn.run = runs.number "
-            "WHERE runs.conversation = ? AND id <> ? AND CASE "
-            f"WHEN turn.number IS NULL THEN NOT ({_PASSED_OVER}) "
-            f"ELSE status IN ('running', 'paused') AND turn.events < {EVENT_COUNT} END "
-            "ORDER BY runs.number",
-            key, but,
-        )  # fmt: skip
-        logs = ((number, self._events(from_key(run_key), 0)) for run_key, number in rows)
-        return {number: (Run.of(events), len(events)) for number, events in logs if events}
-
-    def _file(self, digest: str) -> bytes | None:
-        for (data,) in self.database.read("SELECT data FROM gofer_files WHERE digest = ?", digest):
-            return bytes(data)
-        return None
 
 
 def _among(statuses: Sequence[str]) -> str:

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from gofer.core.errors import RunNotFound, WrongUser
-from gofer.core.events import Event, Failed, Reason, Recalled, Started, Status
+from gofer.core.events import Event, Failed, Reason, Recalled, Replied, Spent, Started, Status
 from gofer.core.messages import Message
 from gofer.core.run import Run
 from gofer.core.usage import Usage
@@ -19,7 +19,7 @@ from gofer.store.inbox import Item
 
 REMIND_SECONDS = 60
 MOST_PARKED = 8
-UNANSWERED_SECONDS = 86_400
+UNANSWERED_SECONDS = DAY_SECONDS = 86_400
 
 
 @dataclass(frozen=True)
@@ -80,6 +80,16 @@ class ConversationInfo:
     turns: int
     updated_at: float
     user: str | None = None
+    title: str = ""
+    """Its first question, cut to 200 characters."""
+
+
+class StoredTurn(NamedTuple):
+    run_id: str
+    """Empty for the note that stands where turns were taken back, which only models read."""
+    at: float
+    """When it was asked."""
+    messages: list[Message]
 
 
 class Parked(NamedTuple):
@@ -99,6 +109,8 @@ class LeasedLog(ABC):
     """Their fold, if the run was parked."""
     secret: str
     """The key of its reply tokens. It is in no event."""
+    is_charged = False
+    """Each write adds the cost of its events to the `daily_cost` of the run's user."""
 
     def __init__(self) -> None:
         self.inbox: list[Item] = []
@@ -273,6 +285,14 @@ class Store(ABC):
         """Delete and count the finished, stopped and failed runs untouched for so many seconds."""
 
     @abstractmethod
+    def expire(self, older_than: float) -> int:
+        """Prune, but also delete such conversations, and runs that only a person could resume."""
+
+    @abstractmethod
+    def daily_cost(self, user: str) -> float:
+        """Add up what a user has been charged in the last 24 hours. No deletion changes it."""
+
+    @abstractmethod
     def claim(self, conversation: str, user: str | None) -> None:
         """Make a new conversation this user's. Raises `WrongUser` if it is another's."""
 
@@ -281,8 +301,15 @@ class Store(ABC):
         """Claim a conversation, and read its summary and the turns after it, less this run's."""
 
     @abstractmethod
-    def messages(self, conversation: str, user: str | None = None) -> list[Message]:
+    def turns(self, conversation: str, user: str | None = None) -> list[StoredTurn]:
         """Read a whole conversation. Raises `WrongUser` if it is not that of a given user."""
+
+    def messages(self, conversation: str, user: str | None = None) -> list[Message]:
+        return [message for turn in self.turns(conversation, user) for message in turn.messages]
+
+    @abstractmethod
+    def take_back(self, conversation: str, run_ids: Sequence[str], note: list[Message]) -> None:
+        """Put a note in place of these runs' turns for good, and drop any summary of them."""
 
     @abstractmethod
     def conversations(self, limit: int = 50, *, user: str | None = None) -> list[ConversationInfo]:
@@ -345,3 +372,7 @@ def check_owner(conversation: str, owner: str | None, user: str | None) -> None:
             f"The conversation {conversation!r} belongs to another user. "
             "Pass the user who began it, or choose another conversation."
         )
+
+
+def cost_of(events: Iterable[Event]) -> float:
+    return sum(e.usage.cost or 0 for e in events if isinstance(e, Replied | Spent))
