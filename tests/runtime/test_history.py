@@ -2,6 +2,7 @@
 
 import threading
 from contextlib import suppress
+from dataclasses import replace
 
 import pytest
 
@@ -69,6 +70,21 @@ def test_what_a_provider_refused_is_sent_once_more_and_then_never(store, questio
     assert "I am Lin." in shown(model.requests[-1])
     assert "forbidden" in str(agent.store.messages("c"))
     assert agent.replay(later[0].run_id).output == "At nine."
+
+
+def test_a_refused_turn_that_a_hook_kept_back_at_first_is_still_withheld(store):
+    class Latest:
+        def before_model(self, ctx, request):
+            return None if ctx.steps else replace(request, messages=request.messages[-1:])
+
+    def reply(request):
+        return call("look") if request.messages[-1].content == "Look." else filtered(request)
+
+    look = tool("look", description="Look.")(lambda: "A sign.")
+    agent = Agent(ScriptedModel(reply), [look], hooks=[Latest()], store=store)
+    with pytest.raises(ModelError):
+        agent.run("A forbidden topic.", conversation="c")
+    assert agent.run("Look.", conversation="c").output == "At nine."
 
 
 def test_a_turn_is_not_blamed_for_a_key_that_has_expired(store):

@@ -19,6 +19,8 @@ class Promises:
         self.paid, self.requests, self.last_seen = Counter(), {}, {}
         self.begun, self.forgotten, self.gone, self.raced = set(), set(), set(), set()
         self.was_uncertain = False
+        self.began_at, self.readers = {}, defaultdict(set)
+        self.replaced, self.replaced_before = set(), {}
 
     # 1. An effect happens once at most, unless a person asked for it again, and as it was approved.
 
@@ -62,6 +64,9 @@ class Promises:
 
     def streamed(self, question, event):
         self.begun.add(question)
+        if isinstance(event, events.Started) and not event.scope:
+            self.began_at[question] = event.at
+            self._has_replaced(question)
         self._is_masked(repr(event), f"the stream's {type(event).__name__}")
         if isinstance(event, events.Paused):
             self.was_uncertain |= any(each.kind == "uncertain" for each in event.pending)
@@ -97,6 +102,7 @@ class Promises:
         self._is_masked(text, "a request")
         self._is_within_budget(question)
         self._is_own(question.ask.user, text, f"a request of {question.id}")
+        self._shows_none_replaced(question, text)
         if request.tools:
             self._only_adds(question, run.started.scope, request)
             self.last_seen[question.id, run.started.scope] = re.sub(
@@ -229,6 +235,29 @@ class Promises:
         if run.finished and self.world.has("sources"):
             answer, _, note = run.finished.output.partition("Unverified")
             assert (UNREAD in answer) == bool(note), f"10: {question.id} ends with {answer}{note}"
+
+    # 11. A replaced turn is in no later request, and goes no further. Its effects stay known.
+
+    def asked_since(self, first):
+        began = self.began_at
+        since = (each for each in began if first in began and began[each] >= began[first])
+        same = first.conversation, first.ask.user
+        return tuple(each for each in since if (each.conversation, each.ask.user) == same)
+
+    def opened(self, question):
+        self.replaced_before[question] = set(self.replaced)
+
+    def _has_replaced(self, question):
+        self.replaced |= set(question.replaced)
+        self.replaced_before[question] |= set(question.replaced)
+
+    def _shows_none_replaced(self, question, text):
+        """A turn that stays may have read it in time, and quoted it."""
+        assert question not in self.replaced, f"11: {question.id} was replaced, and goes on"
+        for each in (each for each in self.world.questions if each.mark in text):
+            is_gone = each in self.replaced_before[question] and self.readers[each] <= self.replaced
+            assert not is_gone, f"11: {each.id} was replaced, and is in a request of {question.id}"
+            self.readers[each].add(question)
 
     def at_the_end(self):
         self._folders_have_owners()

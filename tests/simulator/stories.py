@@ -70,6 +70,8 @@ class Ask(Scene):
     """One that the caller keeps, in place of a conversation."""
     again: bool = False
     """The job is that of the turn before, so the model does what it cannot see done."""
+    replaces: int | None = None
+    """It takes the place of an earlier turn, counted from the last."""
     cites: str | None = None
     """The answer has links: to the pages that the model has `read`, or to an `unread` one too."""
 
@@ -85,7 +87,7 @@ class Act(Scene):
 
 ACTS = (
     "resume", "approve", "edit", "deny", "send", "cancel", "crash", "interrupt", "an_hour_passes",
-    "prune", "delete_run", "delete_conversation", "delete_user",
+    "prune", "expire", "delete_run", "delete_conversation", "delete_user",
 )  # fmt: skip
 
 
@@ -142,6 +144,7 @@ def stories(draw):
         file=seldom(None, ["plain", *kinds]),
         history=seldom(None, ["card", "long", "unpaired"], 24),
         again=st.booleans(),
+        replaces=seldom(None, draw(seldom((), [(0, 0, 1, 2)], 2)), 4),
         cites=seldom(None, ["read", "unread"], 1),
     )
     acting = st.builds(Act, STEPS, st.sampled_from(acts), seldom(0, [1, 2], 2), words)

@@ -39,6 +39,8 @@ class Question:
     job: str
     """The id of the question that first asked for its work."""
     moves: tuple
+    replaced: tuple = ()
+    """The turns that it is to take the place of."""
     process: Process | None = None
     words: set = field(default_factory=set)
     """The kinds of text that have been put into its run."""
@@ -112,6 +114,7 @@ class World:
         if self.has("many_processes"):
             self.store._parked.clear()
         options = {"stream_tokens": self.has("streamed"), "unattended": self.has("served")}
+        self.promises.opened(question)
         session = open_session(self.agent, run, **options)
         question.process = Process(session, on_event)
 
@@ -199,6 +202,9 @@ class World:
         text = ask.file and f"<file of {id}> {question.mark} {TEXTS[ask.file]}"
         files = [File(text.encode(), "text/plain", "notes.txt")] if text else []
         about = {"run_id": id, "user": ask.user, "conversation": conversation, "files": files}
+        if ask.replaces is not None and conversation and earlier:
+            first = earlier[~ask.replaces % len(earlier)]
+            about["replaces"], question.replaced = first.id, self.promises.asked_since(first)
         self.start(question, first_event(self.agent, inputs, **about))
 
     def act(self, act):
@@ -224,7 +230,7 @@ class World:
                     self.promises.cut_short(question)
                 case "an_hour_passes":
                     self.hours += 1
-                case "prune" | "delete_run" | "delete_conversation" | "delete_user":
+                case "prune" | "expire" | "delete_run" | "delete_conversation" | "delete_user":
                     self.delete(question, act.what)
 
     def resume(self, question):
@@ -270,6 +276,10 @@ class World:
         before = [each for each in self.questions if self.stored(each)]
         if what == "prune":
             self.store.prune(0)
+        elif what == "expire":
+            self.store.expire(0)
+            kept = {each.conversation for each in self.store.runs()}
+            self.promises.deleted(lambda each: each.conversation not in kept)
         elif what == "delete_run":
             self.store.delete(question.id)
         elif what == "delete_user":

@@ -155,6 +155,20 @@ def test_a_summary_goes_only_if_it_tells_of_a_replaced_turn(agent, number, is_ke
     assert ("sheep" in shown(agent)) == is_kept
 
 
+def test_a_summary_that_was_being_written_does_not_bring_a_replaced_turn_back(agent):
+    def reply(request):
+        if "Summarise" not in request.messages[-1].content:
+            return "Noted."
+        agent.store.take_back("c", ["sheep"], [])  # as an edit does, before its cancel is read
+        return "A summary of sheep."
+
+    agent.model = ScriptedModel(reply, context_window=3000)
+    for name in ("sheep", "goats", "hens"):
+        agent.run(f"{name} " * 500, conversation="c", run_id=name)
+    ask(agent, "Geese.")
+    assert "goats" in shown(agent) and "sheep" not in shown(agent)
+
+
 def test_a_failed_turn_is_replaced_and_a_failed_edit_can_be_resumed(agent):
     with pytest.raises(ModelError):
         ask(agent, "Hens.", ModelError("Down."), run_id="first")

@@ -91,7 +91,7 @@ class Run:
         """The same with nothing withheld."""
         self.withheld = _NOTHING
         self.is_accepted = False
-        """A model has replied since those turns were read, so they are no cause of a refusal."""
+        """A model has replied since those turns were read, or some were withheld."""
         self.partial_summary: ev.Summarised | None = None
         self.summary_failed = False
         self.last_request = LastRequest()
@@ -211,7 +211,7 @@ class Run:
                 self.is_accepted, self.partial_summary = False, None
                 self._recall(event, _NOTHING)
             case ev.Withheld():
-                self.partial_summary = None
+                self.is_accepted, self.partial_summary = False, None
                 self._recall(self.as_recalled or self.earlier, event)
             case ev.Shrunk():
                 self.window.shrink(event)

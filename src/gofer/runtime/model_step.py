@@ -114,13 +114,15 @@ def _release_replies(ctx: ActiveAgent, text: str | None = None) -> None:
 def _withhold(ctx: ActiveAgent) -> bool:
     """An earlier turn may hold what was refused. Leave out more of that, if there is any more."""
     run = ctx.run
-    left = [] if run.is_accepted else history.guesses(run.as_recalled or run.earlier)
+    if run.is_accepted and not ctx.hooks.before_model:  # which may have kept that turn back so far
+        return False
+    left = history.guesses(run.as_recalled or run.earlier)
     if run.withheld in left:
         del left[: left.index(run.withheld) + 1]
     elif run.withheld.ends or run.withheld.whole:  # the turns have been summarised since
         left = left[-1:]
-    for guess in left[:1]:
-        ctx.record(guess)
+    if left:
+        ctx.record(left[0])
     return bool(left)
 
 
