@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, Generic, TypeAlias, TypedDict, TypeVar, Unpack, overload
 
 from gofer.core.calls import Decision
@@ -16,17 +17,21 @@ from gofer.drivers.blocking import drive, run_sync
 from gofer.model import as_model
 from gofer.models.model import Model
 from gofer.runtime.base import BaseAgent, StoreLike, first_event, open_session
-from gofer.runtime.config import AgentConfig
+from gofer.runtime.config import AgentConfig, Choice
 from gofer.runtime.inputs import RunOptions, check_question
 from gofer.runtime.log_writer import Listener
 from gofer.runtime.planner import OutputType, ToolCalling
 from gofer.runtime.result import Result
 from gofer.runtime.session import Session
+from gofer.tools.langchain import is_langchain
 
 Output = TypeVar("Output", covariant=True)
 T = TypeVar("T")
 
-Instructions: TypeAlias = str | Callable[[Context[Any]], str | Awaitable[str]]
+FromContext: TypeAlias = Callable[[Context[Any]], T | Awaitable[T]]
+Instructions: TypeAlias = str | FromContext[str]
+ModelOption: TypeAlias = Model | str | FromContext[Model | str]
+ToolsOption: TypeAlias = Iterable[object] | FromContext[Iterable[object]]
 
 
 class _Default(int):
@@ -57,7 +62,8 @@ class Agent(BaseAgent, Generic[Output]):
     """A model and its tools. One agent can serve any number of runs at once.
 
     `model` is a model object, `PROVIDER:NAME` or `local`. `tools` are tools, typed functions,
-    toolkits or other agents. `name` and `description` are what another agent sees of this one.
+    toolkits or other agents. Either may be a function of the `Context`, which is called whenever a
+    run starts or resumes. `name` and `description` are what another agent sees of this one.
     `tool_search` offers the model only the tools that it seems to need. By default that is done
     when their schemas are large.
     """
@@ -65,15 +71,15 @@ class Agent(BaseAgent, Generic[Output]):
     @overload
     def __init__(
         self: Agent[str],
-        model: Model | str,
-        tools: Iterable[object] = (),
+        model: ModelOption,
+        tools: ToolsOption = (),
         **options: Unpack[Options],
     ) -> None: ...
     @overload
     def __init__(
         self: Agent[T],
-        model: Model | str,
-        tools: Iterable[object] = (),
+        model: ModelOption,
+        tools: ToolsOption = (),
         *,
         output_type: type[T],
         **options: Unpack[Options],
@@ -81,16 +87,16 @@ class Agent(BaseAgent, Generic[Output]):
     @overload
     def __init__(
         self: Agent[Any],
-        model: Model | str,
-        tools: Iterable[object] = (),
+        model: ModelOption,
+        tools: ToolsOption = (),
         *,
         output_type: object,
         **options: Unpack[Options],
     ) -> None: ...
     def __init__(
         self,
-        model: Model | str,
-        tools: Iterable[object] = (),
+        model: ModelOption,
+        tools: ToolsOption = (),
         *,
         output_type: object = str,
         instructions: Instructions = "",
@@ -108,7 +114,7 @@ class Agent(BaseAgent, Generic[Output]):
         max_cost: float | None = None,
         tool_timeout: float | None = None,
     ) -> None:
-        self.model = as_model(model)
+        self.model: Model | Any = model
         self.fallbacks = (fallbacks,) if isinstance(fallbacks, str) else tuple(fallbacks)
         self.instructions, self.output_type = instructions, output_type
         self.tool_search = tool_search
@@ -169,22 +175,32 @@ class Agent(BaseAgent, Generic[Output]):
         return open_session(self, started, stream_tokens=stream_tokens)
 
     def _configure(self, **common: Any) -> AgentConfig:
-        model = vars(self)["model"] = as_model(self.model)
-        model = model.with_fallbacks(self.fallbacks) if self.fallbacks else model
-        if isinstance(self.max_iterations, _Default):
-            most = vars(self)["max_iterations"] = _Default(model.max_iterations or _MAX_ITERATIONS)
-            common["limits"] = replace(common["limits"], max_iterations=most)
         typed = None if self.output_type in (str, None) else OutputType(self.output_type)
         function = self.instructions if callable(self.instructions) else None
         text = self.instructions if isinstance(self.instructions, str) else ""
-        return AgentConfig(
-            planner=ToolCalling(model, text, typed),
+        config = AgentConfig(
+            planner=ToolCalling(None, text, typed),
             instructions=function,
             tool_search=self.tool_search,
             takes_caller_tools=True,
             read_output=typed.read if typed else None,
             **common,
         )
+        fallbacks = tuple(map(as_model, self.fallbacks))
+        if callable(self.model) and not (
+            isinstance(self.model, Model | type) or is_langchain(self.model)
+        ):
+            named = lru_cache(32)(as_model)  # a model keeps what it has learnt of its server
+
+            def apply(config: AgentConfig, given: object) -> AgentConfig:
+                model = named(given) if isinstance(given, str) else as_model(given)
+                return _with_model(config, model, fallbacks)
+
+            return replace(config, choices=(Choice("model", self.model, apply), *config.choices))
+        vars(self)["model"] = as_model(self.model)
+        config = _with_model(config, self.model, fallbacks)
+        vars(self)["max_iterations"] = config.limits.max_iterations
+        return config
 
     def _listeners(self) -> list[Listener]:
         if not self.verbose:
@@ -197,3 +213,12 @@ class Agent(BaseAgent, Generic[Output]):
         if self.description or not (self.instructions and isinstance(self.instructions, str)):
             return self.description
         return shorten(f"Hand a task to an agent told: {self.instructions}", 300)
+
+
+def _with_model(config: AgentConfig, model: Model, fallbacks: tuple[Model, ...]) -> AgentConfig:
+    limits, planner = config.limits, config.planner
+    assert isinstance(planner, ToolCalling)
+    if isinstance(limits.max_iterations, _Default):
+        limits = replace(limits, max_iterations=_Default(model.max_iterations or _MAX_ITERATIONS))
+    planner = replace(planner, model=model.with_fallbacks(fallbacks) if fallbacks else model)
+    return replace(config, planner=planner, limits=limits)

@@ -61,6 +61,8 @@ def test_always_lasts_for_the_chat_and_leaves_a_tool_s_own_rule(command, termina
     [
         'Agent(ScriptedModel([ModelError("Down.")] * 2), [switch], fallbacks=[small])',
         'Agent(ScriptedModel([call("agent", task="Go"), "Done."]), [Agent(small, [switch])])',
+        "Agent(lambda ctx: small, lambda ctx: [switch])",
+        'Agent(ScriptedModel([call("agent", task="Go"), "."]), [Agent(lambda c: small, [switch])])',
     ],
 )
 def test_the_embedded_model_is_asked_about_wherever_it_works(command, terminal, switched, agent):

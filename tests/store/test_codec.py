@@ -47,6 +47,7 @@ EVERY_EVENT = [
     events.CallDeferred(0),
     events.CallStarted(0, "stock", {}),
     events.CallEnded(0, "stock", None, failed=True),
+    events.Chosen("m", ("pay",)),
     events.Shrunk(1, 2, 3),
     events.Received("In French.", draft="Hello."),
     events.Ignored("text", "A hook blocked it."),

@@ -62,6 +62,18 @@ def serve():
         process.communicate()
 
 
+def test_a_toolkit_that_was_made_for_one_run_ends_with_it_and_a_shared_one_does_not():
+    def pid_under(tools):
+        model = gofer.ScriptedModel([gofer.ScriptedModel.call("pid"), "Done."])
+        return gofer.Agent(model, tools).run("Go.").steps[0].observation
+
+    with MCPToolkit({"odd": ODD}) as shared:
+        kept = pid_under(lambda ctx: [shared])
+        own = pid_under(lambda ctx: [MCPToolkit({"odd": ODD})])
+        until(lambda: not is_running(own))
+        assert pid_under(lambda ctx: [shared]) == kept
+
+
 @pytest.mark.parametrize("face", ["sync", "async"])
 def test_an_agent_uses_the_reference_server(clock, face):
     call = gofer.ScriptedModel.call

@@ -244,6 +244,11 @@ class AgentExecutor(BaseAgent, Runnable[dict[str, Any]]):
         return outputs if self._options.get("return_only_outputs") else inputs | outputs
 
     def _configure(self, limits: Limits, **common: Any) -> AgentConfig:  # type: ignore[override]
+        if common["choices"]:
+            raise UsageError(
+                "A classic agent's prompt has its tools, so give AgentExecutor that list. "
+                "gofer.Agent takes a function."
+            )
         most = limits.max_iterations
         if generates := self.early_stopping_method == "generate" and most is not None:
             limits = replace(limits, max_iterations=most + 1)

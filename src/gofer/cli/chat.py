@@ -80,10 +80,9 @@ class _Chat:
             self.note(f"To come back, add: --conversation {quoted(self.conversation)}")
 
     def greet(self) -> None:
-        model, tools = self.agent.config.model, ", ".join(self.agent.config.tools)
-        self.note(
-            f"{model.name if model else self.agent.name}, with {tools or 'no tools'}.\n{HELP}"
-        )
+        model, tools = self.agent.config.model, ", ".join(self.agent.config.tools) or "no tools"
+        tools = "tools that it chooses for each turn" if callable(self.agent.tools) else tools
+        self.note(f"{model.name if model else self.agent.name}, with {tools}.\n{HELP}")
         if messages := self.store.messages(self.conversation):
             asked = [message for message in messages if isinstance(message, HumanMessage)]
             self.note(f"\nContinuing {self.conversation}, which ended with:")

@@ -20,7 +20,7 @@ from gofer.core.usage import NO_USAGE, Usage
 Scope: TypeAlias = tuple[int, ...]
 Status: TypeAlias = Literal["running", "paused", "finished", "stopped", "failed"]
 Reason: TypeAlias = Literal[
-    "max_iterations", "max_execution_time", "max_total_tokens", "max_cost",
+    "max_iterations", "max_execution_time", "max_total_tokens", "max_cost", "max_daily_cost",
     "loop", "cancelled", "blocked",
 ]  # fmt: skip
 Purpose: TypeAlias = Literal["move", "summary"]
@@ -97,6 +97,14 @@ class Resumed(Event):
 
     limits: dict[str, float] = field(default_factory=dict)
     """Limits that a worker now uses in place of its agent's."""
+
+
+@dataclass(frozen=True)
+class Chosen(Event):
+    """What an agent's functions gave as its model and tools: at first, and if that changes."""
+
+    model: str
+    tools: tuple[str, ...]
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from gofer.core import events as ev
 from gofer.core import history
@@ -69,6 +70,9 @@ class Run:
         self.children: dict[int, Run] = {}
         self.time: RunningTime = parent.time if parent else RunningTime(last=started.at)
         self._began = self.time.seconds
+        self.configs: dict[ev.Scope, Any] = parent.configs if parent else {}
+        """Those that the present session has worked out. They are no part of the log."""
+        self.chosen: ev.Chosen | None = None
 
         self.status: ev.Status = "running"
         self.finished: ev.Finished | None = None
@@ -223,6 +227,8 @@ class Run:
                 self.window.add_note(event.text)
             case ev.Delivered():
                 self.lineage[-1].delivered += (event,)
+            case ev.Chosen():
+                self.chosen = event
 
     def _count(self, usage: Usage) -> None:
         for run in self.lineage:

@@ -121,6 +121,8 @@ class _Spans:
                 # Not `gen_ai.usage`, or a tool's own agent, which has spans, would count twice.
                 counts = {"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens}
                 return {"gofer.model": model, **{f"gofer.{k}": n for k, n in counts.items()}}
+            case ev.Chosen(model, tools):
+                return {"gofer.model": model, "gofer.tools": list(tools)}
             case ev.Warned(limit):
                 return {"gofer.limit": limit or ""}
         return None

@@ -6,13 +6,14 @@ import os
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields
-from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
+from typing import TYPE_CHECKING, Any, TypeAlias, Unpack, cast
 
 from gofer.core.errors import UsageError
 from gofer.core.events import Started
 from gofer.core.run import Limits
 from gofer.drivers.blocking import run_sync
-from gofer.runtime.config import AgentConfig, SubAgent
+from gofer.runtime.choices import with_tools
+from gofer.runtime.config import AgentConfig, Choice, SubAgent
 from gofer.runtime.hooks import Hooks
 from gofer.runtime.inputs import check_id, new_run
 from gofer.runtime.log_writer import Listener, LogWriter
@@ -20,7 +21,7 @@ from gofer.runtime.messaging import Messaging
 from gofer.runtime.session import Session
 from gofer.store.in_memory import MemoryStore
 from gofer.store.store import Store
-from gofer.tools.collect import as_tools
+from gofer.tools.collect import as_tools, chooses_tools
 from gofer.tools.tool import Tool, ToolOptions
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ class BaseAgent(Messaging):
 
     def __init__(
         self,
-        tools: Iterable[object],
+        tools: object,
         limits: Limits,
         name: str,
         description: str,
@@ -48,7 +49,7 @@ class BaseAgent(Messaging):
     ) -> None:
         self.name, self.description, self.verbose = name, description, verbose
         given = list(tools) if isinstance(tools, list | tuple) else [tools]
-        self.tools: list[Tool] = as_tools(given)
+        self.tools: list[Tool] | Any = tools if chooses_tools(tools) else as_tools(given)
         changing: list[Any] = [each for each in given if getattr(each, "tools_change", False)]
         self._followed = [(toolkit, toolkit.get_tools()) for toolkit in changing]
         """Each toolkit whose tools may change, with those that the agent has from it."""
@@ -88,7 +89,8 @@ class BaseAgent(Messaging):
         for toolkit, had in self._followed:
             self._follow(toolkit.get_tools(), had)
         config = self._config
-        if self.tools != list(config.tools.values()) or tuple(self.hooks) != config.hooks:
+        tools = [] if callable(self.tools) else self.tools
+        if tools != list(config.tools.values()) or tuple(self.hooks) != config.hooks:
             self._config = self._make_config()  # one of the lists was changed in place
         return self._config
 
@@ -106,7 +108,7 @@ class BaseAgent(Messaging):
 
     def _follow(self, now: list[Tool], had: list[Tool]) -> None:
         """A user who has taken one of a toolkit's tools away has made the choice their own."""
-        if now != had and all(tool in self.tools for tool in had):
+        if now != had and not callable(self.tools) and all(tool in self.tools for tool in had):
             others = {tool.name: tool for tool in self.tools if tool not in had}
             if (usable := [tool for tool in now if tool.name not in others]) != had:
                 self.tools[:], had[:] = [*others.values(), *usable], usable
@@ -118,14 +120,18 @@ class BaseAgent(Messaging):
 
     def _make_config(self) -> AgentConfig:
         Hooks(self.hooks)  # refuses a bad one now, and not in the first run
-        tools = as_tools(self.tools)
-        vars(self)["tools"] = tools
+        tools, choices = list[Tool](), list[Choice]()
+        if chooses_tools(self.tools):
+            choices.append(Choice("tools", cast(Any, self.tools), with_tools))
+        else:
+            tools = vars(self)["tools"] = as_tools(self.tools)
         return self._configure(
             name=self.name,
             tools={tool.name: tool for tool in tools},
             limits=Limits(*(getattr(self, limit.name) for limit in fields(Limits))),
             hooks=tuple(self.hooks),
             context_type=self.context_type,
+            choices=tuple(choices),
         )
 
     def as_tool(

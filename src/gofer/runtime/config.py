@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Protocol, Unpack
+from typing import Any, NamedTuple, Protocol, Unpack
 
 from gofer.core import events as ev
 from gofer.core.call_state import CallState
@@ -46,6 +46,14 @@ class Planner(Protocol):
     def plan(self, ctx: ActiveAgent) -> Flow[ev.Planned | ev.Finished]: ...
 
 
+class Choice(NamedTuple):
+    """A part of an agent that is a function of the `Context`, and how to put it in a config."""
+
+    name: str
+    function: Callable[[Context[Any]], Any]
+    apply: Callable[[AgentConfig, Any], AgentConfig]
+
+
 @dataclass(frozen=True)
 class AgentConfig:
     name: str
@@ -65,6 +73,9 @@ class AgentConfig:
     """None leaves it to the size of the tools' schemas."""
     takes_caller_tools: bool = False
     """Its planner offers whatever is in `tools`, and not a list of its own."""
+    choices: tuple[Choice, ...] = ()
+    """Until these are made, which only a session does, it lacks its model or its tools."""
+    was_chosen: bool = False
 
     def __post_init__(self) -> None:
         if self.limits.max_cost is not None:
@@ -124,10 +135,10 @@ class AgentConfig:
 
     def tool_at(self, run: Run, path: Sequence[int]) -> Tool | None:
         """The tool of a call, by the numbers of the calls that lead to it and its own."""
-        call, rest = run.calls[path[0]], path[1:]
+        config, call, rest = self.of(run), run.calls[path[0]], path[1:]
         if not rest:
-            return self.tool_of(call)
-        agent = self.sub_agent(call)
+            return config.tool_of(call)
+        agent = config.sub_agent(call)
         return agent.tool_at(run.children[call.number], rest) if agent else None
 
     def sub_agent(self, call: CallState) -> AgentConfig | None:
@@ -135,6 +146,10 @@ class AgentConfig:
 
     def with_limits(self, **limits: Any) -> AgentConfig:
         return replace(self, limits=replace(self.limits, **limits))
+
+    def of(self, run: Run) -> AgentConfig:
+        """This config with the choices that have been made for a run."""
+        return run.configs.get(run.started.scope, self) if self.choices else self
 
     def for_run(self, started: ev.Started) -> AgentConfig:
         """Add the tools of a run's caller. If the agent has gained one's name, its own counts."""
@@ -184,7 +199,7 @@ class SubAgent(Tool):
 
     def explain(self, run: Run) -> str:
         """Tell the calling model why this run of the agent ended with no answer."""
-        done = effects(run, self.config().tools.values())
+        done = effects(run, self.config().of(run).tools.values())
         why = " ".join(filter(None, [run.reason or run.must_answer, run.error]))
         return f"Error: {self.name} gave no answer: {why}{done}"
 
@@ -231,7 +246,8 @@ class ActiveAgent:
         for number in path_of(pending_id)[:-1]:
             config = ctx.config.sub_agent(ctx.run.calls[number])
             assert config, "a run is resumed only if the tools of its open calls are there"
-            ctx = ActiveAgent(self.writer, config, ctx.run.children[number], ctx)
+            child = ctx.run.children[number]
+            ctx = ActiveAgent(self.writer, config.of(child), child, ctx)
         return ctx
 
     def user_context(self, call: int | None = None) -> Context[Any]:

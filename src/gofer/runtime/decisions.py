@@ -55,23 +55,30 @@ def check_decisions(run: Run, decisions: Iterable[Decision], config: AgentConfig
 
 def check_agent(run: Run, config: AgentConfig, decisions: Iterable[Decision] = ()) -> None:
     """It is the run's own agent, with the tool of each open call that is still to be made."""
+    check_name(run, config)
+    _check_tools(run, config, {path_of(d.call) for d in decisions if d.verdict == "deny"})
+
+
+def check_name(run: Run, config: AgentConfig) -> None:
     if run.started.agent not in ("", config.name):
         raise Conflict(
             f"Run {run.started.run_id} belongs to the agent {run.started.agent!r}, not to "
             f"{config.name!r}. Resume it with that agent. On workers, give each its own task queue."
         )
-    _check_tools(run, config, {path_of(d.call) for d in decisions if d.verdict == "deny"})
 
 
 def _check_tools(run: Run, config: AgentConfig, denied: set[tuple[int, ...]]) -> None:
+    if config.choices:  # the session checks them, once it knows them
+        return
+    had = (run.chosen or run.started).tools
     for call in run.open_calls:
-        was_there = call.started or call.asked or call.planned.tool in run.started.tools
+        was_there = call.started or call.asked or call.planned.tool in had
         name = call.started.tool if call.started else call.planned.tool
         is_builtin = name == READ_RESULT or (config.search and name == config.search.tool.name)
         is_denied = call.is_denied or (*run.started.scope, call.number) in denied
         child, agent = run.children.get(call.number), config.sub_agent(call)
         if child and agent:
-            _check_tools(child, agent, denied)
+            _check_tools(child, agent.of(child), denied)
         elif child or (was_there and not (config.tool_of(call) or is_builtin or is_denied)):
             raise UsageError(
                 f"Run {run.started.run_id} has an open call of {name}, a tool that {config.name} "

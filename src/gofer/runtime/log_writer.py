@@ -55,6 +55,8 @@ class LogWriter:
         """Is run beside calls that take long, once the run has been sent something."""
         self.set_aside: dict[Run, Usage] = {}
         """What each sub-agent's request that is under way may cost, if there is a budget."""
+        self.cleanups: list[Callable[[], object]] = []
+        """For what was made for this session alone."""
         self._has_notice = False
         self._unsaved: list[ev.Event] = []
         self._posted: list[ev.Event] = []
@@ -85,7 +87,8 @@ class LogWriter:
             yield from sleep(0.2)
 
     def begin(self, started: ev.Started) -> None:
-        self.run = Run(started.stamped(time.time(), ()))
+        configs, self.run = self.run.configs, Run(started.stamped(time.time(), ()))
+        self.run.configs = configs
         self._unsaved.append(self.run.started)
         for item in [item for item in self.log.inbox if item.kind == "start"]:
             self.log.take(item)

@@ -10,6 +10,7 @@ from gofer.core.run import AskModel, Run
 from gofer.core.text import as_text
 from gofer.drivers.jobs import Flow, gather
 from gofer.runtime.admission import prepare_start
+from gofer.runtime.choices import activate, record_choice
 from gofer.runtime.config import ActiveAgent, SubAgent
 from gofer.runtime.inbox import take_inbox
 from gofer.runtime.model_step import finish, model_step
@@ -20,6 +21,8 @@ from gofer.tools.execute import ToolOutput
 def advance(ctx: ActiveAgent) -> Flow[list[Pending]]:
     """Work on a run until it ends or has to wait. Return what it waits for."""
     has_inbox = not ctx.run.started.scope
+    if ctx.run.status == "running":
+        record_choice(ctx)
     while ctx.run.status == "running":
         if has_inbox and ctx.writer.log.inbox:
             yield from take_inbox(ctx)
@@ -64,11 +67,12 @@ def _delegate(prepared: PreparedCall, agent: SubAgent) -> Flow[list[Pending]]:
         scope = (*ctx.run.started.scope, number)
         [task] = prepared.validated.values()
         started = Started(ctx.run.started.run_id, {"input": task}, scope=scope)
-        draft = ActiveAgent(ctx.writer, config, Run(config.stamp(started), ctx.run), ctx)
+        chosen = (yield from activate(ctx.writer, config, Run(started, ctx.run), ctx)).config
+        draft = ActiveAgent(ctx.writer, chosen, Run(chosen.stamp(started), ctx.run), ctx)
         started = yield from prepare_start(draft)
         ctx.record(CallStarted(number, agent.name, prepared.args))
         ctx.writer.record(started, scope)
-    child = ActiveAgent(ctx.writer, config, ctx.run.children[number], ctx)
+    child = yield from activate(ctx.writer, config, ctx.run.children[number], ctx)
     try:
         if pending := (yield from advance(child)):
             return pending

@@ -53,7 +53,8 @@ class OutputType:
 
 @dataclass(frozen=True)
 class ToolCalling:
-    model: Model
+    model: Model | None
+    """None until a function has chosen it for a run."""
     instructions: str = ""
     output_type: OutputType | None = None
 
@@ -62,6 +63,7 @@ class ToolCalling:
         return self.output_type is None
 
     def plan(self, ctx: ActiveAgent) -> Flow[Planned | Finished]:
+        assert self.model
         request = self.model.bound._replace(
             messages=[*self._opening(ctx), *ctx.run.window.messages],
             tools=ctx.config.specs,

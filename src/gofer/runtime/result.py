@@ -23,6 +23,7 @@ STOPPED: dict[Reason, str] = {
     "max_execution_time": "Agent stopped due to the time limit (max_execution_time).",
     "max_total_tokens": "Agent stopped due to the token limit (max_total_tokens).",
     "max_cost": "Agent stopped due to the cost limit (max_cost).",
+    "max_daily_cost": "Agent stopped due to the user's daily cost limit (max_daily_cost).",
     "loop": "Agent stopped because it was stuck in a loop, repeating the same calls.",
     "cancelled": "Agent stopped because the run was cancelled.",
     "blocked": "Agent stopped because the run was blocked.",

@@ -28,8 +28,9 @@ from gofer.core.text import as_text
 from gofer.drivers.blocking import run_sync
 from gofer.drivers.jobs import Flow, Job, call
 from gofer.runtime.admission import prepare_start, redacted_start
+from gofer.runtime.choices import activate
 from gofer.runtime.config import ActiveAgent, AgentConfig
-from gofer.runtime.decisions import check_agent, check_decisions
+from gofer.runtime.decisions import check_agent, check_decisions, check_name
 from gofer.runtime.inbox import end_due_waits, take_inbox, take_texts
 from gofer.runtime.inputs import accepts_none, check_same_question
 from gofer.runtime.log_writer import LogWriter
@@ -60,6 +61,8 @@ class Session:
     """Then its decisions have passed the hooks once already."""
     on_close: list[Callable[[], object]] = field(default_factory=list)
     """Cleanup callbacks. They run even if the session is interrupted, with no final event."""
+    _failure: GoferError | None = None
+    """Why a new run has no model or tools. It begins all the same, to be stored as failed."""
 
     @property
     def run(self) -> Run:
@@ -98,8 +101,7 @@ class Session:
     def _open(self) -> Flow[bool]:
         """Check the run, and say whether there is work to do. An error leaves it as it was."""
         writer, log = self.writer, self.writer.log
-        self.config = self.config.for_run(self.run.started)
-        check_decisions(self.run, self.decisions, self.config)
+        check_decisions(self.run, self.decisions, None)
         if self.run.is_final:
             return False
         if log.is_cancelled:
@@ -110,6 +112,16 @@ class Session:
             if info.refusal:
                 self.run.apply(ev.Failed(info.refusal))
                 return False
+        check_name(self.run, self.config)
+        if not log.events:
+            self._check_context()
+        try:
+            self.config = (yield from activate(writer, self.config, self.run)).config
+        except GoferError as error:
+            if log.events:
+                raise
+            self._failure = error
+        check_decisions(self.run, self.decisions, self.config)
         sent = [item.event.decision for item in log.inbox if isinstance(item.event, ev.Decided)]
         check_agent(self.run, self.config, [*self.decisions, *sent])
         for decision in self.decisions:
@@ -128,14 +140,18 @@ class Session:
             writer.record(ev.Resumed())
         return True
 
+    def _check_context(self) -> None:
+        if self.run.started.context is not None:
+            ActiveAgent(self.writer, self.config, self.run).user_context()
+        elif self.config.context_type and not accepts_none(self.config.context_type):
+            raise UsageError(f"The agent {self.config.name} has a context_type. Pass context=.")
+
     def _prepare_start(self) -> Flow[tuple[ev.Started, ev.Stopped | None]]:
         """Check a new run's context and question, before anything of the question is logged."""
         started = self.config.stamp(self.run.started)
         ctx = ActiveAgent(self.writer, self.config, Run(started))
-        if started.context is not None:
-            ctx.user_context()
-        elif self.config.context_type and not accepts_none(self.config.context_type):
-            raise UsageError(f"The agent {self.config.name} has a context_type. Pass context=.")
+        if self.config.was_chosen:  # its tools may declare the type
+            self._check_context()
         try:
             return (yield from prepare_start(ctx)), None
         except Blocked as blocked:
@@ -158,6 +174,8 @@ class Session:
     def _work(self) -> Flow[None]:
         writer, run = self.writer, self.run
         is_asked, is_behind = not self.unattended, run.started.conversation is not None
+        if self._failure and run.status == "running":
+            raise self._failure
         self._add(*self.decisions)
         while not run.is_final:
             ctx = ActiveAgent(writer, self._limited() if self.unattended else self.config, run)
@@ -290,6 +308,10 @@ def _prepare_cancel(writer: LogWriter) -> None:
 
 
 def _close(writer: LogWriter) -> None:
+    for cleanup in writer.cleanups:
+        cleanup()
+    if hasattr(writer, "run"):
+        writer.run.configs.clear()  # a paused run may be kept for the next session
     writer.close()
     if hasattr(writer, "run") and writer.run.status != "paused":
         run_end_callbacks(writer.store, writer.run_id)

@@ -1,13 +1,31 @@
 """What a list of tools may hold."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
+from contextvars import ContextVar
 from copy import copy
 from itertools import count
 from typing import Any
 
 from gofer.core.errors import UsageError
+from gofer.tools import signature
 from gofer.tools.decorator import FunctionTool, tool
 from gofer.tools.tool import Tool
+
+run_cleanups: ContextVar[list[Callable[[], object]]] = ContextVar("run_cleanups")
+"""Is set while a function chooses a run's tools, so that what is made for it can end with it."""
+
+
+def chooses_tools(given: Any) -> bool:
+    """Tell a function from the `Context` to tools from a function that is itself one tool."""
+    if not callable(given) or isinstance(given, Tool | type) or hasattr(given, "tool_call_schema"):
+        return False
+    found = signature.signature_of(given)
+    needed = [each for each in signature.named_parameters(given) if each.default is each.empty]
+    if len(needed) != 1 or found.return_annotation in (str, "str"):
+        return False
+    if needed[0].annotation is found.empty:
+        return needed[0].name in ("ctx", "context") or not signature.docstring_of(given)
+    return needed[0].name in signature.context_parameters(given)
 
 
 def as_tools(items: Iterable[object]) -> list[Tool]:

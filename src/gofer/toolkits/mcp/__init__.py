@@ -26,6 +26,7 @@ from gofer.toolkits.mcp.connection import NOBODY, Connection
 from gofer.toolkits.mcp.questions import Dialogue
 from gofer.toolkits.mcp.results import files_of, result_schema, value_of
 from gofer.toolkits.mcp.session import submit
+from gofer.tools.collect import run_cleanups
 from gofer.tools.tool import Tool, approval_rule
 
 if TYPE_CHECKING:
@@ -76,6 +77,7 @@ class MCPToolkit:
         self._needs_approval = approval_rule(needs_approval, writes=True)
         self._tools: list[Tool] | None = None
         self._made: dict[tuple[Connection, str], tuple[types.Tool, Tool]] = {}
+        run_cleanups.get([]).append(lambda: submit(self._close()))
 
     @classmethod
     def from_config(cls, path: str | os.PathLike[str], **options: Any) -> Self:
