@@ -23,10 +23,6 @@ class _TimeUp(BaseException):
     """For a tool that has caught the `TimeoutError` and goes on. It passes `except Exception`."""
 
 
-def can_interrupt() -> bool:
-    return hasattr(signal, "pthread_kill") and threading.current_thread() is threading.main_thread()
-
-
 def call_until(deadline: float, function: Callable[[], Any], is_safe: Callable[[], bool]) -> Any:
     """Interrupt a function at the first moment past its deadline that `is_safe`."""
     thread, done, due = threading.get_ident(), threading.Event(), deadline

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import math
+import sys
 import time
 from collections.abc import Callable, Generator
 from contextlib import closing
 from functools import partial
 from queue import Empty, SimpleQueue
-from threading import get_ident
+from threading import current_thread, get_ident, main_thread
 from typing import Any, TypeVar
 
-from gofer.drivers import alarm
 from gofer.drivers.background import in_background, in_thread
 from gofer.drivers.jobs import DeadlineExceeded, Flow, Interruptible, Job, startable
 
@@ -49,6 +49,11 @@ def run_sync(flow: Flow[T] | Generator[object, Any, T]) -> T:
         return result
 
 
+def _can_interrupt() -> bool:
+    """Whether `alarm` works here."""
+    return sys.platform != "win32" and current_thread() is main_thread()
+
+
 def _is_safe(wanted: list[Job]) -> bool:
     return not (isinstance(wanted, Interruptible) and wanted.is_writing)
 
@@ -61,7 +66,7 @@ class _Jobs:
     def first_of(self, wanted: list[Job]) -> Job | None:
         here = None
         for job in startable(wanted):
-            may_stay = job.timeout is None and (job.deadline is None or alarm.can_interrupt())
+            may_stay = job.timeout is None and (job.deadline is None or _can_interrupt())
             if job.run and may_stay and (job.serial or len(wanted) == 1):
                 here = job
             else:
@@ -74,8 +79,10 @@ class _Jobs:
                 if here.deadline is None:
                     here.value = here.context.run(here.run)
                 else:
+                    from gofer.drivers.alarm import call_until
+
                     run = partial(here.context.run, here.run)
-                    here.value = alarm.call_until(here.deadline, run, lambda: _is_safe(wanted))
+                    here.value = call_until(here.deadline, run, lambda: _is_safe(wanted))
             except Exception as error:
                 here.error = error
             return here
