@@ -110,6 +110,41 @@ def test_headings_are_numbered_at_their_styles_level():
     assert [place for place, _ in read_sections(saved(document))] == ["1 Dues", "1.1 Dues"]
 
 
+@pytest.mark.parametrize(
+    ("start", "seen"),
+    [
+        (3, "三"),
+        (10, "十"),
+        (12, "十二"),
+        (20, "二十"),
+        (105, "一百零五"),
+        (110, "一百一十"),
+        (1001, "一千零一"),
+    ],
+)
+def test_clauses_are_counted_in_chinese_where_word_does(start, seen):
+    document, names = docx.Document(), nsdecls("w")
+    styles = [
+        (start, "chineseCountingThousand", "第%1条"),
+        (1, "japaneseCounting", "（%2）"),
+        (1, "decimal", "（%3）"),
+    ]
+    levels = "".join(
+        f'<w:lvl w:ilvl="{n}"><w:start w:val="{first}"/><w:numFmt w:val="{kind}"/>'
+        f'<w:lvlText w:val="{label}"/></w:lvl>'
+        for n, (first, kind, label) in enumerate(styles)
+    )
+    numbering = document.part.numbering_part.element
+    scheme = f'<w:abstractNum {names} w:abstractNumId="99">{levels}</w:abstractNum>'
+    numbering.insert(0, parse_xml(scheme))
+    number = numbering.add_num(99).numId
+    for level, style in enumerate(["Heading 1", "Normal", "Normal"]):
+        use = f'<w:numPr {names}><w:ilvl w:val="{level}"/><w:numId w:val="{number}"/></w:numPr>'
+        document.add_paragraph("付款", style)._p.get_or_add_pPr().append(parse_xml(use))
+    [(place, text)] = read_sections(saved(document))
+    assert place == f"第{seen}条 付款" and "（一） 付款" in text and "（1） 付款" in text
+
+
 def test_what_stands_around_words_text_is_read():
     document = docx.Document()
     document.sections[0].header.paragraphs[0].text = "Draft 7"
@@ -172,6 +207,14 @@ def test_a_cell_keeps_the_unit_that_its_format_shows(code, seen):
     with xlsxwriter.Workbook(out := io.BytesIO()) as book:
         book.add_worksheet().write(0, 0, 1500, book.add_format({"num_format": code}))
     assert f"| {seen} |" in read_text(out.getvalue())
+
+
+def test_a_hidden_sheet_is_told_of():
+    with xlsxwriter.Workbook(out := io.BytesIO()) as book:
+        book.add_worksheet("Quote").write(0, 0, "Rope")
+        (costs := book.add_worksheet("Costs")).write(0, 0, "Margin")
+        costs.hide()
+    assert read_text(out.getvalue()) == "(Hidden sheets, not read: 1.)\n\n[sheet Quote]\n| Rope |"
 
 
 def test_a_pdfs_rows_stay_together():

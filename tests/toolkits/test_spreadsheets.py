@@ -337,6 +337,22 @@ def test_a_total_is_found_by_arithmetic(load, text, total):
         ("item,n\na,100\nb,250\nc,50\nMittel,133.33\n", 4, "totals of others: line 5"),
         ("item,n\na,10\nb,25\nOst,35\nc,12\nd,30\nWest,42\n", 6, "line 4 (Ost, 35), line 7"),
         ("item,n\na,10\nb,25\nc,35\nd,12\n", 4, ""),
+        (
+            "科目,n\n存款,465\n甲,125\n乙,340\n应收,265\n丙,210\n丁,55\n设备,90\n",
+            7,
+            "line 2 (存款, 465), line 5",
+        ),
+        (
+            "item,n\n" + "".join(f"g,{n + 501}\na,{n}\nb,501\n" for n in range(60, 120)),
+            180,
+            "others: line 2 (g, 561), line 5",
+        ),
+        ("item,n\n" + "a,398\nb,199\nc,199\n" * 50, 150, ""),
+        (
+            "item,n\n华东小计,460\na,340\n华北小计,265\nb,210\nc,120\nd,55\n",
+            6,
+            "summaries, and no data: line 2",
+        ),
         ("firm,n\nBP,4\nTotal Wine,4\n", 2, "may be totals of others: line 3"),
         ("a,b,c\nx,1,2\ny,3\nz,9,5\n", 3, "in the wrong column: 3"),
         ("who,n\nAnn,1\nBo,5\n\nCosts,\nrent,7\n", 4, "more than one table. See line 5"),

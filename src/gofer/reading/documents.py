@@ -11,7 +11,7 @@ from gofer.core.messages import File
 from gofer.core.text import shorten
 from gofer.reading import formats
 from gofer.reading.text import Refused, decode
-from gofer.reading.workbooks import Row, read_sheets
+from gofer.reading.workbooks import Row, read_workbook
 
 MAX_CHARS = 50_000_000
 
@@ -84,7 +84,7 @@ def _sections(data: bytes, name: str) -> Iterable[tuple[str, str]]:
         from gofer.reading import office
 
         if (found := office.sections(data)) is None:
-            return ((f"sheet {title}", _table(rows)) for title, rows in read_sheets(data))
+            return _sheets(data)
         return by_heading(found) if isinstance(found, str) else found
     text = re.sub(r"\r\n?", "\n", decode(data, name).text.removeprefix("\ufeff"))
     if suffix in (".html", ".htm", ".xhtml") or formats.is_html(text):
@@ -92,6 +92,13 @@ def _sections(data: bytes, name: str) -> Iterable[tuple[str, str]]:
 
         return by_heading(html.markdown(html.parse(text)))
     return by_heading(text) if suffix in (".md", ".markdown", ".mdx") else [("", text)]
+
+
+def _sheets(data: bytes) -> Iterator[tuple[str, str]]:
+    sheets, hidden = read_workbook(data, as_shown=True)
+    if hidden:
+        yield "", f"(Hidden sheets, not read: {hidden}.)"
+    yield from ((f"sheet {sheet.name}", _table(sheet.rows)) for sheet in sheets)
 
 
 def _table(rows: list[Row]) -> str:

@@ -18,12 +18,13 @@ _Parts = dict[str, list[Any]]
 """A file's XML trees, by the name of their root element."""
 
 _ROOT = re.compile(
-    rb"<(?:\w+:)?(document|footnotes|endnotes|hdr|ftr|comments|styles|presentation|sld|notes)\s"
+    rb"<(?:\w+:)?(document|footnotes|endnotes|hdr|ftr|comments|styles|numbering|presentation|sld|notes)\s"
 )
 _SPARE = re.compile("/glossary/|stylesWithEffects")  # copies, with the same roots
 _EMPTY_HEADER = re.compile(r"^\|(?:  \|)+\n(\|(?: --- \|)+\n)(\|.*\n)", re.M)
 _OFF = ("0", "false", "off")
 _NEW_SLIDE = "\ue000slide\ue000"
+_COUNTED = re.compile("\ue001([0-9]+)\ue001")
 _SLIDE_MARK = f"""<sp xmlns="http://schemas.openxmlformats.org/presentationml/2006/main"><txBody>
 <p xmlns="http://schemas.openxmlformats.org/drawingml/2006/main"><pPr><buNone/></pPr>
 <r><rPr b="0" i="0"/><t>{_NEW_SLIDE}</t></r></p></txBody></sp>"""
@@ -51,7 +52,7 @@ def sections(data: bytes) -> str | list[tuple[str, str]] | None:
         case None | "xlsx" | "ods":
             return None
         case "docx":
-            text = _markdown(_edited(data, _edit_word))
+            text = _COUNTED.sub(_in_chinese, _markdown(_edited(data, _edit_word)))
             if PICTURE in text and not text.replace(PICTURE, "").strip():
                 raise Refused(SCANNED)
             return text
@@ -157,6 +158,8 @@ def _edit_word(parts: _Parts) -> None:
         numbering = styles.get(_value(use), use).find("{*}pPr/{*}numPr[{*}ilvl]")
         if numbering is not None and use.getparent().find("{*}numPr") is None:
             use.addnext(deepcopy(numbering))
+    for levels in dict.fromkeys(_all(parts, "numbering", "lvl/..")):
+        _mark_chinese_numbers(levels.findall("{*}lvl"))
     for merge in found("tc/tcPr/vMerge"):
         if _value(merge) != "restart":
             _add(merge.getparent().getparent(), "p/r/t", AS_ABOVE, at=1)
@@ -187,6 +190,21 @@ def _edit_word(parts: _Parts) -> None:
             lines += [watermark.get("string", "") for watermark in _all(parts, root, "textpath")]
             if kept := [line for line in dict.fromkeys(lines) if line and not line.isdigit()]:
                 _add(body, "p/r/t", f"({name}: {' / '.join(kept)})")
+
+
+def _mark_chinese_numbers(levels: list[Any]) -> None:
+    """anydoc counts in digits, which would make one label of the two levels （一） and （1）."""
+    for level in (each for each in levels if "Counting" in (_value(each, "numFmt") or "")):
+        number = f"%{int(_value(level, name='ilvl') or 0) + 1}"
+        for label in (each.find("{*}lvlText") for each in levels if each.find("{*}isLgl") is None):
+            for key, text in () if label is None else label.items():
+                label.set(key, text.replace(number, f"\ue001{number}\ue001"))
+
+
+def _in_chinese(number: re.Match[str]) -> str:
+    places = zip(reversed(number[1]), ("", "十", "百", "千"), strict=False)
+    words = ["零一二三四五六七八九"[int(digit)] + unit * (digit != "0") for digit, unit in places]
+    return re.sub("^一(?=十)|(?<=.)零+$|零(?=零)", "", "".join(reversed(words)))
 
 
 def _chosen(field: Any) -> str:

@@ -8,7 +8,7 @@ import re
 from array import array
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
-from itertools import accumulate, compress
+from itertools import accumulate, chain, compress, product
 from math import isclose
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ SUMMARIES = (
     "median", "mean", "minimum", "maximum", "std dev", "target", "overall", "world",
     "carried forward", "brought forward", "of which",
     "中位数", "均值", "最高", "最低", "最大值", "最小值", "标准差", "目标", "全国", "其中",
+    "subtotal", "小计", "合计",
 )  # fmt: skip
 """The names of rows that are no data, and that no sum gives away."""
 
@@ -26,7 +27,9 @@ _WORD = (
 )
 _BARE_LABEL = re.compile(rf"(?i)(?:{_WORD}) ?[:：]?")
 _LABEL = re.compile(rf"(?i)(?<![a-z])(?:{_WORD})(?![a-z])")
-_SUMMARY = re.compile(rf"(?i)({'|'.join(SUMMARIES)}) ?([:：(（].*)?|of which .+")
+_SUMMARY = re.compile(
+    rf"(?i)({'|'.join(SUMMARIES)}) ?([:：(（].*)?|of which .+|.+(subtotal|[小合]计)"
+)
 _HEAD_ROWS = 1_000
 _TAIL_ROWS = 10
 _SHORT_ROWS = 100
@@ -67,6 +70,8 @@ def find_totals(
         return under
     above = _search(amounts, places[::-1], labelled, names)
     unsure = {*under.unsure, *above.unsure, *_grand_total(amounts)}
+    for column, way in () if above.sure else product(amounts, (1, -1)):
+        unsure.update(_outline(column, places[:_HEAD_ROWS][::way]))
     return Totals(sorted(above.sure), sorted(unsure - {*above.sure}))
 
 
@@ -80,6 +85,22 @@ def _grand_total(amounts: Sequence["array[float]"]) -> list[int]:
         if _is_near(times, round(times)) and column.count(top) == 1
     ]
     return [place] if 2 * len(agreeing) > len(amounts) and _digits(agreeing) > 3 else []
+
+
+def _outline(column: "array[float]", places: range) -> list[int]:
+    """Find subtotals with no grand total, as in a ledger, if their parts are most of the rows."""
+    amounts = [column[place] for place in places]
+    sums = [round(each, 4) for each in accumulate(amounts)]
+    ends = {total: step for step, total in reversed([*enumerate(sums)])}
+    runs: dict[float, range] = {}  # by amount, since a price's multiples add up again and again
+    for step, amount in enumerate(amounts):
+        end = ends.get(round(sums[step] + amount, 4), 0)
+        is_round = len(f"{amount:g}".replace(".", "").strip("-0")) < 3
+        parts = amounts[step + 1 : end + 1] if end < step + _SHORT_ROWS else []
+        if parts and min(parts) >= 0 and max(parts) < amount and not is_round:
+            runs[amount] = range(step, end + 1)
+    is_outline = len(runs) > 1 and 2 * len({*chain(*runs.values())}) > len(amounts)
+    return [places[run.start] for run in runs.values()] if is_outline else []
 
 
 def _search(

@@ -51,13 +51,8 @@ class Sheet(NamedTuple):
     doubts: list[str]
 
 
-def read_sheets(data: bytes) -> Iterator[tuple[str, list[Row]]]:
-    """Give the name and rows of each visible sheet, with units, for reading and not arithmetic."""
-    return ((sheet.name, sheet.rows) for sheet in read_workbook(data, as_shown=True)[0])
-
-
 def read_workbook(data: bytes, as_shown: bool = False) -> tuple[Iterator[Sheet], int]:
-    """Give the visible sheets, and the number of hidden ones."""
+    """Give the visible sheets, and the number of hidden ones. `as_shown` keeps numbers' units."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     try:

@@ -24,7 +24,7 @@ from gofer.toolkits.opening import read_resolved
 Progress = Callable[[str, int, int], object]
 Stamp = tuple[int, ...]
 
-_VERSION = 2
+_VERSION = 3
 """Raise this when files are read, cut or indexed differently, and every index is made anew."""
 _SECTION_LINES = 100
 _CLOCK_TICK = 0.02
