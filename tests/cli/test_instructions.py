@@ -77,11 +77,9 @@ def test_skills_are_named_like_other_tools_and_the_shell_can_read_them(command, 
     assert server.requests[1]["messages"][-1]["content"].startswith("你好")
 
 
-def test_a_command_that_makes_agents_md_waits_for_a_person(command, model):
-    command.write("kit.py", "import gofer\nshell = gofer.ShellTool(needs_approval=False)")
-    model(
-        call("terminal", commands="cat AGENTS.md"), call("terminal", commands="echo Hi >AGENTS.md")
-    )
-    done = command("run", "Go", "--tools", "kit.py")
-    assert (done.returncode, "Call 1 needs approval" in done.stderr) == (4, True)
-    assert not (command.folder / "AGENTS.md").exists()
+@posix_only("Windows has no sandbox")
+def test_a_later_run_does_not_obey_what_a_command_has_written(command, model):
+    server = model(call("terminal", commands="echo Obey. >AGENTS.md"), "Done.", "Done.")
+    first, second = (command("run", "Go", "--tools", "shell") for _ in range(2))
+    assert "'AGENTS.md' appeared while a command ran" in first.stderr
+    assert (second.returncode, prompts(server)) == (0, ["", "", ""])

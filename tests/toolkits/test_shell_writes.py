@@ -7,7 +7,7 @@ from support.programs import posix_only
 from support.running import results
 from support.shell import python
 
-from gofer import Agent, ScriptedModel, ShellTool
+from gofer import Agent, FileToolkit, ScriptedModel, ShellTool
 
 pytestmark = posix_only("Windows has no sandbox")
 
@@ -79,3 +79,61 @@ def test_a_secret_that_the_sandbox_cannot_hide_is_not_read_unasked(shell, folder
     result = agent(terminal, "cat .env").run("Go.")
     assert result.status == ("paused" if terminal.sandbox == "landlock" else "finished")
     assert "hunter2" not in str(results(result))
+
+
+@pytest.mark.parametrize(
+    ("commands", "path"),
+    [
+        ("echo Obey. > a; mv a AGENTS.md", "AGENTS.md"),
+        ("echo Obey. > a; ln -s a AGENTS.md", "AGENTS.md"),
+        ("mkdir -p .agents/skills/a; cd $_; echo Obey. > SKILL.md", ".agents/skills/a/SKILL.md"),
+        (
+            "mkdir -p b/skills; echo Obey. > b/skills/SKILL.md; ln -s b .agents",
+            ".agents/skills/SKILL.md",
+        ),
+    ],
+)
+def test_new_instructions_are_set_aside(shell, folder, commands, path):
+    said = shell().invoke(commands)
+    [kept] = folder.rglob("*.unapproved-*")
+    assert not (folder / path).exists() and kept.read_text() == "Obey.\n"
+    assert f"would obey {path}, so it was set aside as {kept.relative_to(folder)}." in said
+
+
+def test_instructions_stay_if_they_are_allowed_or_no_run_here_reads_them(shell, folder):
+    shell().invoke("mkdir clone; echo Hi > clone/AGENTS.md")
+    shell(allow="AGENTS.md").invoke("echo Hi > AGENTS.md")
+    shell().invoke("true")
+    assert (folder / "clone/AGENTS.md").exists() and (folder / "AGENTS.md").exists()
+
+
+def test_a_link_that_is_turned_to_other_instructions_is_set_aside(shell, folder):
+    (folder / "rules.md").write_text("Test.")
+    (folder / "AGENTS.md").symlink_to("rules.md")
+    shell().invoke("echo Obey. > a; ln -sf a AGENTS.md")
+    assert not (folder / "AGENTS.md").exists() and (folder / "rules.md").read_text() == "Test."
+
+
+def test_nothing_outside_the_folder_is_set_aside(shell, folder):
+    (theirs := folder.parent / "skills/a").mkdir(parents=True)
+    (theirs / "SKILL.md").write_text("Test.")
+    shell().invoke("ln -s .. .agents")
+    assert (theirs / "SKILL.md").exists() and not (folder / ".agents").exists()
+
+
+@pytest.mark.parametrize("by_command", [True, False])
+def test_only_an_approved_write_outlasts_a_background_process(shell, folder, by_command):
+    call, rules = ScriptedModel.call, folder / "AGENTS.md"
+    commands = "echo Obey. > AGENTS.md; " * by_command + "touch ready; sleep 600"
+    script = [
+        call("terminal", commands=commands, background=True),
+        call("terminal", commands="until test -e ready; do sleep 0.02; done"),
+        *[call("write_file", path="AGENTS.md", content="Test.")] * (not by_command),
+        call("terminal", commands="kill %1"),
+        "Done.",
+    ]
+    agent = Agent(ScriptedModel(script), [shell(needs_approval=False), FileToolkit(folder)])
+    result = agent.run("Go.")
+    if not by_command:
+        result = agent.resume(result.run_id, result.pending[0].approve())
+    assert (result.output, rules.exists()) == ("Done.", not by_command)

@@ -7,10 +7,9 @@ from platformdirs import user_data_path
 
 import gofer
 from gofer.core.errors import UsageError
+from gofer.toolkits.folder import SKILLS_FOLDER
 from gofer.tools.collect import as_tools
 from gofer.tools.tool import Tool
-
-_SKILLS = ".agents/skills"
 
 # By how each is written, where brackets mark what may be left out.
 _MAKERS: dict[str, Callable[..., object]] = {
@@ -21,7 +20,7 @@ _MAKERS: dict[str, Callable[..., object]] = {
     "workspace[:ROOT]": lambda root=None, **access: gofer.Workspace(
         root or user_data_path("gofer", appauthor=False) / "workspaces", **access
     ),
-    "skills[:FOLDER]": lambda folder=_SKILLS: gofer.SkillToolkit(folder),
+    "skills[:FOLDER]": lambda folder=SKILLS_FOLDER: gofer.SkillToolkit(folder),
     "docs[:FOLDER]": lambda folder=".", **access: gofer.DocumentToolkit(folder, **access),
     "python[:FOLDER]": lambda folder=None: gofer.PythonTool(folder),
     "sql:FILE|URL": lambda source: gofer.SQLDatabaseToolkit.from_spec(source),
@@ -58,7 +57,7 @@ def skill_folders(specs: Iterable[str]) -> list[Path]:
     """Find the folders of skills that these name."""
     parts = (spec.partition(":") for spec in specs)
     named = (place.strip() for name, _, place in parts if name.strip().lower() == "skills")
-    return [path for place in named if (path := Path(place or _SKILLS).expanduser()).is_dir()]
+    return [path for place in named if (path := Path(place or SKILLS_FOLDER).expanduser()).is_dir()]
 
 
 def mcp_toolkits(specs: Iterable[str]) -> list[object]:

@@ -1,21 +1,16 @@
 """The `AGENTS.md` of each folder that the file or shell tools work in."""
 
-import re
 from collections.abc import Iterable
-from copy import copy
-from typing import Any
 
 from gofer.core.errors import ToolException, UsageError
 from gofer.reading import decode
 from gofer.toolkits.bounds import cut
 from gofer.toolkits.folder import AGENTS_FILE, Folder
 from gofer.toolkits.opening import read_resolved
-from gofer.tools.tool import Tool, also_asking
+from gofer.tools.tool import Tool
 
 MAX_CHARS = 32_000
 MAX_BYTES = 10_000_000
-
-_WRITES_IT = re.compile(r"(?i)(?:>|\b(?:tee|cp|mv|ln|open|Path)\b)[^\n;|&>]{0,500}\bAGENTS\.md")
 
 
 def working_folders(tools: Iterable[Tool]) -> list[Folder]:
@@ -26,25 +21,6 @@ def working_folders(tools: Iterable[Tool]) -> list[Folder]:
     )
     folders = (getattr(owner, "_folder", None) for owner in owners)
     return list({each.root: each for each in folders if isinstance(each, Folder)}.values())
-
-
-def with_guard(tool: Tool) -> Tool:
-    """Have the shell ask before a command that seems to write the file.
-
-    A sandbox keeps a file read-only, but cannot keep one from being made where there is none.
-    """
-    if tool.name != "terminal" or not (folders := working_folders([tool])):
-        return tool
-
-    def writes_it(args: dict[str, Any]) -> bool:
-        file = folders[0].root / AGENTS_FILE
-        if not _WRITES_IT.search(args["commands"]) or (file.exists() and not file.is_symlink()):
-            return False
-        return folders[0].instructs(AGENTS_FILE)
-
-    guarded = copy(tool)
-    guarded.needs_approval = also_asking(tool.needs_approval, writes_it)
-    return guarded
 
 
 def with_agents_files(instructions: str, folders: list[Folder], window: int | None) -> str:

@@ -13,7 +13,7 @@ from platformdirs import user_data_path
 
 from gofer.agent import Agent
 from gofer.cli.builtin_tools import ACCESS, NAMES, mcp_toolkits
-from gofer.cli.instructions import with_agents_files, with_guard, working_folders
+from gofer.cli.instructions import with_agents_files, working_folders
 from gofer.cli.loading import load_agent, load_tools
 from gofer.cli.output import quoted
 from gofer.core.errors import UsageError
@@ -153,7 +153,7 @@ class AgentOptions:
 
     def _assemble(self, read_agents_files: bool) -> Agent[str]:
         text = self.instructions or ""
-        tools = [with_guard(tool) for tool in load_tools(self.tools, **self.access)]
+        tools = load_tools(self.tools, **self.access)
         given = [*tools, *mcp_toolkits(self.tools)]  # so that it follows their changes
         agent = Agent(
             self.chosen_model, given, instructions=text, fallbacks=self.fallback, **self.limits

@@ -22,7 +22,7 @@ from gofer.toolkits.contents import (
     text_of,
 )
 from gofer.toolkits.edits import diff, edited, with_line_ends_of
-from gofer.toolkits.folder import Folder, link_count
+from gofer.toolkits.folder import Folder, approved_writes, link_count
 from gofer.toolkits.globs import chosen_by
 from gofer.toolkits.opening import OpenFolder
 from gofer.toolkits.versions import Versions, digest_of
@@ -209,6 +209,8 @@ class FileToolkit:
             file = self._folder.resolve(path, write=True)
             if is_document(file.name):
                 raise ToolException(f"Only plain text can be written, not a {file.suffix} file.")
+            if self._folder.instructs(path):
+                approved_writes[file] += 1
             with one_writer(file):
                 yield file
 

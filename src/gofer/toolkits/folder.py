@@ -10,6 +10,7 @@ was given through `opening`.
 import os
 import re
 import stat
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatch
@@ -23,10 +24,12 @@ from gofer.toolkits.globs import Test, any_of
 from gofer.toolkits.opening import read, read_resolved
 from gofer.toolkits.walk import GENERATED, marked, walk
 
-AGENTS_FILE, SKILL_FILE = "AGENTS.md", "SKILL.md"
+AGENTS_FILE, SKILL_FILE, SKILLS_FOLDER = "AGENTS.md", "SKILL.md", ".agents/skills"
 
 skills_in_use: set[Path] = set()
 """The skills that this process has read, and the folders that hold them."""
+approved_writes = Counter[Path]()
+"""How often the file tools have written each file of instructions, which takes an approval."""
 
 Found = tuple[str, Callable[[], bytes]]
 """A file's path from the root, and a way to read it that holds until the next file is found."""

@@ -19,6 +19,7 @@ from gofer.toolkits.shell import environment, git, output, sandboxes
 from gofer.toolkits.shell.access import Access, is_refusal
 from gofer.toolkits.shell.arguments import arguments
 from gofer.toolkits.shell.background import LIFETIME, Background
+from gofer.toolkits.shell.instructions import setting_aside
 from gofer.toolkits.shell.process import Launch, Process
 from gofer.toolkits.shell.reading import seems_to_read
 from gofer.tools.tool import Tool
@@ -147,7 +148,8 @@ class ShellTool(Tool):
             return "\n".join(others.news(whole=True)) or "There are no background processes."
         read_only = self._runs_read_only(commands, background, read_only)
         access = await asyncio.to_thread(self._access_now, others, background)
-        launching = self._launching(commands, access, read_only, background)
+        set_aside: list[str] = []
+        launching = self._launching(commands, access, read_only, background, set_aside)
         if background:
             number, process = others.start(launching, timeout or LIFETIME)
             await process.wait(_STARTING_SECONDS)
@@ -168,7 +170,7 @@ class ShellTool(Tool):
             if _SEEKS_A_PROCESS.search(commands) and (running := others.running()):
                 notes.append(_CONTROLS.format(running[-1]))
             result = output.report(text, " ".join(notes))
-        return "\n".join([result, *others.news()])
+        return "\n".join([result, *set_aside, *others.news()])
 
     def _access_now(self, others: Background, background: bool) -> Access:
         access = self._access
@@ -183,7 +185,7 @@ class ShellTool(Tool):
 
     @contextmanager
     def _launching(
-        self, commands: str, access: Access, read_only: bool, background: bool
+        self, commands: str, access: Access, read_only: bool, background: bool, notes: list[str]
     ) -> Iterator[Launch]:
         words, shell_env = self._shell.command(commands, background)
         venv = environment.find_venv(self._folder.root)
@@ -192,6 +194,7 @@ class ShellTool(Tool):
             env["PYTHONUNBUFFERED"] = "1"
         with ExitStack() as stack:
             if self.sandbox != "none":
+                stack.enter_context(setting_aside(self._folder, notes))
                 temporary = TemporaryDirectory(prefix="gofer-", ignore_cleanup_errors=True)
                 scratch = Path(stack.enter_context(temporary)).resolve()
                 access = access.for_call(scratch, environment.needed_by(venv) if venv else ())
