@@ -55,6 +55,7 @@ class Options(TypedDict, total=False):
     max_execution_time: float | None
     max_total_tokens: int | None
     max_cost: float | None
+    max_daily_cost: float | None
     tool_timeout: float | None
 
 
@@ -112,6 +113,7 @@ class Agent(BaseAgent, Generic[Output]):
         max_execution_time: float | None = None,
         max_total_tokens: int | None = None,
         max_cost: float | None = None,
+        max_daily_cost: float | None = None,
         tool_timeout: float | None = None,
     ) -> None:
         self.model: Model | Any = model
@@ -119,7 +121,12 @@ class Agent(BaseAgent, Generic[Output]):
         self.instructions, self.output_type = instructions, output_type
         self.tool_search = tool_search
         limits = Limits(
-            max_iterations, max_execution_time, max_total_tokens, max_cost, tool_timeout
+            max_iterations,
+            max_execution_time,
+            max_total_tokens,
+            max_cost,
+            tool_timeout,
+            max_daily_cost,
         )
         super().__init__(tools, limits, name, description, hooks, context_type, store, verbose)
 

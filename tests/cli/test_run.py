@@ -119,6 +119,16 @@ def test_a_limit_stops_the_run_and_a_higher_one_lets_it_go_on(command, model, fl
     assert command("runs", "resume", "r", flag, "1000").stdout == "2\n"
 
 
+def test_a_users_daily_cost_holds_from_a_chat_to_a_run(command, model):
+    model("Hello.", "Hello again.")
+    options = ("--model", "openai:gpt-4o", "--max-daily-cost", "1e-6")
+    assert "--user" in command("run", "Hi", *options).stderr
+    assert "Hello." in command("chat", *options, "--user", "ann", input="Hi\n").stdout
+    done = command("run", "Hi", *options, "--user", "ann", "--run-id", "r")
+    assert done.returncode == 3 and "gofer runs resume r --max-daily-cost N" in done.stderr
+    assert command("runs", "resume", "r", "--max-daily-cost", "1").stdout == "Hello again.\n"
+
+
 def test_a_hung_tool_times_out(command, model, effects):
     server = model(call("hang"), "It hung.")
     assert command("run", "Go", "--tools", "office.py", "--tool-timeout", "0.1").returncode == 0

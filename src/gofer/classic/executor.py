@@ -38,7 +38,8 @@ from gofer.tools.tool import Handler, Tool
 
 _RUN_OPTIONS = ("run_id", "user", "context", "conversation", "files")
 _CONFIG_OPTIONS = ("callbacks", "tags", "metadata", "run_name")
-_SAFEGUARDS = ("hooks", "store", "max_cost", "max_total_tokens", "tool_timeout", *_RUN_OPTIONS)
+_BUDGETS = ("max_cost", "max_daily_cost", "max_total_tokens")
+_SAFEGUARDS = ("hooks", "store", "tool_timeout", *_BUDGETS, *_RUN_OPTIONS)
 
 
 class StopNotice(str):
@@ -79,6 +80,7 @@ class AgentExecutor(BaseAgent, Runnable[dict[str, Any]]):
         max_execution_time: float | None = None,
         max_total_tokens: int | None = None,
         max_cost: float | None = None,
+        max_daily_cost: float | None = None,
         tool_timeout: float | None = None,
         tool_search: bool | None = None,
         **unknown: object,
@@ -95,7 +97,12 @@ class AgentExecutor(BaseAgent, Runnable[dict[str, Any]]):
         self.trim_intermediate_steps = trim_intermediate_steps
         self.early_stopping_method = early_stopping_method
         limits = Limits(
-            max_iterations, max_execution_time, max_total_tokens, max_cost, tool_timeout
+            max_iterations,
+            max_execution_time,
+            max_total_tokens,
+            max_cost,
+            tool_timeout,
+            max_daily_cost,
         )
         super().__init__(tools, limits, name or "agent", "", hooks, context_type, store, verbose)
 

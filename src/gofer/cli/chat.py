@@ -40,6 +40,7 @@ def chat(parser: ArgumentParser) -> Action:
     add = parser.add_mutually_exclusive_group().add_argument
     add("--conversation", metavar="ID", help="start or continue the conversation with this id")
     add("--continue", dest="latest", action="store_true", help="continue the latest conversation")
+    parser.add_argument("--user", metavar="NAME", help="whom the agent serves")
     add_verbose_option(parser)
     add_agent_options(parser)
     parser.epilog = HELP
@@ -56,7 +57,8 @@ class _Chat:
             _offer_ask_user(args, self.agent)
         self.origin = origin_of(args)
         self.store, self.progress = self.agent.store, progress_for(args, self.agent)
-        self.conversation = _latest(self.store) if args.latest else args.conversation or _new_id()
+        named = _latest(self.store, args.user) if args.latest else args.conversation
+        self.conversation = named or _new_id()
 
     def run(self) -> None:
         self.greet()
@@ -76,23 +78,23 @@ class _Chat:
                         # A second one, while the first is handled.
                         with suppress(KeyboardInterrupt):
                             self.take_turn(question)
-        if self.store.recall(self.conversation).turns:
-            self.note(f"To come back, add: --conversation {quoted(self.conversation)}")
+        if self.store.recall(self.conversation, self.args.user).turns:
+            user = f" --user {quoted(self.args.user)}" if self.args.user else ""
+            self.note(f"To come back, add: --conversation {quoted(self.conversation)}{user}")
 
     def greet(self) -> None:
         model, tools = self.agent.config.model, ", ".join(self.agent.config.tools) or "no tools"
         tools = "tools that it chooses for each turn" if callable(self.agent.tools) else tools
         self.note(f"{model.name if model else self.agent.name}, with {tools}.\n{HELP}")
-        if messages := self.store.messages(self.conversation):
+        if messages := self.store.messages(self.conversation, self.args.user):
             asked = [message for message in messages if isinstance(message, HumanMessage)]
             self.note(f"\nContinuing {self.conversation}, which ended with:")
             self.note(f"you> {one_line(text_of(asked[-1]))}")
             self.console.print(Answer([text_of(messages[-1])]))
 
     def take_turn(self, question: str) -> None:
-        started = first_event(
-            self.agent, question, conversation=self.conversation, origin=self.origin
-        )
+        about = {"conversation": self.conversation, "user": self.args.user, "origin": self.origin}
+        started = first_event(self.agent, question, **about)
         turn = Turn(self.agent, started, self.prompt, self.note)
         diffs = Diffs(self.agent.config, sys.stderr)
         screen = LiveReply(self.console, self.prompt, self.progress, diffs)
@@ -131,8 +133,8 @@ def _new_id() -> str:
     return f"chat-{new_run_id()[:8]}"
 
 
-def _latest(store: Store) -> str:
-    for conversation in store.conversations(1):
+def _latest(store: Store, user: str | None) -> str:
+    for conversation in store.conversations(1, user=user):
         return conversation.id
     raise UsageError(f"There is no conversation to continue in {store.name}.")
 

@@ -86,6 +86,7 @@ def add_agent_options(parser: ArgumentParser, *, positional: bool = False) -> No
     add("--max-execution-time", type=float, metavar="SECONDS")
     add("--max-total-tokens", type=int, metavar="N")
     add("--max-cost", type=float, metavar="DOLLARS")
+    add("--max-daily-cost", type=float, metavar="DOLLARS", help="for one user in 24 hours")
     add("--tool-timeout", type=float, metavar="SECONDS", help="for each call of a tool")
     add_store_option(parser)
 

@@ -30,6 +30,8 @@ class Limits:
     max_total_tokens: int | None = None
     max_cost: float | None = None
     tool_timeout: float | None = None
+    max_daily_cost: float | None = None
+    """For all the runs of one user, in 24 hours."""
 
     def __post_init__(self) -> None:
         for name, limit in vars(self).items():
@@ -38,7 +40,11 @@ class Limits:
 
     @cached_property
     def has_budget(self) -> bool:
-        return (self.max_execution_time, self.max_total_tokens, self.max_cost) != (None, None, None)
+        return self.needs_prices or (self.max_execution_time, self.max_total_tokens) != (None, None)
+
+    @cached_property
+    def needs_prices(self) -> bool:
+        return (self.max_cost, self.max_daily_cost) != (None, None)
 
 
 _NOTHING = ev.Withheld()
@@ -73,6 +79,8 @@ class Run:
         self.configs: dict[ev.Scope, Any] = parent.configs if parent else {}
         """Those that the present session has worked out. They are no part of the log."""
         self.chosen: ev.Chosen | None = None
+        self.other_cost: float | None = None
+        """What the user's day has cost beyond `usage`, once the present session has read that."""
 
         self.status: ev.Status = "running"
         self.finished: ev.Finished | None = None
@@ -326,7 +334,19 @@ class Run:
             most_cost = limit.max_cost
             if most_cost is not None and (run.usage.cost or 0) + (more.cost or 0) >= most_cost:
                 return "max_cost"
+            most_daily, daily = limit.max_daily_cost, self.daily_cost
+            if (
+                most_daily is not None
+                and daily is not None
+                and daily + (more.cost or 0) >= most_daily
+            ):
+                return "max_daily_cost"
         return None
+
+    @property
+    def daily_cost(self) -> float | None:
+        root = self.lineage[-1]
+        return None if root.other_cost is None else root.other_cost + (root.usage.cost or 0)
 
     def time_left(self, limits: Sequence[Limits], now: float) -> float | None:
         allowed = [

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from functools import partial
 
 from gofer.core.errors import ContextOverflow, GoferError, HookFailed
 from gofer.core.events import Event, Purpose, Reason, Replied, Retried, Token
@@ -14,7 +15,8 @@ from gofer.drivers.jobs import Flow, call, sleep
 from gofer.models.files import by_name, files_in, fit_files
 from gofer.models.model import Model
 from gofer.models.retry import Attempts
-from gofer.runtime.config import ActiveAgent, require_prices
+from gofer.runtime.config import ActiveAgent
+from gofer.runtime.metering import read_daily_cost, spent_budget
 from gofer.runtime.old_results import READ_RESULT_SPEC, can_read_results
 
 FULL = 0.9
@@ -93,18 +95,16 @@ def ask(
             case Token() if not ctx.config.planner.answers_verbatim:
                 event = replace(event, unparsed=True)
             case Retried():
-                _check_budget(ctx)
+                _check_budget(ctx, model)
         ctx.record(event)
 
     if ctx.stored_replies and purpose == "move":
         return ctx.stored_replies.pop(0)
-    if ctx.has_budget and any(limit.max_cost is not None for limit in ctx.limits):
-        require_prices([model])
     restricted = False
     if ctx.hooks.before_model:
         request, restricted = yield from _before_model(ctx, model, request)
     if ctx.has_budget:
-        yield from _take_turn(ctx)
+        yield from _take_turn(ctx, model)
     last = ctx.run.last_request
     ctx.record(last.difference(model.name, request, model.options, purpose, restricted))
     if replied := ctx.writer.recorded_reply(ctx.run):
@@ -122,16 +122,18 @@ def ask(
         del ctx.writer.set_aside[ctx.run]
 
 
-def _take_turn(ctx: ActiveAgent) -> Flow[None]:
+def _take_turn(ctx: ActiveAgent, model: Model) -> Flow[None]:
     """Near a budget, sub-agents that run side by side ask one at a time, or each would pass it."""
+    if ctx.has_daily_budget:
+        yield from ctx.writer.read(partial(read_daily_cost, ctx))
     others = ctx.writer.set_aside.values()
     while others and ctx.run.spent(ctx.limits, time.time(), more=sum(others, NO_USAGE)):
         yield from sleep(0.05)
-    _check_budget(ctx)
+    _check_budget(ctx, model)
 
 
-def _check_budget(ctx: ActiveAgent) -> None:
-    if reason := ctx.run.spent(ctx.limits, time.time()):
+def _check_budget(ctx: ActiveAgent, model: Model) -> None:
+    if reason := spent_budget(ctx, model):
         raise OverBudget(reason)
 
 

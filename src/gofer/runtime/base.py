@@ -58,6 +58,7 @@ class BaseAgent(Messaging):
         self.max_execution_time = limits.max_execution_time
         self.max_total_tokens = limits.max_total_tokens
         self.max_cost = limits.max_cost
+        self.max_daily_cost = limits.max_daily_cost
         self.tool_timeout = limits.tool_timeout
         self._config = self._make_config()
         self.store = store

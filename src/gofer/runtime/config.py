@@ -78,7 +78,7 @@ class AgentConfig:
     was_chosen: bool = False
 
     def __post_init__(self) -> None:
-        if self.limits.max_cost is not None:
+        if self.limits.needs_prices:
             require_prices(self.models())
 
     @cached_property
@@ -161,6 +161,8 @@ class AgentConfig:
 
     def stamp(self, started: ev.Started) -> ev.Started:
         """Note in a new run's first event which agent works on it."""
+        if self.limits.max_daily_cost is not None and not started.scope:
+            payer_of(started)
         if offered := started.caller_tools:
             if not self.takes_caller_tools:
                 raise UsageError("A classic agent cannot offer a caller's tools. Use gofer.Agent.")
@@ -228,6 +230,9 @@ class ActiveAgent:
         self.limits: tuple[Limits, ...] = (config.limits, *(parent.limits if parent else ()))
         """Its own limits, then those of the agents above it."""
         self.has_budget: bool = config.limits.has_budget or bool(parent and parent.has_budget)
+        self.has_daily_budget: bool = self.has_budget and any(
+            limit.max_daily_cost is not None for limit in self.limits
+        )
         self.hooks: Hooks = Hooks(config.hooks, parent.hooks if parent else None)
         self.data_type: Any = config.data_type or (parent.data_type if parent else None)
         self.stored_replies: list[AIMessage] = []
@@ -273,12 +278,20 @@ class ActiveAgent:
             raise StopRequested
 
 
+def payer_of(started: ev.Started) -> str:
+    if started.user is None:
+        raise UsageError(
+            "max_daily_cost is for each user, and this run has none. Pass user= or --user."
+        )
+    return started.user
+
+
 def require_prices(models: Iterable[Model]) -> None:
     """Refuse a cost limit that could not be kept."""
     for model in (each for first in models for each in (first, *first.fallbacks)):
         if model.priced(Usage(1, 1)).cost is None:
             raise UsageError(
-                f"max_cost cannot be kept, because the price of {model.name} is not known. "
-                "Give the model price=(input, output), in US dollars a million tokens, "
+                f"max_cost and max_daily_cost cannot be kept, because the price of {model.name} is "
+                "not known. Give the model price=(input, output), in US dollars a million tokens, "
                 "or use max_total_tokens."
             )

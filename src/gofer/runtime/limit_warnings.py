@@ -41,6 +41,8 @@ def _warnings(run: Run, limits: Limits) -> Iterator[Warned]:
         yield from _near("max_total_tokens", "tokens", tokens, used.total_tokens, step.total_tokens)
     if dollars := limits.max_cost:
         yield from _near("max_cost", "money", dollars, used.cost or 0, step.cost or 0)
+    if (dollars := limits.max_daily_cost) and (today := run.daily_cost) is not None:
+        yield from _near("max_daily_cost", "money", dollars, today, step.cost or 0)
     if seconds := limits.max_execution_time:
         yield from _near("max_execution_time", "time", seconds, run.seconds, 0)
 

@@ -55,6 +55,8 @@ class LogWriter:
         """Is run beside calls that take long, once the run has been sent something."""
         self.set_aside: dict[Run, Usage] = {}
         """What each sub-agent's request that is under way may cost, if there is a budget."""
+        self.written_usage = NO_USAGE
+        """As much of the run's as the store has, or is being sent."""
         self.cleanups: list[Callable[[], object]] = []
         """For what was made for this session alone."""
         self._has_notice = False
@@ -118,6 +120,14 @@ class LogWriter:
 
     def posted_usage(self) -> Usage:
         return sum((e.usage for e in list(self._posted) if isinstance(e, ev.Spent)), NO_USAGE)
+
+    def read(self, function: Callable[[], object]) -> Flow[None]:
+        """Call a function that only reads the store, with no commit before it."""
+        if self.store.is_blocking:
+            yield _Reading([job := Job(function)])
+            job.result()
+        else:
+            function()
 
     def read_inbox(self) -> Flow[None]:
         """A failure is passed over, since the next write reads it too, and waits for the store."""
@@ -233,6 +243,7 @@ class LogWriter:
         del self._unsaved[: len(events)]
         while (stored := _to_store(events)) or always:
             self._last_write_succeeded, began = False, time.monotonic()
+            self.written_usage = self.run.usage
             try:
                 yield from self.use_store(self.log.append, stored, self.run, self._wake_at())
             except Unread:

@@ -1,6 +1,7 @@
 """The loop. Every run of every agent goes through it: sync or async, new or resumed."""
 
 import time
+from functools import partial
 
 from gofer.core.calls import Pending
 from gofer.core.errors import ModelError, ToolException
@@ -13,6 +14,7 @@ from gofer.runtime.admission import prepare_start
 from gofer.runtime.choices import activate, record_choice
 from gofer.runtime.config import ActiveAgent, SubAgent
 from gofer.runtime.inbox import take_inbox
+from gofer.runtime.metering import read_daily_cost
 from gofer.runtime.model_step import finish, model_step
 from gofer.runtime.tool_step import PreparedCall, next_calls, questions_after
 from gofer.tools.execute import ToolOutput
@@ -23,6 +25,8 @@ def advance(ctx: ActiveAgent) -> Flow[list[Pending]]:
     has_inbox = not ctx.run.started.scope
     if ctx.run.status == "running":
         record_choice(ctx)
+        if ctx.has_daily_budget:
+            yield from ctx.writer.read(partial(read_daily_cost, ctx))
     while ctx.run.status == "running":
         if has_inbox and ctx.writer.log.inbox:
             yield from take_inbox(ctx)

@@ -1,14 +1,44 @@
-"""Counting the models that a tool asks by itself, or through an agent of its own."""
+"""Holding requests to a run's budgets: its own, and those that a tool makes by itself."""
 
 import time
 from dataclasses import dataclass
 
 from gofer.core.errors import GoferError
-from gofer.core.events import Spent
+from gofer.core.events import Reason, Spent
 from gofer.core.usage import Usage
 from gofer.models.model import Model
-from gofer.models.retry import Meter
-from gofer.runtime.config import ActiveAgent, require_prices
+from gofer.models.retry import Meter, current_meter
+from gofer.runtime.config import ActiveAgent, payer_of, require_prices
+from gofer.store.store import Store
+
+
+def spent_budget(ctx: ActiveAgent, model: Model) -> Reason | None:
+    """Name a budget that forbids a request to this model."""
+    if any(limit.needs_prices for limit in ctx.limits):
+        require_prices([model])
+    return ctx.run.spent(ctx.limits, time.time(), ctx.writer.posted_usage())
+
+
+def read_daily_cost(ctx: ActiveAgent) -> None:
+    """Learn what the user's other runs have cost by now, and have this one charged. It blocks."""
+    writer, root = ctx.writer, ctx.run.lineage[-1]
+    user = payer_of(root.started)
+    if root.other_cost is None:
+        writer.log.is_charged = not _is_charged_above(writer.store, user)
+    others = writer.store.daily_cost(user) - (writer.written_usage.cost or 0)
+    # While a write of this run's is under way, that comes out too low.
+    root.other_cost = others if root.other_cost is None else max(others, root.other_cost)
+
+
+def _is_charged_above(store: Store, user: str) -> bool:
+    """A run that a tool has started also counts in that tool's run, and must not be paid twice."""
+    meter = current_meter.get()
+    while isinstance(meter, CallMeter):
+        above, meter = meter.ctx.writer, meter.outer
+        is_same = above.store is store or (store.is_blocking and above.store.name == store.name)
+        if is_same and above.run.started.user == user and above.log.is_charged:
+            return True
+    return False
 
 
 @dataclass(slots=True)
@@ -24,9 +54,9 @@ class CallMeter:
         ctx = self.ctx
         if ctx.writer.is_closed:
             return  # the tool left this work running, and it is no longer the run's
-        if any(limit.max_cost is not None for limit in ctx.limits):
-            require_prices([model])
-        if reason := ctx.run.spent(ctx.limits, time.time(), ctx.writer.posted_usage()):
+        if ctx.has_daily_budget:
+            read_daily_cost(ctx)
+        if reason := spent_budget(ctx, model):
             raise GoferError(f"The run has reached its {reason}, so {model.name} was not asked.")
         if self.outer:
             self.outer.check(model)

@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import sys
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice, zip_longest
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -74,13 +75,17 @@ class _Exchange:
 
 
 class _RecordedHistory(MemoryStore):
-    def __init__(self, events: list[ev.Event]) -> None:
+    def __init__(self, events: list[ev.Event], is_spent: Callable[[], bool]) -> None:
         super().__init__()
+        self.is_spent = is_spent
         self.recalled = [event for event in events if isinstance(event, ev.Recalled)]
 
     def recall(self, conversation: str, user: str | None = None, run_id: str = "") -> ev.Recalled:
         empty = super().recall(conversation, user)
         return self.recalled[0] if self.recalled else empty
+
+    def daily_cost(self, user: str) -> float:
+        return inf if self.is_spent() else -inf
 
 
 class _Replay(LogWriter):
@@ -96,7 +101,13 @@ class _Replay(LogWriter):
         for event in events:
             if isinstance(event, ev.Decided):
                 self.decisions[path_of(event.decision.call)].append(event.decision)
-        super().__init__(_RecordedHistory(events), self.recording.started.run_id, [self.check])
+        store = _RecordedHistory(events, self.is_day_spent)
+        super().__init__(store, self.recording.started.run_id, [self.check])
+
+    def is_day_spent(self) -> bool:
+        """Other runs had a part in that, so it happens where it did in the recording."""
+        left = (each.outcome for exchanges in self.exchanges.values() for each in exchanges)
+        return self.recording.reason == "max_daily_cost" and not any(left)
 
     def decide(self, pending: Pending) -> Decision | None:
         """An approval never ends a wait. One that is in the way is left over from a crash."""

@@ -292,6 +292,7 @@ def _load(writer: LogWriter, start: ev.Started | None, patient: bool) -> Flow[No
         yield from writer.use_store(writer.store.events, writer.run_id)  # raises, naming the store
         raise RunNotFound(f"There is no run {writer.run_id!r}.")
     writer.run = writer.log.folded or Run.of(known)
+    writer.written_usage = writer.run.usage
     if start and known[0] is not start:
         check_same_question(start, writer.run.started)
 
@@ -312,6 +313,7 @@ def _close(writer: LogWriter) -> None:
         cleanup()
     if hasattr(writer, "run"):
         writer.run.configs.clear()  # a paused run may be kept for the next session
+        writer.run.other_cost = None
     writer.close()
     if hasattr(writer, "run") and writer.run.status != "paused":
         run_end_callbacks(writer.store, writer.run_id)

@@ -235,8 +235,8 @@ class PreparedCall:
         job.deadline = ctx.deadline()
         timeouts = (tool.timeout, *(limit.tool_timeout for limit in ctx.limits))
         job.timeout = next(filter(None, timeouts), None)
-        # It may report progress, or another process may send the run a text meanwhile.
-        job.survives = tool.takes_context or ctx.writer.store.is_blocking
+        # It may report progress or cost its user money, or another process may send the run a text.
+        job.survives = tool.takes_context or ctx.has_daily_budget or ctx.writer.store.is_blocking
         job.context.run(current_meter.set, CallMeter(ctx, number, current_meter.get()))
         ctx.record(CallStarted(number, tool.name, self.args))
         try:
