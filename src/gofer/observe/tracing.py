@@ -17,41 +17,49 @@ from gofer.runtime.log_writer import Listener
 from gofer.runtime.session import Session
 
 with needs_extra("otel"):
-    from opentelemetry import trace
+    from opentelemetry import metrics, trace
     from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer, TracerProvider
 
-_PROVIDERS = {"azure": "azure.ai.openai", "gemini": "gcp.gemini", "xai": "x_ai"}
-"""Those whose name in the conventions is not gofer's."""
+    from gofer.observe.metrics import Metrics, model_attributes
+
 _ROLES = {"system": "system", "human": "user", "ai": "assistant", "tool": "tool"}
 
 
 def instrument(
-    tracer_provider: TracerProvider | None = None, *, content: bool = False
+    tracer_provider: TracerProvider | None = None,
+    *,
+    meter_provider: metrics.MeterProvider | None = None,
+    content: bool = False,
 ) -> Callable[[], None]:
     """Trace every run in this process, in place of any earlier call. Returns the way to stop.
 
-    Spans go to the global provider unless one is given. Only with `content` do they hold messages,
-    arguments, results and the text of errors.
+    Spans and metrics go to the global providers unless others are given. Only with `content` do
+    spans hold messages, arguments, results and the text of errors.
     """
 
     def stop() -> None:
         instruments[:] = [each for each in instruments if not isinstance(each, _Instrument)]
 
     stop()
-    instruments.append(
-        _Instrument(trace.get_tracer("gofer", tracer_provider=tracer_provider), content)
-    )
+    tracer = trace.get_tracer("gofer", tracer_provider=tracer_provider)
+    meters = Metrics(metrics.get_meter("gofer", meter_provider=meter_provider))
+    instruments.append(_Instrument(tracer, meters, content))
     return stop
 
 
 class _Instrument:
-    def __init__(self, tracer: Tracer, content: bool) -> None:
-        self.tracer, self.content = tracer, content
+    def __init__(self, tracer: Tracer, meters: Metrics, content: bool) -> None:
+        self.tracer, self.meters, self.content = tracer, meters, content
 
     def __call__(self, session: Session) -> Listener:
-        spans = _Spans(self.tracer, self.content)
+        spans, measure = _Spans(self.tracer, self.content), self.meters.listener()
         session.on_close.append(spans.abandon)
-        return spans.read
+
+        def listen(event: ev.Event, run: Run) -> None:
+            spans.read(event, run)
+            measure(event, run)
+
+        return listen
 
 
 class _Spans:
@@ -162,18 +170,14 @@ class _Spans:
         return self.calls[key]
 
     def chat(self, run: Run, event: ev.Requested) -> Span:
-        provider, _, model = event.model.partition(":")
-        attributes = {
-            "gen_ai.provider.name": _PROVIDERS.get(provider, provider),
-            "gen_ai.request.model": model or provider,
-            "gofer.purpose": event.purpose,
-            **_conversation(run),
-        }
+        attributes = model_attributes(event.model) | {"gofer.purpose": event.purpose}
+        attributes |= _conversation(run)
         if self.content:
             attributes["gen_ai.input.messages"] = as_text(
                 list(map(_message, run.last_request.messages))
             )
-        return self.start("chat", model or provider, self.agent(run), attributes, SpanKind.CLIENT)
+        model = attributes["gen_ai.request.model"]
+        return self.start("chat", model, self.agent(run), attributes, SpanKind.CLIENT)
 
     def reply(self, event: ev.Replied) -> dict[str, Any]:
         message, usage = event.message, event.message.usage or NO_USAGE
