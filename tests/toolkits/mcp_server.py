@@ -1,5 +1,6 @@
-"""An MCP server with the odd behaviours that the tests need. Arguments: [TRANSPORT | stubborn]."""
+"""An MCP server with the odd behaviours that the tests need. Arguments: [MODE [PORT]]."""
 
+import math
 import os
 import socket
 import sys
@@ -9,6 +10,7 @@ import anyio
 import uvicorn
 from mcp.server.mcpserver import Context, Image, MCPServer
 from mcp.types import ToolAnnotations
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 server = MCPServer("odd", log_level="ERROR")
 
@@ -61,12 +63,29 @@ def crash() -> None:
     os._exit(1)
 
 
+class Impatient(H11Protocol):
+    """Hangs up on a connection that has rested for gunicorn's two seconds, as a request comes."""
+
+    rests_until = math.inf
+
+    def on_response_complete(self):
+        super().on_response_complete()
+        self.rests_until = time.monotonic() + 1.9
+
+    def data_received(self, data):
+        if time.monotonic() > self.rests_until:
+            return self.transport.abort()
+        self.rests_until = math.inf
+        return super().data_received(data)
+
+
 mode = sys.argv[1] if sys.argv[1:] else "stdio"
 if mode in ("http", "sse"):
     listener = socket.create_server(("127.0.0.1", int(sys.argv[2])))
     print(listener.getsockname()[1], flush=True)
     app = server.sse_app() if mode == "sse" else server.streamable_http_app()
-    uvicorn.Server(uvicorn.Config(app, log_level="error")).run([listener])
+    protocol = Impatient if "impatient" in sys.argv else "auto"
+    uvicorn.Server(uvicorn.Config(app, http=protocol, log_level="error")).run([listener])
 else:
     server.run()
     if mode == "stubborn":

@@ -2,14 +2,15 @@ import asyncio
 import copy
 import json
 import os
-import socket
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from mcp import types
+from support.ports import reserved_port
 from support.served import until
 
 import gofer
@@ -51,8 +52,8 @@ def serve():
     """Start the server on HTTP. Returns its process and its port."""
     processes = []
 
-    def serve(transport, port=0):
-        command = [sys.executable, SCRIPT, transport, str(port)]
+    def serve(transport, port=None, *more):
+        command = [sys.executable, SCRIPT, transport, str(port or reserved_port()), *more]
         processes.append(subprocess.Popen(command, stdout=subprocess.PIPE))
         return processes[-1], int(processes[-1].stdout.readline())
 
@@ -204,9 +205,16 @@ def test_an_http_server_that_comes_back_is_used_again(serve):
         assert by_name(toolkit)["pid"].invoke({}) == str(process.pid)
 
 
+def test_no_call_is_sent_on_a_connection_that_its_server_may_be_closing(serve):
+    process, port = serve("http", None, "impatient")
+    with MCPToolkit({"odd": {"url": f"http://127.0.0.1:{port}/mcp"}}) as toolkit:
+        for rest in 0, 2:
+            time.sleep(rest)
+            assert by_name(toolkit)["pid"].invoke({}) == str(process.pid)
+
+
 def test_a_server_that_was_down_at_first_joins_and_renames_no_tool(serve):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = reserved_port()
     toolkit = MCPToolkit(
         {"odd": ODD, "late": {"url": f"http://127.0.0.1:{port}/mcp"}}, include="pid"
     )

@@ -34,6 +34,9 @@ T = TypeVar("T")
 MAX_EVENT_BYTES = 100_000_000
 CONNECT_SECONDS = 15
 """The other servers' tools wait this long for a host that cannot be reached."""
+IDLE_SECONDS = 1
+"""A call is lost if it is sent as its server closes an idle connection, and cannot safely be sent
+again. Uvicorn and Node do that after 5 seconds, which is the HTTP client's own default."""
 
 
 def submit(work: Coroutine[Any, Any, T]) -> Future[T]:
@@ -140,6 +143,7 @@ class Session:
         http = partial(
             httpx2.AsyncClient,
             trust_env=not is_local(url),  # no proxy for this computer
+            limits=httpx2.Limits(max_connections=100, keepalive_expiry=IDLE_SECONDS),
             event_hooks={"response": [note_response]},
         )
         async with AsyncExitStack() as stack:
