@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import docx
 import pytest
+from support.hooks import CARD, hook
 from support.running import results
 
 from gofer import (
@@ -21,11 +22,6 @@ from gofer import (
 )
 
 call = ScriptedModel.call
-CARD = "4111111111111111"
-
-
-def hook(**methods):
-    return type("Policy", (), {name: staticmethod(method) for name, method in methods.items()})()
 
 
 def at_most_100(ctx, name, args):

@@ -7,6 +7,7 @@ import pytest
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from support.hooks import CARD, hook
 from support.running import last_text, results
 
 from gofer import (
@@ -28,11 +29,6 @@ from gofer import (
 )
 
 call = ScriptedModel.call
-CARD = "4111111111111111"
-
-
-def hook(**methods):
-    return type("Policy", (), {name: staticmethod(method) for name, method in methods.items()})()
 
 
 class Redact:
