@@ -240,12 +240,16 @@ def test_what_a_child_process_writes_goes_above_the_prompt(command, model, termi
     # Not os.system, which ignores a Ctrl-C that comes before its child has ended.
     command.write(
         "build.py",
-        'import subprocess, time\ndef build(what: str):\n    """Build."""\n    time.sleep(0.3)\n'
+        'import os, subprocess, time\ndef build(what: str):\n    """Build."""\n'
+        '    while not os.path.exists("go"):\n        time.sleep(0.02)\n'
         '    subprocess.run("echo built; printf unended >&2", shell=True)\n    time.sleep(60)',
     )
     model(call("build", what=""))
     screen = terminal("chat", "--tools", "build.py")
     screen.answer("you>", "Build\r")
+    screen.expect("> build")
+    screen.expect("you>")
+    command.write("go", "")
     screen.answer("unended", CTRL_C)
     screen.answer("Stopped this turn.", CTRL_D)
     assert screen.wait() == 0

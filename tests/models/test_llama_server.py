@@ -1,7 +1,6 @@
 """The client against a real llama.cpp server, with a model too small to be asked for sense."""
 
 import json
-import socket
 import subprocess
 import time
 from contextlib import suppress
@@ -9,6 +8,7 @@ from http.client import HTTPConnection
 
 import pytest
 from pydantic import BaseModel
+from support.ports import reserved_port
 from support.programs import program
 
 from gofer import Agent, AIMessage, ChatOpenAI, HostedModel, ModelError, ToolMessage, tool
@@ -60,8 +60,7 @@ def light(on: bool) -> str:
 @pytest.fixture(scope="module")
 def url(request):
     command = [program("llama-server"), "--model", request.getfixturevalue("small_gguf")]
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = reserved_port()
     command += f"--port {port} --ctx-size 1024 --parallel 1 --threads 1 --jinja --temp 0".split()
     command += ["--api-key", KEY, "--chat-template", TEMPLATE]
     command += ["--n-predict", "200"]  # so small a model may ramble until its context is full

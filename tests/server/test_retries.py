@@ -43,7 +43,15 @@ def run_of(client, headers):
 def test_a_client_that_times_out_gets_its_answer_from_any_server(serve, script, gate, stream):
     script(call("send", file=gate.file), "Sent.", "Another.")
     first, second = serve(), serve()
-    create = first.openai().with_options(timeout=0.3, max_retries=1).chat.completions.create
+
+    def trace(event, info):  # the time runs only once the server has the request in hand
+        if event == "http11.receive_response_headers.started":
+            until(gate.calls)
+
+    hooks = {"request": [lambda request: request.extensions.update(trace=trace)]}
+    http = openai.DefaultHttpxClient(event_hooks=hooks)
+    impatient = first.openai().with_options(timeout=0.3, max_retries=1, http_client=http)
+    create = impatient.chat.completions.create
     if stream:
         create(**BODY, stream=True, timeout=60).close()
     else:

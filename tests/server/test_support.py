@@ -4,7 +4,6 @@ import base64
 import json
 import os
 import re
-import socket
 import sqlite3
 import subprocess
 import sys
@@ -15,6 +14,7 @@ from pathlib import Path
 import httpx
 import pytest
 from support.chat_server import ChatServer, call
+from support.ports import reserved_port
 from support.served import until
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -25,8 +25,7 @@ PHOTO = b"\x89PNG\r\n\x1a\n broken kettle"
 class Shop:
     def __init__(self, folder):
         self.folder, self.model = folder, ChatServer()
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
+        self.port = reserved_port()
         self.first, self.second, self.approver, self.stranger = (
             httpx.Client(
                 base_url=f"http://127.0.0.1:{self.port}",
@@ -40,6 +39,7 @@ class Shop:
 
     def start(self):
         words = ["-m", "uvicorn", "--app-dir", EXAMPLES, "support:app", "--port", str(self.port)]
+        words += ["--timeout-keep-alive", "75"]  # its own 5 seconds end just as those of httpx do
         env = os.environ | self.model.env | {"MODEL": "openai:m"}
         self.process = subprocess.Popen([sys.executable, *words], cwd=self.folder, env=env)
 

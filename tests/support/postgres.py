@@ -4,7 +4,6 @@ import os
 import secrets
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 import time
@@ -13,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from support.ports import reserved_port
 from support.programs import program
 
 
@@ -40,8 +40,7 @@ class PostgresServer:
         command = [self.programs / "initdb", "-D", self.data, *options.split()]
         made = subprocess.run(command, capture_output=True, text=True, **self.how)
         assert made.returncode == 0, made.stderr
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
+        self.port = reserved_port()
 
     def url(self, database="postgres"):
         return f"postgresql://gofer:{self.password}@127.0.0.1:{self.port}/{database}"

@@ -11,13 +11,9 @@ from pathlib import Path
 
 import pytest
 
+from support.ports import reserved_port
 from support.programs import program
 from support.served import until
-
-
-def _free_port():
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        return free.getsockname()[1]
 
 
 @contextmanager
@@ -38,7 +34,7 @@ def _listening(port, *command):
 @pytest.fixture(scope="session")
 def mysql_server(tmp_path_factory):
     """The URL of the server's root, with no database."""
-    data, port = tmp_path_factory.mktemp("mysql") / "data", _free_port()
+    data, port = tmp_path_factory.mktemp("mysql") / "data", reserved_port()
     mysqld = [
         program("mysqld"),
         "--no-defaults",
@@ -66,7 +62,7 @@ def mysql_url(mysql_server):
 @pytest.fixture
 def pgbouncer_url(postgres_server, postgres_url):
     """The URL of an empty database, whose every transaction is on the same server connection."""
-    port = _free_port()
+    port = reserved_port()
     # Not under pytest's folder, which only its owner may enter. PgBouncer refuses to run as root.
     with tempfile.TemporaryDirectory(prefix="gofer-pgbouncer-") as folder:
         settings = Path(folder, "pgbouncer.ini")

@@ -1,12 +1,12 @@
 """A real Temporal development server, started once for the session."""
 
 import os
-import socket
 import subprocess
 import time
 
 import pytest
 
+from support.ports import reserved_port
 from support.programs import program
 
 
@@ -14,8 +14,7 @@ from support.programs import program
 def temporal_address(tmp_path_factory):
     """Its `HOST:PORT`. It has the namespaces `default` and `other`."""
     temporal, log = program("temporal"), tmp_path_factory.mktemp("temporal") / "log"
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = reserved_port()
     address = f"127.0.0.1:{port}"
     start = f"server start-dev --headless --ip 127.0.0.1 --port {port} --namespace other"
     for side in ("Read", "Write"):  # Temporal keeps to priorities only within a partition

@@ -47,7 +47,7 @@ def test_results(code, expected):
 )
 def test_limits_and_errors(code, cause):
     with pytest.raises(ToolException, match=cause):
-        PythonTool(timeout=1).invoke(code)
+        PythonTool(timeout=1 if "quicker" in cause else 60).invoke(code)
 
 
 @pytest.mark.parametrize(
