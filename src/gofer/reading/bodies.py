@@ -1,14 +1,12 @@
-"""A table's rows of data, less its totals and the notes under it, and what to tell a reader."""
+"""A table's data by column, less its totals, and what to tell a reader of it."""
 
-import re
 from array import array
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice, pairwise
 
 from gofer.core.text import shorten
-from gofer.reading import headers
-from gofer.reading.cells import MISSING, is_value
 from gofer.reading.columns import Column, Spelling, settle
+from gofer.reading.extent import Extent, is_like_a_header
 from gofer.reading.tables import Table, listed
 from gofer.reading.text import UnreadableFile
 from gofer.reading.totals import LABEL_WORDS, SUMMARIES, find_totals, is_label, is_summary
@@ -19,8 +17,6 @@ MAX_COLUMNS = 1_999
 
 _MOST_TABLES = 50  # in one sheet or file, which is read from its top for each
 _CHUNK_ROWS = 200  # more would outlive a young collection, and set the garbage collector to work
-_FOOTER_ROWS = 20
-_FOOTNOTE = re.compile(r"[*#※]|```|\D{1,20}(：|: |:$)|.{60}", re.DOTALL)
 
 
 def bodies(table: Table, spelling: Spelling) -> Iterator["Body"]:
@@ -39,24 +35,23 @@ class Body:
             raise UnreadableFile(table.source, f"it has over {MAX_COLUMNS:,} columns")
         self.table, self._spelling = table, spelling
         self.notes, self.doubts = [*table.notes], [*table.doubts]
-        self.next_table = 0
-        """The line at which another starts, if one does."""
         if title := [line for line in table.title if not line.lower().startswith("sep=")]:
             self.notes.append(f"Around its header: {shorten(' / '.join(title), 200)}")
         if not any(table.header):
             self.doubts.append("It seems to have no header, so its first row is data")
-        self._odd: list[Row] = []
-        """The rows after a blank line that are unlike those before it."""
-        self._read(self._without_footer(self._own_rows()))
+        self._read(extent := Extent(table))
+        self.next_table = extent.next_table
+        self.notes += extent.notes
+        self.doubts += extent.doubts
         self._take_out_totals()
         self._check_layout()
-        self._check_rows()
+        self._check_rows(extent.odd)
 
-    def _read(self, chunks: Iterable[list[Row]]) -> None:
+    def _read(self, rows: Iterable[Row]) -> None:
         """Keep the cells by column. Each chunk but the last has `_CHUNK_ROWS` rows."""
         every, lines = [Column(name) for name in self.table.columns], []
-        for rows in filter(None, chunks):
-            numbers, cells = zip(*rows, strict=True)
+        for chunk in _chunked(iter(rows)):
+            numbers, cells = zip(*chunk, strict=True)
             lines.append(array("q", numbers))
             for column, own in zip(every, zip(*cells, strict=True), strict=True):
                 column.add(own)
@@ -74,73 +69,6 @@ class Body:
 
     def _row(self, place: int) -> Row:
         return self._chunk(place // _CHUNK_ROWS)[place % _CHUNK_ROWS]
-
-    def _own_rows(self) -> Iterator[Row]:
-        """Give rows as wide as the header, less any repeats of it, up to the next table."""
-        header, rows = self.table.header, iter(self.table)
-        # Some programs leave a blank line after every row.
-        steps = [b[0] - a[0] for a, b in pairwise(islice(self.table.all_rows(), 20))]
-        step, width, previous, last, count = min(steps, default=1), len(header), 0, header, 0
-        ahead: list[Row] = []
-        repeats: list[Row] = []
-        breaks, short, gaps = [], [], 0
-        while row := ahead.pop(0) if ahead else next(rows, None):
-            line, cells = row
-            if is_apart := previous and line - previous > step and "\n" not in "".join(last):
-                ahead += islice(rows, 9 - len(ahead))
-                if headers.starts_another([cells, *(each for _, each in ahead)], header, last):
-                    self.next_table = line
-                    break
-                if ahead and _filled(cells) == 1 and 2 * _filled(ahead[0][1]) > width > 1:
-                    breaks.append(row)  # a title
-                elif cells != header:
-                    is_tail = not gaps and len(ahead) < 2 < count  # such as a target
-                    if is_tail or _is_like_a_header(row, [(previous, last), *ahead]):
-                        self._odd.append(row)
-                gaps += 1
-            if len(cells) != width:
-                if 1 < len(cells) < width:
-                    short.append(line)
-                row = line, (cells := self._fitted(row))
-            if cells != header or width == 1:
-                count += 1
-                yield row
-            else:
-                (breaks if is_apart or _filled(last) == 1 else repeats).append(row)
-            previous, last = row
-        if repeats:
-            self.notes.append(f"Repeats of its header are left out: {listed(repeats[:1])}")
-        if breaks:
-            self.doubts.append(f"It may be more than one table. See {listed(breaks)}")
-        if 0 < 2 * len(short) < count:
-            lines = shorten(", ".join(map(str, short)), 40)
-            self.doubts.append(f"Lines that lack cells may have some in the wrong column: {lines}")
-
-    def _fitted(self, row: Row) -> list[str]:
-        (line, cells), width = row, len(self.table.header)
-        if any(cells[width:]):
-            raise UnreadableFile(
-                self.table.source,
-                f"line {line} has more cells than the header. "
-                f"Put quotes around any cell that holds {self.table.separator!r}",
-            )
-        return cells[:width] + [""] * (width - len(cells))
-
-    def _without_footer(self, rows: Iterator[Row]) -> Iterator[list[Row]]:
-        """Give chunks, less the notes under the table, which have more blanks than any row near."""
-        held = list(islice(rows, _CHUNK_ROWS))
-        while len(held := held + list(islice(rows, _CHUNK_ROWS))) == 2 * _CHUNK_ROWS:
-            yield held[:_CHUNK_ROWS]
-            del held[:_CHUNK_ROWS]
-        start = next(
-            (n for n in range(max(len(held) - _FOOTER_ROWS, 1), len(held)) if _is_footer(held, n)),
-            len(held),
-        )
-        if footer := held[start:]:
-            is_sure = all(_is_remark(cell) for _, cells in footer for cell in cells if cell)
-            said = self.notes if is_sure else self.doubts
-            said.append(f"Rows that look like notes under it are left out: {listed(footer)}")
-        yield from _chunked(iter(held[:start]))
 
     def _take_out_totals(self) -> None:
         amounts = [c.amounts() for c in self.columns if c.type in ("INTEGER", "REAL")]
@@ -161,7 +89,7 @@ class Body:
             # A total's label or its rounding may have swayed a column's type, so judge them again.
             rows = chain.from_iterable(map(self._chunk, range(len(self.lines))))
             aside = set(sure)
-            self._read(_chunked(row for place, row in enumerate(rows) if place not in aside))
+            self._read(row for place, row in enumerate(rows) if place not in aside)
 
     def _check_layout(self) -> None:
         """Tell of other tables that no blank line sets apart."""
@@ -177,15 +105,14 @@ class Body:
         for chunk in range(len(self.lines)) if strayed else ():
             if not strayed[0].strays.keys().isdisjoint(strayed[0].written(chunk)):
                 near = self._chunk(chunk)
-                rows = [row for row in near if _is_like_a_header(row, near)]
+                rows = [row for row in near if is_like_a_header(row, near)]
                 if rows and (strayed[1:] or not all(rows[0][1])):
                     self.doubts.append(f"A second header may be among its rows: {listed(rows)}")
                 break
 
-    def _check_rows(self) -> None:
+    def _check_rows(self, odd: list[Row]) -> None:
         """Tell of rows that stand out, and of names that may hold for the rows under them."""
-        odd = [row for row in self._odd if any(row[0] in lines for lines in self.lines)]
-        if odd:
+        if odd := [row for row in odd if any(row[0] in lines for lines in self.lines)]:
             self.doubts.append(f"After a blank line, another table may start: {listed(odd)}")
         if len(self.columns) < 2 or not self.lines or self._every[0].type != "TEXT":
             return
@@ -221,39 +148,3 @@ def _is_lone(cells: list[str]) -> bool:
 
 def _chunked(rows: Iterator[Row]) -> Iterator[list[Row]]:
     return iter(lambda: list(islice(rows, _CHUNK_ROWS)), [])
-
-
-def _is_footer(rows: list[Row], start: int) -> bool:
-    line, cells = rows[start]
-    fewest = min(each.count("") for _, each in rows[start:])
-    if 2 * fewest < len(cells):
-        return False
-    place, first = next((n, cell) for n, cell in enumerate(cells) if cell)
-    above = [each for _, each in rows[max(start - 50, 0) : start] if not any(map(is_label, each))]
-    if is_value(first) or is_label(first) or _shape(first) in {_shape(e[place]) for e in above}:
-        return False
-    is_marked = bool(_FOOTNOTE.match(first))
-    is_sparser = fewest > max((each.count("") for each in above), default=fewest)
-    if not any(map(is_value, chain.from_iterable(above))):  # where all is text, little stands out
-        return is_sparser and is_marked and len(cells) > 2
-    is_apart = line > rows[start - 1][0] + 1 or all(is_value(each[place]) for each in above)
-    is_lone = fewest == len(cells) - 1
-    return (is_sparser and (is_apart or is_marked)) or (is_lone and is_apart and is_marked)
-
-
-def _filled(cells: list[str]) -> int:
-    return len(cells) - cells.count("")
-
-
-def _is_remark(cell: str) -> bool:
-    return bool(_FOOTNOTE.match(cell)) or len(cell.encode()) > 25
-
-
-def _is_like_a_header(row: Row, near: list[Row]) -> bool:
-    words = [cell for cell in row[1] if not MISSING.fullmatch(cell)]
-    is_words = len(set(words)) == len(words) > 1 and not any(map(is_value, words))
-    return is_words and headers.is_unlike(row[1], [cells for n, cells in near if n != row[0]])
-
-
-def _shape(cell: str) -> str:
-    return re.sub(r"\d+", "1", cell)
