@@ -76,6 +76,11 @@ def test_local_speed(run, chat_server):
     assert said.count("'42.'") == 3
 
 
+def test_memory(run, xquad, postgres_server):
+    said = run("import memory; memory.PROCESSES = 1; memory.main()", xquad, "--turns", "6000")
+    assert said.count("first in a process") == 8
+
+
 def test_prices(run):
     assert "Each later reply" in run("import prices; prices.main(samples=1)")
 

@@ -114,6 +114,7 @@ from .toolkits.files import FileToolkit as FileToolkit
 from .toolkits.json import JsonSpec as JsonSpec
 from .toolkits.json import JsonToolkit as JsonToolkit
 from .toolkits.mcp import MCPToolkit as MCPToolkit
+from .toolkits.memory import MemoryToolkit as MemoryToolkit
 from .toolkits.python import PythonTool as PythonTool
 from .toolkits.shell import ShellTool as ShellTool
 from .toolkits.skills import SkillToolkit as SkillToolkit

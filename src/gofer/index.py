@@ -17,19 +17,18 @@ MAX_QUERY_TERMS = 128
 # only entries with one of the query's rarest words are ranked, and its commonest are left out.
 _MAX_RANKED, _MAX_MATCHES = 3_000, 40_000
 
-_SCHEMA = """
+_TERMS = "VIRTUAL TABLE IF NOT EXISTS terms USING fts5(title, text, tokenize='porter unicode61'{})"
+_SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS sources (source TEXT PRIMARY KEY, stamp TEXT);
 CREATE TABLE IF NOT EXISTS wholes (source TEXT PRIMARY KEY, whole TEXT);
 CREATE TABLE IF NOT EXISTS entries
     (id INTEGER PRIMARY KEY, source TEXT, title TEXT, text TEXT, place TEXT);
 CREATE INDEX IF NOT EXISTS entries_by_source ON entries (source);
-CREATE VIRTUAL TABLE IF NOT EXISTS terms USING fts5(title, text, tokenize='porter unicode61');
+CREATE {_TERMS.format("")};
 """
-_SEARCH = """
-SELECT source, title, text, place FROM entries JOIN (
-    SELECT rowid AS id, bm25(terms, :weight) AS score FROM terms(:counted) {}
-    ORDER BY score, id LIMIT :limit
-) USING (id) ORDER BY score, id
+_RANK = """
+SELECT rowid AS id, bm25(terms, :weight) AS score FROM terms(:counted) {}
+ORDER BY score, id LIMIT :limit
 """
 # Without the +, SQLite would run the whole search again for each row.
 _HAS_A_RARE_TERM = "WHERE +rowid IN (SELECT rowid FROM terms(:rare))"
@@ -70,21 +69,12 @@ class Index:
 
     def search(self, query: str, limit: int = 5) -> list[Entry]:
         """Give the best entries that have any of the query's words. No word is an operator."""
-        words = dict.fromkeys(re.findall(r"[^\W_]+", _spaced(query).lower()))
-        if not (terms := [f'"{word}"' for word in words][:MAX_QUERY_TERMS]):
-            return []
+        sql = "SELECT source, title, text, place FROM entries WHERE id = ?"
         with self._transaction() as db:
-            rare, counted = _choose_terms(db, terms, limit)
-            rows = db.execute(
-                _SEARCH.format("" if rare == counted else _HAS_A_RARE_TERM),
-                {
-                    "weight": self._title_weight,
-                    "counted": " OR ".join(counted),
-                    "rare": " OR ".join(rare),
-                    "limit": limit,
-                },
-            )
-            return [Entry(*row) for row in rows]
+            db.execute("BEGIN")  # or another process could delete an entry that has been ranked
+            (size,) = db.execute("SELECT coalesce(max(id), 0) FROM entries").fetchone()
+            best = _rank(db, size, words_of(query), limit, self._title_weight)
+            return [Entry(*db.execute(sql, (row,)).fetchone()) for row in best]
 
     def entries(self) -> list[Entry]:
         with self._transaction() as db:
@@ -132,13 +122,59 @@ class Index:
             yield self._db
 
 
+class Terms:
+    """An index that keeps no text, and only grows. It is in memory. `bytes` gives its `data`."""
+
+    def __init__(self, data: bytes | memoryview = b"") -> None:
+        self._db = sqlite3.connect(":memory:")
+        if data:
+            self._db.deserialize(data)
+        self._db.execute("CREATE " + _TERMS.format(", content=''"))
+
+    def __bytes__(self) -> bytes:
+        self._db.executescript("INSERT INTO terms (terms) VALUES ('optimize'); VACUUM")
+        return self._db.serialize()
+
+    def add(self, texts: Mapping[int, str]) -> None:
+        rows = ((row, _spaced(texts[row]).encode(errors="replace")) for row in sorted(texts))
+        with self._db:
+            self._db.executemany("INSERT INTO terms (rowid, text) VALUES (?, ?)", rows)
+
+    def scores(self, words: Iterable[str], limit: int) -> dict[int, float]:
+        (size,) = self._db.execute("SELECT count(*) FROM terms_docsize").fetchone()
+        return _rank(self._db, size, words, limit)
+
+    def close(self) -> None:
+        self._db.close()
+
+
+def words_of(query: str) -> list[str]:
+    return list(dict.fromkeys(re.findall(r"[^\W_]+", _spaced(query).lower())))
+
+
+def _rank(
+    db: sqlite3.Connection, size: int, words: Iterable[str], limit: int, title_weight: float = 1
+) -> dict[int, float]:
+    """Give the scores of the best rows by their ids, the highest first."""
+    if not (terms := [f'"{word}"' for word in words][:MAX_QUERY_TERMS]):
+        return {}
+    rare, counted = (terms, terms) if size <= _MAX_RANKED else _choose_terms(db, terms, limit)
+    rows = db.execute(
+        _RANK.format("" if rare == counted else _HAS_A_RARE_TERM),
+        {
+            "weight": title_weight,
+            "counted": " OR ".join(counted),
+            "rare": " OR ".join(rare),
+            "limit": limit,
+        },
+    )
+    return {row: -score for row, score in rows}
+
+
 def _choose_terms(
     db: sqlite3.Connection, terms: list[str], limit: int
 ) -> tuple[list[str], list[str]]:
     """Give the terms of which an entry must have one, and those that count for its score."""
-    (size,) = db.execute("SELECT coalesce(max(id), 0) FROM entries").fetchone()
-    if size <= _MAX_RANKED:
-        return terms, terms
     matches = {term: _matches(db, term) for term in terms}
     terms = sorted(filter(matches.get, terms), key=matches.__getitem__) or terms
     totals = list(accumulate(matches[term] for term in terms))

@@ -37,6 +37,7 @@ EVERY_EVENT = [
     ),
     events.Requested("m", 0, [SystemMessage("s")], tools=(ToolSpec("t", "d", {"type": "object"}),)),
     events.Requested("m", 1, [], tools=(), reused=([0, 2, 5],), tails=([-1, 7, 120],)),
+    events.Remembered({"f1": "Likes tea."}),
     events.Withheld((3, 4), (5,)),
     events.Token("to", reasoning=True),
     events.Reset(scope=(0, 2)),

@@ -11,7 +11,7 @@ from gofer.classic.builders import OpenAIToolsAgentOutputParser
 from gofer.core.errors import OutputParserException, UsageError
 from gofer.core.events import Finished, Planned, Started
 from gofer.core.frozen import thaw
-from gofer.core.messages import AIMessage, HumanMessage, text_of
+from gofer.core.messages import AIMessage, HumanMessage, SystemMessage, text_of
 from gofer.core.requests import Request
 from gofer.core.run import Run
 from gofer.core.window import Shown
@@ -66,6 +66,8 @@ class PipePlanner:
         def ask(model: Model, request: Request) -> Flow[AIMessage]:
             if ctx.run.started.files:
                 request = _with_files(request, ctx.run.started)
+            if (known := ctx.run.remembered) and known.facts:
+                request = _with_facts(request, known.text)
             if can_read_results(ctx):
                 request = _with_reader(request)
             request = _final(request) if is_last else request
@@ -152,6 +154,15 @@ def _with_files(request: Request, started: Started) -> Request:
     ]:
         messages[at] = replace(message, files=started.files)
     return replace(request, messages=messages)
+
+
+def _with_facts(request: Request, facts: str) -> Request:
+    """Many templates allow one system message, and a completion model takes one message in all."""
+    first, *rest = request.messages
+    if not isinstance(first.content, str):
+        return replace(request, messages=[SystemMessage(facts), first, *rest])
+    parts = (first.content, facts) if isinstance(first, SystemMessage) else (facts, first.content)
+    return replace(request, messages=[replace(first, content="\n\n".join(parts)), *rest])
 
 
 def _with_reader(request: Request) -> Request:

@@ -21,6 +21,7 @@ _MAKERS: dict[str, Callable[..., object]] = {
         root or user_data_path("gofer", appauthor=False) / "workspaces", **access
     ),
     "skills[:FOLDER]": lambda folder=SKILLS_FOLDER: gofer.SkillToolkit(folder),
+    "memory": lambda: gofer.MemoryToolkit(),
     "docs[:FOLDER]": lambda folder=".", **access: gofer.DocumentToolkit(folder, **access),
     "python[:FOLDER]": lambda folder=None: gofer.PythonTool(folder),
     "sql:FILE|URL": lambda source: gofer.SQLDatabaseToolkit.from_spec(source),

@@ -14,7 +14,8 @@ Made: TypeAlias = list[Any]
 NOTES = "gofer"
 """The key of a turn's notes, in the `additional_kwargs` of its last message. They may hold the
 fields of its `Withheld`, the calls that it left `in_doubt`, has `settled` or has made `unseen` in
-its messages, and the ids of those that ended in an error once they had `begun`."""
+its messages, the ids of those that ended in an error once they had `begun`, and the places of the
+texts that it was `sent`."""
 NO_ANSWER = ("[No answer", "[Stopped without an answer")
 NO_RESULT, NOT_RUN = "[This call ", "[This call has not run"
 """How the texts begin that stand in for an answer or a result."""
@@ -64,6 +65,12 @@ def in_doubt(turns: Iterable[Turn]) -> list[Made]:
         found = [each for each in found if each not in _notes(turn, "settled")]
         found += _notes(turn, "in_doubt")
     return found
+
+
+def said_in(turn: Turn) -> tuple[str, str]:
+    """Give what the user wrote, and any answer. Results too can come as a user's messages."""
+    asked = "\n".join(text_of(turn[at]) for at in (0, *_notes(turn, "sent")))
+    return asked, "" if (answer := text_of(turn[-1])).startswith(NO_ANSWER) else answer
 
 
 def made_only_in(one: Recalled, other: Recalled) -> list[Made]:

@@ -102,6 +102,7 @@ class Run:
         self.as_recalled: ev.Recalled | None = None
         """The same with nothing withheld."""
         self.withheld = _NOTHING
+        self.remembered: ev.Remembered | None = None
         self.is_accepted = False
         """A model has replied since those turns were read, or some were withheld."""
         self.partial_summary: ev.Summarised | None = None
@@ -233,6 +234,8 @@ class Run:
             case ev.Warned():
                 self.warned = event
                 self.window.add_note(event.text)
+            case ev.Remembered():
+                self.remembered = event
             case ev.Delivered():
                 self.lineage[-1].delivered += (event,)
             case ev.Chosen():

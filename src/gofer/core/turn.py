@@ -10,7 +10,7 @@ from typing import Any
 from gofer.core.call_state import CallState
 from gofer.core.calls import UNREADABLE
 from gofer.core.history import NOTES, in_doubt, without_unread
-from gofer.core.messages import AIMessage, HumanMessage, Message
+from gofer.core.messages import AIMessage, HumanMessage, Message, text_of
 from gofer.core.run import Run
 from gofer.core.text import as_text, shorten
 from gofer.core.window import exchange, naming_its_run, result_message
@@ -43,14 +43,16 @@ def turn_of(run: Run) -> list[Message] | None:
         answer = as_text(run.finished.output)
     else:
         answer = _UNFINISHED.get(run.status, f"[Stopped without an answer: {run.reason}.]")
+    texts = {*run.window.texts, *(received.text for received in run.texts)}
+    sent = [n for n, m in enumerate(messages, 1) if m.type == "human" and text_of(m) in texts]
     messages = [naming_its_run(message, started.run_id) for message in messages]
-    turn = [started.message, *messages, AIMessage(answer, additional_kwargs=_notes(run))]
+    turn = [started.message, *messages, AIMessage(answer, additional_kwargs=_notes(run, sent))]
     # What a hook kept from the model must not reach it as the history of the next turn.
     is_unread = run.reason == "blocked" and run.recalled and not run.open_calls
     return without_unread(turn) if is_unread else turn
 
 
-def _notes(run: Run) -> dict[str, Any]:
+def _notes(run: Run, sent: list[int]) -> dict[str, Any]:
     """Give what later turns must know, in a form that outlasts this run's log."""
     calls = [call for call in _tool_calls(run) if call.started]
     made = [call.made for call in calls if call.ended and not call.ended.failed]
@@ -65,6 +67,7 @@ def _notes(run: Run) -> dict[str, Any]:
         "whole": list(run.withheld.whole) if run.is_accepted else [],
         "in_doubt": [each for each in doubts if each not in settled],
         "settled": settled,
+        "sent": sent,
         "unseen": [call.made for call in (*summarised, *inner) if call.started],
         "begun": [c.planned.id for c in run.calls if c.started and c.ended and c.ended.failed],
     }

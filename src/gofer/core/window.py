@@ -123,6 +123,11 @@ class ContextWindow:
         used = (e for e in self._entries if e.first < 0 or e.calls[0].planned.tool != UNREADABLE)
         return [message for entry in used for message in entry.messages]
 
+    @property
+    def texts(self) -> list[str]:
+        """Those that the run was sent."""
+        return [entry.received.text for entry in self._entries if entry.received]
+
     def older(self) -> list[Sequence[CallState]]:
         """The iterations that a summary should replace: all but the newest quarter, or the last."""
         entries = [entry for entry in self._entries if entry.first >= self.bounds.first]

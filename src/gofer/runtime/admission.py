@@ -13,6 +13,7 @@ from gofer.core.given_history import paired
 from gofer.core.messages import File, HumanMessage, Message, as_messages, text_of
 from gofer.drivers.jobs import Flow, call
 from gofer.runtime.config import ActiveAgent
+from gofer.runtime.facts import user_of
 from gofer.runtime.hooks import Hooks
 from gofer.runtime.inputs import checksum
 
@@ -22,6 +23,8 @@ HISTORY_INPUTS = ("chat_history", "history")
 
 def prepare_start(ctx: ActiveAgent) -> Flow[Started]:
     """Give a new run's first event as it is to be stored: after the hooks, with instructions."""
+    if ctx.config.needs_user:
+        user_of(ctx)
     started = _with_paired_calls(ctx.run.started)
     if ctx.hooks.on_question:
         started = yield from apply_question_hooks(started, ctx.hooks, ctx.user_context())

@@ -102,6 +102,15 @@ class AgentConfig:
         return any(tool.in_workspace for tool in self.tools.values())
 
     @cached_property
+    def has_memory(self) -> bool:
+        return any(tool.in_memory for tool in self.tools.values())
+
+    @cached_property
+    def needs_user(self) -> bool:
+        agents = (tool.config() for tool in self.tools.values() if isinstance(tool, SubAgent))
+        return self.has_memory or any(agent.needs_user for agent in agents)
+
+    @cached_property
     def search(self) -> ToolSearch | None:
         if self.tool_search is False or not self.tools:
             return None

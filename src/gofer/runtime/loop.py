@@ -51,7 +51,8 @@ def _make(prepared: PreparedCall) -> Flow[list[Pending]]:
     if question := (yield from prepared.pending_decision()):
         return [question]
     ctx, tool = prepared.ctx, prepared.tool
-    may_run = (tool.idempotent and not tool.in_workspace) or isinstance(tool, SubAgent)
+    needs_store = tool.in_workspace or tool.in_memory
+    may_run = (tool.idempotent and not needs_store) or isinstance(tool, SubAgent)
     if recorded := ctx.writer.recorded_call(ctx.run, prepared.state.number, may_run):
         for event in recorded:
             ctx.record(event)

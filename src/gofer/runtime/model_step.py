@@ -14,6 +14,7 @@ from gofer.drivers.jobs import DeadlineExceeded, Flow
 from gofer.runtime import summaries
 from gofer.runtime.ask import OverBudget
 from gofer.runtime.config import ActiveAgent
+from gofer.runtime.facts import read_facts
 from gofer.runtime.limit_warnings import new_warning
 
 
@@ -26,6 +27,8 @@ def model_step(ctx: ActiveAgent) -> Flow[None]:
             ctx.record(change)
     elif warning := new_warning(run, ctx.config):
         ctx.record(warning)
+    if changes is None and (ctx.config.has_memory or run.remembered):
+        yield from read_facts(ctx)
     ctx.stored_replies = list(run.replies)
     try:
         if changes is None and not run.replies and (summary := summaries.due(ctx)):

@@ -98,6 +98,8 @@ class ToolCalling:
         if history and isinstance(history[0], SystemMessage):
             system.append(history[0].content)
             del history[0]
+        if run.remembered:  # last, so that all users share the rest in the provider's cache
+            system.append(run.remembered.text)
         text = "\n\n".join(filter(None, system))
         return [*([SystemMessage(text)] if text else []), *history, started.message]
 

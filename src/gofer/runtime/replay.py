@@ -33,7 +33,9 @@ from gofer.tools.schema import lean
 
 CONTEXT = 80
 """How many characters are quoted on each side of a difference."""
-_CHANGES = (ev.Recalled, ev.Withheld, ev.Shrunk, ev.Summarised, ev.Warned, ev.Received)
+_CHANGES = (
+    ev.Recalled, ev.Remembered, ev.Withheld, ev.Shrunk, ev.Summarised, ev.Warned, ev.Received,
+)  # fmt: skip
 
 
 def export(store: Store, run_id: str, path: str | os.PathLike[str]) -> None:

@@ -126,6 +126,14 @@ MIGRATIONS: list[list[str]] = [
         """CREATE TABLE gofer_charges (
             payer TEXT NOT NULL, at DOUBLE PRECISION NOT NULL, cost DOUBLE PRECISION NOT NULL)""",
         "CREATE INDEX gofer_charges_by_payer ON gofer_charges (payer, at)",
+        """CREATE TABLE gofer_facts (
+            number {serial}, owner TEXT NOT NULL, id TEXT NOT NULL, text TEXT,
+            conversation TEXT REFERENCES gofer_conversations ON DELETE CASCADE,
+            run BIGINT REFERENCES gofer_runs ON DELETE SET NULL,
+            at DOUBLE PRECISION NOT NULL, UNIQUE (owner, id))""",
+        "CREATE INDEX gofer_facts_by_conversation ON gofer_facts (conversation)",
+        "CREATE INDEX gofer_facts_by_run ON gofer_facts (run)",
+        "CREATE TABLE gofer_indexes (owner TEXT PRIMARY KEY, key TEXT NOT NULL, data {blob})",
     ],
 ]
 FILE_USERS = ("gofer_file_uses", "gofer_conversation_files")
@@ -133,6 +141,8 @@ DELETE_UNUSED_FILE = "DELETE FROM gofer_files WHERE digest = old.digest" + "".jo
     f" AND NOT EXISTS (SELECT 1 FROM {table} WHERE digest = old.digest)" for table in FILE_USERS
 )
 """The body of a trigger on each of those tables."""
+DELETE_INDEX = "DELETE FROM gofer_indexes WHERE owner = old.owner"
+"""The body of a trigger on `gofer_conversations`."""
 
 
 class Lease(NamedTuple):
@@ -165,6 +175,10 @@ class Database(ABC):
     @abstractmethod
     def read(self, sql: str, *values: object) -> list[Any]:
         """Return a query's rows."""
+
+    def read_large(self, sql: str, *values: object) -> list[Any]:
+        """Return rows that hold megabytes."""
+        return self.read(sql, *values)
 
     @abstractmethod
     def write(self, *statements: Statement, patience: float = 0) -> Written:
@@ -261,4 +275,4 @@ def as_key(name: str | None) -> str | None:
 
 
 def from_key(key: str | None) -> Any:
-    return None if key is None else json.loads(f'"{key}"')
+    return json.loads(f'"{key}"') if key and "\\" in key else key

@@ -27,6 +27,7 @@ from gofer.store.store import (
     REMIND_SECONDS,
     UNANSWERED_SECONDS,
     ConversationInfo,
+    Fact,
     LeasedLog,
     RunInfo,
     Store,
@@ -91,6 +92,14 @@ class _Row:
     """The name of its own in each root."""
 
 
+@dataclass
+class _Fact:
+    text: str | None
+    conversation: str | None
+    run: str
+    at: float
+
+
 class MemoryStore(Store):
     is_blocking = False
 
@@ -104,6 +113,8 @@ class MemoryStore(Store):
         self._conversations: dict[str, _Conversation] = {}
         self._requests: dict[str, tuple[str, int, float]] = {}  # a checksum, retries and a time
         self._charges: dict[str, list[tuple[float, float]]] = {}  # each user's times and costs
+        self._facts: dict[str, dict[str, _Fact]] = {}
+        self._indexes: dict[str | None, tuple[str, bytes]] = {}
         self._evaluations: dict[str, EvaluationInfo] = {}
         self._scores: dict[str, dict[int, Score]] = {}
 
@@ -204,6 +215,7 @@ class MemoryStore(Store):
         with self._lock:
             self._row(run_id)
             self._delete([run_id])
+            self._delete_facts(lambda fact: fact.conversation is None and fact.run == run_id)
 
     def prune(self, older_than: float) -> int:
         return self._prune(older_than, lambda run: run.status not in ("running", "paused"))
@@ -214,7 +226,14 @@ class MemoryStore(Store):
             in_use = {run.conversation for run in self.runs(limit=len(self._rows))}
             for name, known in list(self._conversations.items()):
                 if known.updated_at < time.time() - older_than and name not in in_use:
-                    _remove_folders(self._conversations.pop(name).folders)
+                    self._delete_conversation(name)
+            self._delete_facts(
+                lambda fact: (
+                    fact.conversation is None
+                    and fact.run not in self._rows
+                    and fact.at < time.time() - older_than
+                )
+            )
             return count
 
     def daily_cost(self, user: str) -> float:
@@ -268,8 +287,8 @@ class MemoryStore(Store):
         with self._lock:
             runs = self.runs(conversation=conversation, limit=len(self._rows))
             self._delete([run.id for run in runs])
-            if known := self._conversations.pop(conversation, None):
-                _remove_folders(known.folders)
+            if conversation in self._conversations:
+                self._delete_conversation(conversation)
 
     def delete_user(self, user: str) -> None:
         with self._lock:
@@ -277,7 +296,53 @@ class MemoryStore(Store):
             for scores in self._scores.values():
                 scores |= {n: score.blanked() for n, score in scores.items() if score.user == user}
             for name in [name for name, each in self._conversations.items() if each.user == user]:
-                _remove_folders(self._conversations.pop(name).folders)
+                self._delete_conversation(name)
+            self._facts.pop(user, None)
+
+    def memories(self, user: str) -> list[Fact]:
+        with self._lock:
+            return [Fact(id, f.text) for id, f in self._facts.get(user, {}).items() if f.text]
+
+    def forget(self, user: str, id: str) -> bool:
+        with self._lock:
+            if was_there := id in dict(self.memories(user)):
+                self._facts[user][id].text = None
+            return was_there
+
+    def remember(self, run_id: str, fact: Fact, most: int) -> None:
+        with self._lock:
+            run = self.started(run_id)
+            if run.user is not None and len(self.memories(run.user)) < most:
+                new = _Fact(fact.text, run.conversation, run_id, time.time())
+                self._facts.setdefault(run.user, {}).setdefault(fact.id, new)
+
+    def last_turns(self, user: str) -> dict[str, int]:
+        with self._lock:
+            return {
+                name: c.last_number for name, c in self._conversations.items() if c.user == user
+            }
+
+    def turns_in(
+        self, user: str, spans: Sequence[tuple[str, int, int]]
+    ) -> dict[tuple[str, int], StoredTurn]:
+        with self._lock:
+            return {
+                (name, number): turn
+                for name, first, last in spans
+                if (known := self._conversations.get(name)) and known.user == user
+                for number in range(first, last + 1)
+                if (turn := known.turns.get(number)) and turn.run_id
+            }
+
+    def load_index(self, user: str) -> tuple[str, bytes]:
+        with self._lock:
+            new = os.urandom(16).hex(), b""
+            return self._indexes.setdefault(user, new) if self.last_turns(user) else new
+
+    def save_index(self, user: str, key: str, data: bytes) -> None:
+        with self._lock:
+            if self.load_index(user)[0] == key:
+                self._indexes[user] = key, data
 
     def folder(self, run_id: str, root: str) -> str:
         with self._lock:
@@ -353,6 +418,16 @@ class MemoryStore(Store):
         for run_id in run_ids:
             self._size -= self._forgettable.pop(run_id, 0)
             self._forget(run_id)
+
+    def _delete_conversation(self, name: str) -> None:
+        known = self._conversations.pop(name)
+        self._indexes.pop(known.user, None)
+        self._delete_facts(lambda fact: fact.conversation == name)
+        _remove_folders(known.folders)
+
+    def _delete_facts(self, test: Callable[[_Fact], bool]) -> None:
+        for user, facts in self._facts.items():
+            self._facts[user] = {id: fact for id, fact in facts.items() if not test(fact)}
 
     def _check_free(self, run_id: str) -> None:
         if run_id in self._holders:

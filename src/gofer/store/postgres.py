@@ -19,6 +19,7 @@ from typing import Any
 from gofer.core.errors import StoreError, UsageError
 from gofer.extras import needs_extra
 from gofer.store.database import (
+    DELETE_INDEX,
     DELETE_UNUSED_FILE,
     FILE_USERS,
     Database,
@@ -82,12 +83,24 @@ _FILES = [
         for table in FILE_USERS
     ),
 ]
+_INDEXES = [
+    "ALTER TABLE gofer_indexes ALTER data SET STORAGE EXTERNAL",  # unpacking it would slow a search
+    f"""CREATE FUNCTION gofer_delete_index() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+        {DELETE_INDEX}; RETURN NULL;
+    END $$""",
+    """CREATE TRIGGER gofer_conversation_deleted AFTER DELETE ON gofer_conversations
+        FOR EACH ROW EXECUTE FUNCTION gofer_delete_index()""",
+]
 _WRITE_LOCK = int.from_bytes(b"gofer")
 """An advisory lock that writes share, and that a delete takes for itself."""
 
 
 class _Away(StoreError):
     """The server cannot be reached, or is stopping or starting."""
+
+
+class _Binary(tuple[Any, ...]):
+    """A query whose bytes come as they are. To send them as hex takes several times as long."""
 
 
 class _Process:
@@ -117,7 +130,7 @@ class Postgres(Database):
     serial = "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"
     blob = "BYTEA"
     is_shared = True
-    own_migrations = (_LEASES, _SEARCH, _FILES)
+    own_migrations = (_LEASES, _SEARCH, _FILES + _INDEXES)
 
     def __init__(self, url: str) -> None:
         self.settings: dict[str, Any] = {**_SETTINGS, **_parse(url)}
@@ -133,6 +146,10 @@ class Postgres(Database):
     def read(self, sql: str, *values: object) -> list[Any]:
         with self.process.slot():
             return self._send("read", (sql, *values)).rows
+
+    def read_large(self, sql: str, *values: object) -> list[Any]:
+        with self.process.slot():
+            return self._send("read", _Binary((sql, *values))).rows
 
     def write(self, *statements: Statement, patience: float = 0) -> Written:
         lock = (f"SELECT pg_advisory_xact_lock_shared({_WRITE_LOCK})",)
@@ -251,7 +268,9 @@ class Postgres(Database):
         script = ";".join(statement[0] for statement in statements).replace("?", "%s")
         values = [value for statement in statements for value in statement[1:]]
         try:
-            cursor = connection.execute(script, values)
+            binary = isinstance(statements[0], _Binary)
+            cursor = psycopg.Cursor(connection) if binary else connection.cursor()
+            cursor.execute(script, values, prepare=False, binary=binary)
             while cursor.nextset():
                 pass
             rows = cursor.fetchall() if cursor.rownumber is not None else []

@@ -32,6 +32,7 @@ from gofer.store.leased_log import (
 from gofer.store.search import SearchText, newest_runs
 from gofer.store.sql_conversations import SqlConversations
 from gofer.store.sql_evaluations import SqlEvaluations
+from gofer.store.sql_memories import SqlMemories
 from gofer.store.sql_requests import SqlRequests
 from gofer.store.store import (
     DAY_SECONDS,
@@ -42,7 +43,7 @@ from gofer.store.store import (
 from gofer.store.watcher import InboxWatcher
 
 
-class SqlStore(SqlConversations, SqlEvaluations, SqlRequests):
+class SqlStore(SqlConversations, SqlEvaluations, SqlMemories, SqlRequests):
     def __init__(self, database: Database) -> None:
         self.database = database
         self.name, self.is_shared = database.name, database.is_shared
@@ -184,7 +185,11 @@ class SqlStore(SqlConversations, SqlEvaluations, SqlRequests):
         try:
             if (conversation := self._find(run_id, "conversation")) is not None:
                 self._save_turns(conversation)
-            self.database.delete(*lease.fence, ("DELETE FROM gofer_runs WHERE id = ?", key))
+            self.database.delete(
+                *lease.fence,
+                (f"DELETE FROM gofer_facts WHERE conversation IS NULL AND run = {RUN_NUMBER}", key),
+                ("DELETE FROM gofer_runs WHERE id = ?", key),
+            )
         finally:
             lease.release()
         self._erase()
@@ -205,6 +210,8 @@ class SqlStore(SqlConversations, SqlEvaluations, SqlRequests):
         )
         while self.database.delete((old, cutoff)).changed:
             pass
+        sql = "DELETE FROM gofer_facts WHERE conversation IS NULL AND run IS NULL AND at < ?"
+        self.database.write((sql, cutoff))
         self._erase()
         return count
 
@@ -324,6 +331,7 @@ class SqlStore(SqlConversations, SqlEvaluations, SqlRequests):
             self.database.delete(
                 (f"DELETE FROM gofer_runs WHERE {run_column} = ?", key),  # any begun meanwhile
                 (f"DELETE FROM gofer_conversations WHERE {conversation_column} = ?", key),
+                (f"DELETE FROM gofer_facts WHERE {run_column} = ?", key),
             )
 
     def _delete_runs(self, test: str, value: object, unless_held: bool = False) -> int:

@@ -17,6 +17,7 @@ from weakref import WeakSet
 
 from gofer.core.errors import StoreError
 from gofer.store.database import (
+    DELETE_INDEX,
     DELETE_UNUSED_FILE,
     FILE_USERS,
     Database,
@@ -65,11 +66,15 @@ _FILES = [
     f"CREATE TRIGGER {table}_deleted AFTER DELETE ON {table} BEGIN {DELETE_UNUSED_FILE}; END"
     for table in FILE_USERS
 ]
+_INDEXES = [
+    f"""CREATE TRIGGER gofer_conversation_deleted AFTER DELETE ON gofer_conversations
+        BEGIN {DELETE_INDEX}; END"""
+]
 
 
 class Sqlite(Database):
     serial, blob = "INTEGER PRIMARY KEY", "BLOB"
-    own_migrations = ((), _SEARCH, _FILES)
+    own_migrations = ((), _SEARCH, _FILES + _INDEXES)
 
     def __init__(self, path: Path) -> None:
         self.path, self.name = path, str(path)

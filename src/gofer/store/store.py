@@ -92,6 +92,11 @@ class StoredTurn(NamedTuple):
     messages: list[Message]
 
 
+class Fact(NamedTuple):
+    id: str
+    text: str
+
+
 class Parked(NamedTuple):
     """A paused run as its last session left it."""
 
@@ -322,6 +327,36 @@ class Store(ABC):
     @abstractmethod
     def delete_user(self, user: str) -> None:
         """Delete all of a user's runs and conversations, and blank the scores of their cases."""
+
+    @abstractmethod
+    def memories(self, user: str) -> list[Fact]:
+        """List a user's facts, oldest first."""
+
+    @abstractmethod
+    def forget(self, user: str, id: str) -> bool:
+        """Delete a user's fact, and say whether there was one. Its id stays taken."""
+
+    @abstractmethod
+    def remember(self, run_id: str, fact: Fact, most: int) -> None:
+        """Give a run's user a fact, unless its id is taken or they have `most` already."""
+
+    @abstractmethod
+    def last_turns(self, user: str) -> dict[str, int]:
+        """Give the number of the newest turn of each of a user's conversations."""
+
+    @abstractmethod
+    def turns_in(
+        self, user: str, spans: Sequence[tuple[str, int, int]]
+    ) -> dict[tuple[str, int], StoredTurn]:
+        """Read a user's turns by conversation, first number and last. Files may be left unread."""
+
+    @abstractmethod
+    def load_index(self, user: str) -> tuple[str, bytes]:
+        """Give a key, and what was saved. Deleting any of the user's conversations voids both."""
+
+    @abstractmethod
+    def save_index(self, user: str, key: str, data: bytes) -> None:
+        """Does nothing if the key is void, since the data may then tell of what was deleted."""
 
     @abstractmethod
     def folder(self, run_id: str, root: str) -> str:

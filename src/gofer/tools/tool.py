@@ -85,6 +85,8 @@ class Tool:
     """It is the copy that a script calls."""
     in_workspace = False
     """It works in the folder that holds the conversation's attachments, which a replay lacks."""
+    in_memory = False
+    """It works on the user's memory, which a replay lacks too. Its agent is shown their facts."""
     only_staff_approve = False
     """A call could reach what is not its user's, so on a server that user may not approve it."""
     database: object = None
