@@ -258,10 +258,10 @@ def test_questions_and_answers_are_found_with_their_dates(store, monkeypatch):
     say(store, "I adopted a puppy too.", "Bob's secret.", "other", "bob")
     pets = ["[2023-05-08]", "Q: I adopted a puppy. [1999-01-01]", "A: Congratulations on your dog!"]
     for query in "When did I adopt puppies?", "dogs", "May 2023", "2023-05", 'puppy" OR *':
-        assert search(store, query).splitlines()[1:] == pets
+        assert search(store, query).splitlines()[:-1] == pets
     assert "\n".join(pets) in search(store, "2023年5月")
     for query in "我要去哪里出差？", "雨伞":
-        assert search(store, query).splitlines()[2:] == [
+        assert search(store, query).splitlines()[1:-1] == [
             "Q: 我下个月要去杭州出差。",
             "A: 记得带雨伞。",
         ]
@@ -276,12 +276,12 @@ def test_the_best_comes_first_with_its_neighbours_in_a_short_result(store):
     say(store, "Next to the harbour.", conversation="bakery")
     for _ in "with the index that it saves", "and from that":
         found = search(store, "bakery street")
-        assert found.splitlines()[2:5] == [
+        assert found.splitlines()[1:4] == [
             "Q: Which street is your bakery on?",
             "A: Tell me yours first.",
             "Q: Next to the harbour.",
         ]
-    assert len(search(store, "drizzle street")) <= 4000
+    assert len(search(store, "drizzle street").rpartition("\n")[0]) <= 4000
     say(store, "Any hail?", conversation="small talk")
     assert "Q: Is it raining on street 69?\nA: Only drizzle 69.\nQ: Any hail?" in search(
         store, "hail"
@@ -291,8 +291,13 @@ def test_the_best_comes_first_with_its_neighbours_in_a_short_result(store):
 @pytest.mark.parametrize(("filler", "word"), [("Nothing here. ", "walrus"), ("这里没有", "海象")])
 def test_a_long_message_shows_the_part_that_matches(store, filler, word):
     say(store, "Go on.", f"{filler * 900}{word}.{filler * 900}")
-    line = search(store, word).splitlines()[-1]
+    line = search(store, word).splitlines()[-2]
     assert word in line and line.startswith("A: […]") and line.endswith("[…]") and len(line) < 620
+
+
+def test_a_question_finds_the_past_tense_of_its_verb(store):
+    say(store, "I bought a kayak.")
+    assert "kayak" in search(store, "What did I buy?")
 
 
 def test_odd_characters_spoil_no_search(store):

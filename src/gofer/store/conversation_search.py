@@ -39,6 +39,13 @@ _FILLERS = re.compile(
     "there|they|this|to|was|we|were|what|when|where|which|who|why|with|would|you|your|"
     "[的了是在我你吗呢什么哪谁]+"
 )
+# A question has "did you buy" where its answer has "bought", and no stemmer joins those.
+_PAST = dict(re.findall(r"(\w+):(\w+)", """
+    become:became begin:began break:broke bring:brought build:built buy:bought catch:caught
+    choose:chose come:came draw:drew drive:drove eat:ate feel:felt find:found fly:flew get:got
+    give:gave go:went grow:grew hear:heard hold:held keep:kept leave:left lose:lost make:made
+    meet:met pay:paid run:ran see:saw sell:sold send:sent sing:sang speak:spoke spend:spent
+    take:took teach:taught tell:told win:won write:wrote"""))  # fmt: skip
 
 
 class Hit(NamedTuple):
@@ -63,7 +70,8 @@ class _Sitting(NamedTuple):
 
 def key_words(query: str) -> list[str]:
     words = words_of(query)
-    return [word for word in words if not _FILLERS.fullmatch(word)] or words
+    words = [word for word in words if not _FILLERS.fullmatch(word)] or words
+    return list(dict.fromkeys([*words, *(_PAST.get(word, word) for word in words)]))
 
 
 def search(store: Store, user: str, query: str) -> list[Hit]:
