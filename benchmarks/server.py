@@ -1,6 +1,6 @@
 """Load a real `gofer serve` process on SQLite, and time the page on a long run.
 
-    python benchmarks/server.py [streams] [memory] [page]
+    python benchmarks/server.py [streams] [routes] [memory] [page]
 
 The model is a stand-in inside the server, so the figures are the server's own. `page` needs
 Chromium on PATH. The exit status is 1 if a target is missed.
@@ -8,12 +8,14 @@ Chromium on PATH. The exit status is 1 if a target is missed.
 
 import asyncio
 import json
+import re
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -23,7 +25,7 @@ import psutil
 from gofer import Agent, ScriptedModel, Usage, events
 from gofer.models.model import Reply
 
-CLIENTS, RUNS, STEPS = 200, 10_000, 1_000
+CLIENTS, RUNS, STEPS, ROUNDS = 200, 10_000, 1_000, 5
 WORDS = [f"word{number} " for number in range(100)]
 
 
@@ -107,6 +109,48 @@ def streams(url, process):
     return whole == CLIENTS
 
 
+async def stream_by(route, http):
+    """Ask in a new conversation, and give the text that is streamed."""
+    id, question = uuid.uuid4().hex, "meet 1"
+    message = {"id": id, "role": "user", "content": question}
+    bodies = {
+        "/v1/chat/completions": {"messages": [message], "stream": True},
+        "/runs": {"input": question, "conversation": id, "run_id": id},
+        "/api/chat": {
+            "id": id,
+            "messages": [message | {"parts": [{"type": "text", "text": question}]}],
+        },
+        "/ag-ui": {"threadId": id, "runId": id, "messages": [message]},
+    }
+    response = await http.post(route, json=bodies[route])
+    if route == "/runs":
+        await response.read()
+        response = await http.get(f"/runs/{id}/events")
+    return re.findall(r'"(?:content|text|delta)":"(word\d+ )"', await response.text())
+
+
+def routes(url, process):
+    async def cost(route):
+        options = {"connector": aiohttp.TCPConnector(limit=0), "raise_for_status": True}
+        async with aiohttp.ClientSession(url, **options) as http:
+            spent = cpu(process)
+            answers = await asyncio.gather(*(stream_by(route, http) for _ in range(CLIENTS)))
+            assert answers == [WORDS] * CLIENTS
+            return cpu(process) - spent
+
+    costs = {route: [] for route in ("/v1/chat/completions", "/runs", "/api/chat", "/ag-ui")}
+    for _ in range(1 + ROUNDS):  # in turn, so that all meet the same load. The first warms up
+        for route, seconds in costs.items():
+            seconds.append(asyncio.run(cost(route)))
+    medians = {route: statistics.median(seconds[1:]) for route, seconds in costs.items()}
+    figures = ", ".join(f"{route} {seconds:.2f}" for route, seconds in medians.items())
+    print(
+        f"routes: seconds of the server's CPU for {CLIENTS} streams, median of {ROUNDS}: {figures}"
+    )
+    # Of the two others, only /runs keeps a conversation too.
+    return max(medians["/api/chat"], medians["/ag-ui"]) <= medians["/runs"]
+
+
 def memory(url, process):
     sizes, spent = [], cpu(process)
     for _ in range(10):
@@ -142,7 +186,7 @@ def page(url, process):
 
 
 def main():
-    parts = {part.__name__: part for part in (streams, memory, page)}
+    parts = {part.__name__: part for part in (streams, routes, memory, page)}
     if unknown := set(sys.argv[1:]) - parts.keys():
         sys.exit(f"There is no part {min(unknown)!r}. There are: {', '.join(parts)}.")
     met = []

@@ -2,21 +2,19 @@
 
     MODEL=deepseek:deepseek-flash uvicorn --app-dir examples support:app
 
-Customers post to /chat, and follow their own runs under /agent/runs. Staff approve at /approve.
+Customers chat through `useChat` or AG-UI, and /conversations fills their sidebar. Staff approve
+refunds in the page at /, or with POST /runs/ID/approve.
 """
 
 import os
 import re
 import sqlite3
-from collections.abc import AsyncIterator
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Annotated, Any
 
-from fastapi import Depends, FastAPI, Form, HTTPException, Request, UploadFile
-from fastapi.responses import StreamingResponse
+from fastapi import Request
 
-from gofer import Agent, Caller, Context, Decision, File, UsageError, asgi_app, events, tool
+from gofer import Agent, Caller, Context, asgi_app, tool
 
 
 @dataclass
@@ -32,10 +30,8 @@ ACCOUNTS = {
 }
 
 
-def identify(request: Request) -> Caller:
-    if caller := ACCOUNTS.get(request.headers.get("authorization", "").removeprefix("Bearer ")):
-        return caller
-    raise HTTPException(401, "Sign in first.")
+def identify(request: Request) -> Caller | None:
+    return ACCOUNTS.get(request.headers.get("authorization", "").removeprefix("Bearer "))
 
 
 @tool(needs_approval=True, idempotent=True)
@@ -62,46 +58,4 @@ agent = Agent(
     hooks=[RedactCards()],
     store="support.db",
 )
-served = asgi_app(agent, identify=identify)
-app = FastAPI(lifespan=served.router.lifespan_context)
-app.mount("/agent", served)
-
-SignedIn = Annotated[Caller, Depends(identify)]
-
-
-async def send(stream: AsyncIterator[events.Event]) -> StreamingResponse:
-    """Stream what an end user may see. A refusal comes before the first event, as a status."""
-    try:
-        first = await anext(stream)
-    except UsageError as error:
-        raise HTTPException(409, str(error)) from error
-
-    async def lines() -> AsyncIterator[str]:
-        event: events.Event | None = first
-        while event:
-            if shown := events.for_user(event):
-                yield f"data: {shown.to_json()}\n\n"
-            event = await anext(stream, None)
-
-    return StreamingResponse(lines(), media_type="text/event-stream")
-
-
-@app.post("/chat")
-async def chat(
-    caller: SignedIn,
-    text: Annotated[str, Form()],
-    conversation: Annotated[str, Form()],
-    photo: UploadFile | None = None,
-) -> Any:
-    files = [File(await photo.read(), photo.content_type or "", photo.filename)] if photo else []
-    user, context = caller.user, caller.context
-    return await send(
-        agent.astream(text, files=files, user=user, context=context, conversation=conversation)
-    )
-
-
-@app.post("/approve/{run_id}/{call}")
-async def approve(caller: SignedIn, run_id: str, call: str) -> Any:
-    if not caller.staff:
-        raise HTTPException(403, "Only staff approve refunds.")
-    return await send(agent.aresume_stream(run_id, Decision(call, "approve")))
+app = asgi_app(agent, identify=identify, origins=["http://localhost:3000"], retain=90 * 86_400)

@@ -34,7 +34,7 @@ def test_every_route_but_health_and_the_page_needs_the_token(locked):
     let_in = [
         path for method, path in routes if locked.http.request(method, path).status_code != 401
     ]
-    assert let_in == ["/replies/1", "/health"]
+    assert let_in == ["/replies/1", "/health", "/ready"]
     assert locked.post("/replies/1").status_code == 404  # it has a token of its own
     assert [locked.get(path).status_code for path in ("/", "/static/main.js")] == [200, 200]
 

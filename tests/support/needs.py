@@ -13,6 +13,7 @@ NEEDS = {
     "model": "a real model, which the first use downloads",
     "sandbox": "bubblewrap or Landlock",
     "powershell": "PowerShell",
+    "node": "Node.js, with the chat clients that npm installs",
     "process": "Python or the gofer command, in processes of their own",
 }
 _BY_FIXTURE = {
@@ -22,6 +23,7 @@ _BY_FIXTURE = {
     "browser": "browser",
     "small_gguf": "model",
     "checkpoint": "model",
+    "node": "node",
     "command": "process",
     "shop": "process",
 }

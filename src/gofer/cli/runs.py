@@ -115,15 +115,15 @@ def runs(parser: ArgumentParser) -> Action:
     add("ids", nargs="*", metavar="ID")
     add("--user", metavar="NAME", help="all of this user's runs and conversations")
     add = command("prune", _prune, "delete old runs that have ended").add_argument
-    add("--older-than", type=_age, required=True, metavar="AGE", help="such as 12h, 30d or 2w")
+    add("--older-than", type=age, required=True, metavar="AGE", help="such as 12h, 30d or 2w")
     add("--conversations", action="store_true", help="old conversations and paused runs too")
     return _list
 
 
-def _age(text: str) -> float:
-    if not (age := re.fullmatch(r"(\d+(?:\.\d+)?) *([smhdw])", text.strip())):
+def age(text: str) -> float:
+    if not (found := re.fullmatch(r"(\d+(?:\.\d+)?) *([smhdw])", text.strip())):
         raise ArgumentTypeError("give a number and one of s, m (minutes), h, d or w, such as 30d")
-    return float(age[1]) * _SECONDS[age[2]]
+    return float(found[1]) * _SECONDS[found[2]]
 
 
 def _list(args: Namespace) -> None:

@@ -15,6 +15,7 @@ from gofer.cli.options import (
     store_from,
 )
 from gofer.cli.output import claim_stdout, say
+from gofer.cli.runs import age
 from gofer.cli.saved_options import origin_of
 from gofer.core.errors import UsageError
 
@@ -31,6 +32,9 @@ def serve(parser: ArgumentParser) -> Action:
     parser.add_argument(
         "--max-runs", type=int, metavar="N", help="runs at once, past which 429 (default: 256)"
     )
+    parser.add_argument(
+        "--retain", type=age, metavar="AGE", help="delete what is untouched so long, such as 30d"
+    )
     temporal.add_temporal_options(parser)
 
     def action(args: Namespace) -> None:
@@ -40,7 +44,7 @@ def serve(parser: ArgumentParser) -> Action:
 
         agent, workers = temporal.served(args) if on_workers else (agent_from(args), None)
         max_runs = MAX_RUNS if args.max_runs is None else args.max_runs
-        service = Service(agent, origin_of(args), max_runs, workers)
+        service = Service(agent, origin_of(args), max_runs, workers, args.retain)
         say(f"Serving {agent.name} at {listener.url}")
         say(f"OpenAI's clients take {listener.url}/v1 as their base URL.")
         listener.serve(service.runs, service)

@@ -42,13 +42,11 @@ def write_routes(service: Service) -> APIRouter:
         return chosen
 
     async def resume_with(caller: Caller, run_id: str, decisions: Sequence[Decision]) -> Response:
-        if not (caller.decides or all(each.verdict == "answer" for each in decisions)):
-            raise HTTPError(403, "Somebody else must decide on this call.")
-        if decisions and not caller.staff:
-            calls = (await run_sync(store.load, run_id)).all_open_calls()
-            pending = {call.pending.id: call.pending for _, call in calls if call.pending}
+        if decisions and not (caller.staff and caller.decides):
+            run = await run_sync(store.load, run_id)
+            pending = {c.pending.id: c.pending for _, c in run.all_open_calls() if c.pending}
             for decision in decisions:
-                _check_users_decision(caller, decision, pending.get(decision.call))
+                caller.check(decision, pending.get(decision.call))
         await run_async(service.runs.resume(run_id, decisions))
         return await respond(caller, run_id)
 
@@ -116,20 +114,6 @@ def write_routes(service: Service) -> APIRouter:
         return await respond(caller, run_id)
 
     return router
-
-
-def _check_users_decision(caller: Caller, decision: Decision, pending: Pending | None) -> None:
-    if pending is None:  # it could be waiting by the time that the run reads the decision
-        raise Conflict(f"No call {decision.call} waits. Read the run for those that do.")
-    if decision.verdict == "use" or not pending.is_for_a_person:
-        raise HTTPError(403, "Only staff may give a call's result, or end its wait.")
-    if decision.verdict == "approve" and pending.staff_only:
-        raise HTTPError(403, "No sandbox confines this command, so only staff may approve it.")
-    if decision.verdict == "approve" and not caller.overrides:
-        if decision.args not in (None, pending.args):
-            raise HTTPError(403, "Only staff may change a call's arguments.", "args")
-        if pending.kind == "uncertain":
-            raise HTTPError(403, "This call may have taken effect. Only staff may repeat it.")
 
 
 def reply_routes(service: Service) -> APIRouter:

@@ -1,13 +1,15 @@
 """The ASGI app: the routes, the page, and the guard in front of them."""
 
+import asyncio
 import mimetypes
 from collections.abc import AsyncIterator, Collection
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from gofer.core.errors import GoferError, UsageError
+from gofer.core.errors import GoferError, StoreError, UsageError
 from gofer.extras import needs_extra
 from gofer.runners.local import MAX_RUNS
 from gofer.runtime.base import BaseAgent
@@ -24,14 +26,17 @@ with needs_extra("server"):
 
     from gofer.server import markdown
     from gofer.server.actions import reply_routes, write_routes
+    from gofer.server.ag_ui import ag_ui_routes
     from gofer.server.callers import Identify, authorise
     from gofer.server.chat import chat_routes
-    from gofer.server.errors import answer_error
+    from gofer.server.conversations import conversation_routes
+    from gofer.server.errors import HTTPError, answer_error
     from gofer.server.evaluations import evaluation_routes
     from gofer.server.guard import Access, Guard, token_from_environment
     from gofer.server.runs import read_routes
     from gofer.server.schemas import Error, Served
     from gofer.server.service import Service
+    from gofer.server.use_chat import use_chat_routes
 
 _PAGE_TYPES = {
     ".html": "text/html",
@@ -40,6 +45,7 @@ _PAGE_TYPES = {
     ".svg": "image/svg+xml",
 }
 PAGE = Path(__file__).with_name("page")
+READY_SECONDS = 1
 
 # Only to describe the token in OpenAPI. The guard is what checks it.
 _BEARER = Depends(HTTPBearer(auto_error=False, description="GOFER_TOKEN, if the server has one"))
@@ -54,12 +60,15 @@ def asgi_app(
     hosts: Collection[str] = (),
     origins: Collection[str] = (),
     max_runs: int = MAX_RUNS,
+    retain: float | None = None,
 ) -> FastAPI:
     """Serve an `Agent` or an `AgentExecutor` as `gofer serve` does, on the agent's own store.
 
     `identify` tells from a request which user sent it, and each then has only their own runs.
-    Without it, `token` is `GOFER_TOKEN` unless given. `hosts` are the server's names other than
-    localhost, and `origins` are the other sites whose pages may call it.
+    A user confirms their own calls that need approval, unless it returns a `Caller` with
+    `decides=False`. Without it, `token` is `GOFER_TOKEN` unless given. `hosts` are the server's
+    names other than localhost, and `origins` are the other sites whose pages may call it. With
+    `retain`, runs and conversations are deleted once untouched for so many seconds.
     """
     if not isinstance(agent, BaseAgent):
         raise UsageError(f"{agent!r:.100} is not an Agent or an AgentExecutor.")
@@ -67,7 +76,7 @@ def asgi_app(
         raise UsageError('hosts and origins are lists, such as hosts=["agent.example.com"].')
     token = token or ("" if identify else token_from_environment())
     access = Access(token, hosts, origins, identify)
-    service = Service(agent, {"server": "asgi_app"}, max_runs)
+    service = Service(agent, {"server": "asgi_app"}, max_runs, retain=retain)
     return build_app(service.runs, access, service)
 
 
@@ -95,7 +104,8 @@ def build_app(runs: Runs, access: Access, service: Service | None = None) -> Fas
         redoc_url=None,
     )
     checks = [_BEARER, Depends(authorise(runs.store))]
-    routers = [write_routes(service), chat_routes(service)] if service else []
+    makers = write_routes, chat_routes, use_chat_routes, ag_ui_routes, conversation_routes
+    routers = [make(service) for make in makers] if service else []
     reading = read_routes(runs, service.agent if service else None)
     for router in [reading, evaluation_routes(runs.store), markdown.router, *routers]:
         app.include_router(router, dependencies=checks, responses=_ERRORS)
@@ -106,6 +116,19 @@ def build_app(runs: Runs, access: Access, service: Service | None = None) -> Fas
     @app.head("/health", include_in_schema=False)
     @app.get("/health")
     async def health() -> dict[str, str]:
+        return {"status": "ok"}
+
+    prober = ThreadPoolExecutor(1)  # a store that hangs must not take a thread for each probe
+
+    @app.head("/ready", include_in_schema=False)
+    @app.get("/ready")
+    async def ready() -> dict[str, str]:
+        """Answer 200 only while the store does."""
+        probe = asyncio.wrap_future(prober.submit(runs.store.runs, limit=1))
+        try:
+            await asyncio.wait_for(probe, READY_SECONDS)
+        except (StoreError, TimeoutError):  # anybody may ask, so the cause is left out
+            raise HTTPError(503, "The store does not answer.") from None
         return {"status": "ok"}
 
     @app.get("/agent", dependencies=checks)
@@ -128,6 +151,10 @@ def build_app(runs: Runs, access: Access, service: Service | None = None) -> Fas
     if access.origins:
         origins = list(access.origins)
         app.add_middleware(
-            CORSMiddleware, allow_origins=origins, allow_methods=["*"], allow_headers=["*"]
+            CORSMiddleware,
+            allow_origins=origins,
+            allow_methods=["*"],
+            allow_headers=["*"],
+            allow_credentials=True,  # for an `identify` that reads a cookie
         )
     return app

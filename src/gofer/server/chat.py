@@ -9,7 +9,7 @@ from fastapi import APIRouter, Header, Request, Response
 
 from gofer.agent import Agent
 from gofer.core.errors import GoferError, StoreError
-from gofer.core.events import UNEXPLAINED, Event, Started, pending_for_user
+from gofer.core.events import UNEXPLAINED, Event, Started
 from gofer.core.run import Run
 from gofer.drivers.asynchronous import adrive
 from gofer.runners.local import Stopping
@@ -163,12 +163,11 @@ class Completion:
 
     def _state(self) -> dict[str, Any]:
         run = self.run
-        pending = run.pending if self.caller.staff else pending_for_user(run.pending)
         return {
             "run_id": self.run_id,
             "status": run.status,
             "reason": run.reason,
-            "pending": [call.to_dict() for call in pending],
+            "pending": [call.to_dict() for call in self.caller.waiting(run.pending)],
             "files": [file.to_dict() for file in Result.of(run).files],
         }
 

@@ -28,16 +28,18 @@ class Part(BaseModel):
         if self.type in ("file", "image_url") and not getattr(self, self.type):
             raise HTTPError(400, f"A part of type {self.type} needs that field.", "messages")
         if self.file:
-            return _decoded(self.file.file_data, self.file.filename)
+            return decoded_file(self.file.file_data, self.file.filename)
         url = self.image_url.url if self.image_url else ""
-        return _decoded(url, None) if url.startswith("data:") else None
+        return decoded_file(url, None) if url.startswith("data:") else None
 
 
-def _decoded(data_url: str, name: str | None) -> File:
+def decoded_file(data_url: str, name: str | None) -> File:
     """Some clients send a file as bare base64, with no `data:` in front."""
     head, _, data = data_url.rpartition(",")
     media_type = head.removeprefix("data:").partition(";")[0] or "application/octet-stream"
     try:
+        if head and not head.startswith("data:"):
+            raise ValueError
         content = b64decode(data, validate=True)
     except ValueError:
         raise HTTPError(400, "A file must be a data: URL in base64.", "messages") from None

@@ -21,7 +21,7 @@ MAX_BODY = 70 * 2**20
 """Room for the largest file that can be attached, in base64."""
 
 _TOO_LARGE = f"The body is over the limit of {MAX_BODY // 2**20} MiB."
-_PUBLIC = re.compile(r"/|/health|/static/[\w-]+\.\w+|/replies/[\w-]+")
+_PUBLIC = re.compile(r"/|/health|/ready|/static/[\w-]+\.\w+|/replies/[\w-]+")
 """A reply needs no sign-in, since its token is a secret that only its sender was given."""
 _HOST = re.compile(r"(?:\[(?P<ipv6>[\da-f:.]+)\]|(?P<name>[\w.-]+))(?::\d+)?")
 _HEADERS = {

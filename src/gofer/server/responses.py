@@ -4,9 +4,12 @@ import json
 import time
 from collections.abc import AsyncIterable, AsyncIterator
 from dataclasses import is_dataclass
+from urllib.parse import quote
 
+from fastapi import Request
 from fastapi.responses import JSONResponse, StreamingResponse
 
+from gofer.core.messages import File
 from gofer.core.packing import to_json
 from gofer.core.text import to_jsonable
 from gofer.runners.local import QUIET_SECONDS
@@ -34,6 +37,12 @@ class EventStream(StreamingResponse):
 
 def sse(data: object, id: int | None = None) -> str:
     return ("" if id is None else f"id: {id}\n") + f"data: {to_json(data)}\n\n"
+
+
+def file_url(request: Request, run_id: str, file: File) -> str:
+    """A whole address, since the page that shows it may be another site's."""
+    path = f"{request.scope.get('root_path', '')}/runs/{quote(run_id, '')}/files/{file.digest}"
+    return str(request.url.replace(path=path, query=""))
 
 
 async def _kept_alive(texts: AsyncIterable[str]) -> AsyncIterator[str]:

@@ -30,10 +30,10 @@ class Attempt:
         """Start the run, or join that of an earlier try. Return its id."""
         run_id, asker = started.run_id, [started.agent, started.user]
         if self.key:
-            run_id = _digest([asker, self.key], 16)
+            run_id = digest([asker, self.key], 16)
         elif self.retries is not None:
             # Kept short, so that redacted text cannot be guessed from it.
-            checksum = _digest([asker, body], 4)
+            checksum = digest([asker, body], 4)
             run_id = await run_sync(self.runs.store.note_request, checksum, self.retries, run_id)
         is_new = run_id == started.run_id
         while True:
@@ -53,5 +53,5 @@ class Attempt:
                 await run_sync(self.runs.store.forget_request, run_id)
 
 
-def _digest(value: object, size: int) -> str:
+def digest(value: object, size: int) -> str:
     return blake2b(json_bytes(value), digest_size=size).hexdigest()

@@ -8,16 +8,7 @@ from anyio.to_thread import run_sync
 from fastapi import APIRouter, Header, Query, Response
 
 from gofer.core.errors import StoreError
-from gofer.core.events import (
-    UNEXPLAINED,
-    Event,
-    Reason,
-    Requested,
-    Status,
-    Stopped,
-    for_user,
-    pending_for_user,
-)
+from gofer.core.events import UNEXPLAINED, Reason, Requested, Status, Stopped
 from gofer.core.packing import pack
 from gofer.core.run import Run
 from gofer.drivers.asynchronous import adrive
@@ -103,7 +94,7 @@ def read_routes(client: Runs, agent: BaseAgent | None) -> APIRouter:
     @router.get("/{run_id:path}/files/{digest}", response_class=Response)
     def read_file(caller: CallerOf, run_id: str, digest: str) -> Response:
         """Read a file that an event of the run names. It is never served as a page or a script."""
-        for event in (_shown(caller, event) for event in store.events(run_id)):
+        for event in (caller.shown(event) for event in store.events(run_id)):
             for holder in (event, *getattr(event, "messages", ())):
                 for file in getattr(holder, "files", ()):
                     if file.digest == digest:
@@ -134,7 +125,7 @@ def run_detail(
     detail = RunDetail(**vars(RunSummary.of(store.run(run_id))))
     if detail.status != "running":
         run = store.load(run_id)
-        pending = run.pending if caller.staff else pending_for_user(run.pending)
+        pending = caller.waiting(run.pending)
         result = replace(Result.of(run), pending=pending).to_dict()
         names = "status", "reason", "pending", "output", "error", "files"
         shared = {name: result[name] for name in names}
@@ -154,13 +145,9 @@ def _limit(run: Run, agent: BaseAgent | None) -> Reason | None:
     return step.reason if isinstance(step, Stopped) else None
 
 
-def _shown(caller: Caller, event: Event) -> Event | None:
-    return event if caller.staff else for_user(event)
-
-
 def _written(caller: Caller, batch: Sequence[Entry]) -> str:
     return "".join(
         sse(event.to_dict(), entry.position if entry.stored else None)
         for entry in batch
-        if (event := _shown(caller, entry.event))
+        if (event := caller.shown(entry.event))
     )

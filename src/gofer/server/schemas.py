@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Base64Bytes, BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
 
 from gofer.core.calls import Decision, Pending
 from gofer.core.events import Reason, Status
@@ -24,6 +25,12 @@ Id = Annotated[str, Field(min_length=1, max_length=LONGEST_ID), AfterValidator(_
 class Body(BaseModel):
     # A misspelt `call` must not approve every call.
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+
+class Camel(BaseModel):
+    """A part of a JavaScript client's request."""
+
+    model_config = ConfigDict(alias_generator=to_camel, use_attribute_docstrings=True)
 
 
 class Upload(Body):

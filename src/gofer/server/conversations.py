@@ -1,0 +1,96 @@
+"""The routes for a sidebar: a caller's own conversations, and what is remembered of them."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Annotated, Literal
+
+from anyio.to_thread import run_sync
+from fastapi import APIRouter, Query, Request, Response
+
+from gofer.core.errors import RunNotFound, WrongUser
+from gofer.core.events import Event, Finished, Started
+from gofer.core.messages import text_of
+from gofer.drivers.asynchronous import run_async
+from gofer.server.ag_ui import thread_messages
+from gofer.server.callers import Caller, CallerOf
+from gofer.server.errors import HTTPError
+from gofer.server.pieces import Piece
+from gofer.server.responses import Json
+from gofer.server.runs import run_detail
+from gofer.server.schemas import Id, RunDetail, Text
+from gofer.server.service import Service
+from gofer.server.turns import BUSY_SECONDS, Question, Turns, question_id
+from gofer.server.use_chat import ui_messages
+from gofer.store.store import ConversationInfo, StoredTurn
+
+UserOf = Annotated[str | None, Query(description="For staff")]
+
+
+def conversation_routes(service: Service) -> APIRouter:
+    router, store = APIRouter(tags=["conversations"]), service.agent.store
+
+    def turns_of(caller: Caller, conversation: str) -> list[StoredTurn]:
+        try:
+            turns = store.turns(conversation, None if caller.staff else caller.user)
+        except WrongUser:
+            turns = []
+        if not (turns or Turns(service, caller, conversation).latest()):
+            raise HTTPError(404, f"There is no conversation {conversation!r}.")
+        return [turn for turn in turns if turn.run_id]
+
+    @router.get("/conversations", response_model=list[ConversationInfo])
+    def list_conversations(
+        caller: CallerOf, user: UserOf = None, limit: Annotated[int, Query(ge=1, le=1000)] = 50
+    ) -> Response:
+        """List the caller's conversations, the most recently used first."""
+        return Json(store.conversations(limit, user=(caller.staff and user) or caller.user))
+
+    @router.post("/conversations/{conversation:path}/messages", response_model=RunDetail)
+    async def send_message(caller: CallerOf, conversation: Id, body: Text) -> Response:
+        """Give a text to the run under way, or else start a turn with it, and then answer 201."""
+        turns = Turns(service, caller, conversation)
+        run_id, is_new = await turns.tell(Question(body.id, body.input))
+        return await run_sync(run_detail, store, run_id, caller, 201 if is_new else 200)
+
+    @router.get("/conversations/{conversation:path}")
+    def read_conversation(
+        caller: CallerOf,
+        conversation: Id,
+        request: Request,
+        format: Literal["use-chat", "ag-ui"] = "use-chat",
+    ) -> Response:
+        """Read a conversation, as the initial messages of either client."""
+        write, messages = ui_messages if format == "use-chat" else thread_messages, []
+        reader = Turns(service, caller, conversation)
+        for turn in turns_of(caller, conversation):
+            try:
+                started = store.started(turn.run_id)
+                # A run's second event holds all the turns before it, unless it is also its last.
+                events = store.events(turn.run_id, 2) or store.events(turn.run_id, 1)
+            except RunNotFound:  # it was pruned
+                question, *_, answer = turn.messages
+                files = getattr(question, "files", ())
+                started = Started(turn.run_id, {"input": text_of(question)}, files=files)
+                events = [Finished(text_of(answer))]
+            about = turn.run_id, question_id(turn.run_id), started.question, started.files
+            messages += write(*about, _pieces(reader, started, events), request)
+        return Json({"id": conversation, "messages": messages})
+
+    @router.delete("/conversations/{conversation:path}", status_code=204)
+    async def delete_conversation(caller: CallerOf, conversation: Id) -> None:
+        """Cancel a conversation's runs, and delete it with them."""
+        await run_sync(turns_of, caller, conversation)
+        for run in await run_sync(lambda: store.runs(conversation=conversation, status="running")):
+            await run_async(service.runs.cancel(run.id))
+            with suppress(TimeoutError):  # the store then refuses, and says why
+                await run_async(service.runs.until_idle(run.id, BUSY_SECONDS))
+        await run_sync(store.delete_conversation, conversation)
+
+    return router
+
+
+def _pieces(reader: Turns, started: Started, events: list[Event]) -> Iterator[Piece]:
+    pieces = reader.pieces(started.run_id)
+    for position, event in enumerate([started, *events], 1):
+        yield from pieces.of(position, event)
+    yield from pieces.end()

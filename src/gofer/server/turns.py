@@ -1,0 +1,318 @@
+"""What a chat's request does to its conversation, and the run that it then follows.
+
+Only a request's last question and its replies count. All else comes from the store.
+"""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import asynccontextmanager, nullcontext, suppress
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from gofer.core import events as ev
+from gofer.core.calls import Decision, Pending
+from gofer.core.errors import Conflict, GoferError, RunBusy, RunEnded, RunNotFound
+from gofer.core.messages import File
+from gofer.drivers.asynchronous import adrive, run_async
+from gofer.runners.local import Stopping
+from gofer.runners.sweep import EVERY_SECONDS
+from gofer.runtime.client import FIRST_POLL
+from gofer.runtime.inputs import check_same_question, new_run_id
+from gofer.server.callers import Caller
+from gofer.server.pieces import Begun, Piece, Pieces, Said, is_said
+from gofer.server.retries import digest
+from gofer.server.service import Service
+from gofer.store.store import LeasedLog, RunInfo
+
+SHORT_TIMER_SECONDS = 60
+"""A stream stays open through a timer that is no longer than this."""
+BUSY_SECONDS = 30
+UNDER_WAY = ("running", "paused")
+
+
+@dataclass
+class Question:
+    id: str | None
+    """The browser's id for the message. One that the conversation has is a retry, or an edit."""
+    text: str
+    files: Sequence[File] = ()
+    tools: Sequence[dict[str, Any]] = ()
+    request: str = ""
+    """The protocol's own id for the request, if it has one."""
+    repeats: Collection[str] | None = None
+    """If the same words ask for another answer: the statuses of a run that is joined instead."""
+    edits: bool = False
+
+
+class Reply(NamedTuple):
+    id: str
+    """That of an `Offer` or, for a result, of its call."""
+    decide: Callable[[Pending], Decision]
+    is_result: bool = False
+
+    def is_for(self, run_id: str, pending: Pending) -> bool:
+        if self.is_result:
+            is_same = self.id == f"{run_id}:{pending.id.partition('-')[0]}"
+            return is_same and pending.kind in ("result", "question")
+        return self.id == f"{run_id}:{pending.id}"
+
+
+class View(NamedTuple):
+    """The part of a run that a browser lacks: from `start` on, once the user has `said` so much."""
+
+    run_id: str
+    start: int = 0
+    said: int = 0
+    sent_at: int | None = None
+    """How long the log was when the request added to the run's inbox."""
+
+    @property
+    def message_id(self) -> str:
+        return f"{self.run_id}:answer-{self.said}" if self.said else self.run_id
+
+
+def question_id(run_id: str) -> str:
+    """A run that replaces another has its id up to the `~`, so a question's id outlasts edits."""
+    return f"{run_id.partition('~')[0]}:question"
+
+
+class Turns:
+    """One caller's dealings with one conversation."""
+
+    def __init__(self, service: Service, caller: Caller, conversation: str) -> None:
+        self.service, self.caller, self.conversation = service, caller, conversation
+        self.runs, self.store = service.runs, service.agent.store
+        self.recent: list[RunInfo] = []
+        self.turns: list[str] = []
+
+    async def take(self, question: Question | None, replies: Sequence[Reply] = ()) -> View:
+        async with self._alone():
+            if question:
+                return await self._ask(question, replies)
+            view, decisions = await asyncio.to_thread(self._match, replies)
+            return await self._decide(view, decisions)
+
+    async def tell(self, question: Question) -> tuple[str, bool]:
+        """Give a text to the run under way, or else start a turn. Say if that run is new."""
+        async with self._alone():
+            if known := self._run_of(question):
+                if question.id and not await asyncio.to_thread(self._is_same, known, question):
+                    raise Conflict(f"The id {question.id!r} is another text's. Give each its own.")
+                return known, False
+            for info in await asyncio.to_thread(self._readers, question):
+                with suppress(RunEnded):
+                    await self._send(info.id, question)
+                    return info.id, False
+            return (await self._start(question)).run_id, True
+
+    def rejoin(self, run_id: str) -> View:
+        """View a run's last message again. It blocks."""
+        return View(run_id, said=sum(map(is_said, self.store.events(run_id))))
+
+    def latest(self, limit: int = 1) -> list[RunInfo]:
+        runs = self.store.runs(conversation=self.conversation, user=self.caller.user, limit=limit)
+        return [run for run in runs if run.user == self.caller.user and self.caller.sees(run)]
+
+    def pieces(self, run_id: str) -> Pieces:
+        config = self.service.agent.config
+        is_whole = config.planner.answers_verbatim and not self.runs.hooks.on_answer
+        return Pieces(run_id, self.caller, is_whole)
+
+    async def follow(self, view: View) -> AsyncIterator[Iterable[Piece]]:
+        """Yield a view's pieces in batches, the last of which ends with an `End`."""
+        pieces, error = self.pieces(view.run_id), ""
+
+        def seen(position: int, event: ev.Event) -> Iterator[Piece]:
+            for piece in pieces.of(position, event):
+                if isinstance(piece, Said) and pieces.said == view.said:
+                    pieces.shown.clear()
+                    yield Begun(view.message_id, view.run_id)
+                elif position >= view.start and pieces.said >= view.said:
+                    yield piece
+
+        if not (view.start or view.said):
+            yield [Begun(view.message_id, view.run_id)]
+        try:
+            async for batch in self._entries(view.run_id, pieces):
+                yield [piece for entry in batch for piece in seen(*entry)]
+                if error := _refusal(batch, view.sent_at):
+                    break
+        except GoferError as failure:
+            error = str(failure) if self.caller.staff else ev.UNEXPLAINED
+        yield pieces.end(error)
+
+    async def _entries(
+        self, run_id: str, pieces: Pieces
+    ) -> AsyncIterator[Sequence[tuple[int, ev.Event]]]:
+        position = 0
+        while True:
+            async for batch in adrive(self.runs.follow(run_id, position)):
+                position = batch[-1].position + batch[-1].stored if batch else position
+                yield batch
+                if isinstance(pieces.ending, ev.Finished):
+                    return
+            if self.runs.closed:
+                raise Stopping
+            if not position:  # it was refused before it began
+                raise GoferError((await asyncio.to_thread(self.store.run, run_id)).refusal)
+            soon = time.time() + SHORT_TIMER_SECONDS
+            waits = pieces.pending.values()
+            if not (waits and all(p.kind == "timer" and p.due and p.due < soon for p in waits)):
+                return
+            await asyncio.sleep(EVERY_SECONDS)
+            yield ()
+
+    @asynccontextmanager
+    async def _alone(self) -> AsyncIterator[None]:
+        """Read the conversation under a lease, so that its requests take turns on any server."""
+
+        def begin() -> LeasedLog:
+            lease = self.store.acquire(f"turns:{digest([self.conversation, self.caller.user], 16)}")
+            try:
+                self.recent = self.latest(3)
+                turns = self.store.turns(self.conversation, self.caller.user)
+            except BaseException:
+                lease.release()
+                raise
+            newest = [info.id for info in self.recent[:1]]  # which may have no turn yet
+            self.turns = [*(t.run_id for t in turns if t.run_id not in ("", *newest)), *newest]
+            return lease
+
+        give_up = time.monotonic() + BUSY_SECONDS
+        while True:
+            try:
+                lease = await asyncio.to_thread(begin)
+                break
+            except RunBusy:
+                if time.monotonic() > give_up:
+                    raise Conflict("The conversation is busy. Try again shortly.") from None
+            await asyncio.sleep(FIRST_POLL)
+        try:
+            yield
+        finally:
+            lease.release()
+
+    async def _ask(self, question: Question, replies: Sequence[Reply]) -> View:
+        known, view, decisions = self._run_of(question), None, list[Decision]()
+        is_resume = not all(reply.is_result for reply in replies)
+        if is_resume or (replies and self.recent and self.recent[0].status == "paused"):
+            with nullcontext() if is_resume else suppress(Conflict):  # a history may hold anything
+                view, decisions = await asyncio.to_thread(self._match, replies)
+        if view and (decisions or (known and is_resume)):
+            if not known:  # first, so that the run's next request has it
+                await self._send(view.run_id, question)
+            return await self._decide(view, decisions)
+        if known:
+            is_retry = await asyncio.to_thread(self._is_retry, known, question)
+            return View(known) if is_retry else await self._start(question, known)
+        return await self._interject(question) or await self._start(question)
+
+    async def _decide(self, view: View, decisions: Sequence[Decision]) -> View:
+        if decisions:
+            await run_async(self.runs.resume(view.run_id, decisions))
+        return view
+
+    async def _interject(self, question: Question) -> View | None:
+        """Give a message to the run that works, or that has asked for it.
+
+        One that waits for anything else would not reply, so the message starts a turn.
+        """
+        for info in await asyncio.to_thread(self._readers, question) if self.recent else ():
+            events = await asyncio.to_thread(self.store.events, info.id)
+            view = View(info.id, said=sum(map(is_said, events)) + 1, sent_at=len(events))
+            if await asyncio.to_thread(self._has_read, info, question):
+                return View(info.id, said=max(view.said - 1, 1))
+            with suppress(RunEnded):
+                if info.status == "running":
+                    await self._send(info.id, question)
+                    return view
+                for pending in (await asyncio.to_thread(self.store.load, info.id)).pending:
+                    if pending.question and pending.schema is None and not question.files:
+                        await run_async(self.runs.send(info.id, pending.answer(question.text)))
+                        return view
+        return None
+
+    def _readers(self, question: Question) -> list[RunInfo]:
+        """Find the run that has had this text already, or else the latest if it is under way."""
+        # One that a program left by Ctrl-C is `running` too, but no server will take it up.
+        live = [r for r in self.recent[:1] if "request" in r.origin or not r.interrupted]
+        before = [info for info in self.recent if self._has_read(info, question)]
+        return before or [info for info in live if info.status in UNDER_WAY]
+
+    def _has_read(self, info: RunInfo, question: Question) -> bool:
+        return bool(question.id and self.store.checksums(info.id, f"text:{question.id}"))
+
+    async def _send(self, run_id: str, question: Question) -> None:
+        if question.files:
+            raise Conflict("A file cannot join an answer under way. Send it once that has ended.")
+        await run_async(self.runs.send(run_id, question.text, question.id))
+
+    async def _start(self, question: Question, replaces: str | None = None) -> View:
+        run_id = self._first_id(question)
+        if replaces:
+            run_id = f"{replaces.partition('~')[0]}~{new_run_id()}"
+        started = self._first_event(question, run_id, replaces)
+        started = replace(started, origin={**started.origin, "request": question.request})
+        await run_async(self.runs.submit(started, is_new=bool(replaces or not self.turns)))
+        return View(run_id)
+
+    def _first_event(self, question: Question, run_id: str, replaces: str | None) -> ev.Started:
+        return self.service.first_event(
+            self.caller, question.text, conversation=self.conversation, run_id=run_id,
+            replaces=replaces, files=question.files, caller_tools=question.tools,
+        )  # fmt: skip
+
+    def _first_id(self, question: Question) -> str:
+        return digest([self.conversation, self.caller.user, question.id or new_run_id()], 12)
+
+    def _run_of(self, question: Question) -> str | None:
+        ids = question.id, question_id(self._first_id(question))
+        return next((run_id for run_id in reversed(self.turns) if question_id(run_id) in ids), None)
+
+    def _is_same(self, run_id: str, question: Question) -> bool:
+        with suppress(Conflict, RunNotFound):
+            old = self.store.started(run_id)
+            new = self._first_event(question, run_id, old.replaces)
+            check_same_question(replace(new, context=None), old)
+            return True
+        return False
+
+    def _is_retry(self, run_id: str, question: Question) -> bool:
+        if not self._is_same(run_id, question) or (question.edits and run_id != self.turns[-1]):
+            return False
+        info = self.store.run(run_id)
+        is_same_request = question.request and question.request == info.origin.get("request")
+        return question.repeats is None or info.status in question.repeats or bool(is_same_request)
+
+    def _match(self, replies: Sequence[Reply]) -> tuple[View, list[Decision]]:
+        """Find the pause that is replied to, and the decisions that nobody has made already."""
+        run_id, events = replies[-1].id.rpartition(":")[0] if replies else "", []
+        with suppress(RunNotFound):
+            events = self.store.events(run_id) if run_id in self.turns else []
+        pauses = [(n, e) for n, e in enumerate(events) if isinstance(e, ev.Paused)]
+        start = 0
+        for reply in replies:
+            found = (n for n, e in pauses if any(reply.is_for(run_id, p) for p in e.pending))
+            if (position := next(found, None)) is None and not reply.is_result:
+                raise Conflict(f"No call {reply.id!r:.100} has waited in this conversation.")
+            start = max(start, position or 0)
+        if not start:
+            raise Conflict("The request has no new message, and nothing that a call waited for.")
+        run, decisions = self.store.load(run_id), []
+        own_tools = {spec.name for spec in run.started.caller_tools}
+        for pending in run.pending:
+            given = [reply for reply in replies if reply.is_for(run_id, pending)]
+            if given and not self.store.checksums(run_id, f"decision:{pending.id}"):
+                decisions.append(given[0].decide(pending))
+                self.caller.check(decisions[-1], pending, own_tools)
+        return View(run_id, start + 1, sent_at=len(events)), decisions
+
+
+def _refusal(batch: Sequence[tuple[int, ev.Event]], sent_at: int | None) -> str:
+    """Say why what the request sent was not used, such as that a hook blocked it."""
+    for position, event in batch if sent_at is not None else ():
+        if isinstance(event, ev.Ignored) and event.kind != "reply" and position >= (sent_at or 0):
+            why = event.why if event.why.startswith(ev.HOOK_BLOCKED) else ""
+            return f"That was not passed on. {why}".strip()
+    return ""
