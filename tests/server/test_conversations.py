@@ -8,7 +8,7 @@ import pytest
 from fastapi.testclient import TestClient
 from support.served import until
 
-from gofer import Agent, ScriptedModel, StoreError, UsageError, asgi_app, open_store
+from gofer import Agent, MemoryToolkit, ScriptedModel, StoreError, UsageError, asgi_app, open_store
 
 ANN = {"X-User": "ann"}
 
@@ -108,6 +108,22 @@ def test_a_message_that_comes_as_the_run_ends_starts_a_turn(served, tmp_path, mo
     late = http.post("/conversations/c/messages", json={"input": "Late."})
     assert late.status_code == 201
     assert "Again." in http.get(f"/runs/{late.json()['id']}/events").text
+
+
+def test_a_user_lists_and_deletes_only_their_own_facts(served, location):
+    facts = {"ann": "Keeps bees.", "bob": "Keeps hens."}
+    replies = [(ScriptedModel.call("remember", fact=fact), "Noted.") for fact in facts.values()]
+    agent = Agent(ScriptedModel([*replies[0], *replies[1]]), [MemoryToolkit()], store=location)
+    for user in facts:
+        agent.run("Remember it.", user=user, conversation=user)
+    http = served(agent)
+    [fact] = http.get("/memories", params={"user": "bob"}).json()
+    assert fact["text"] == facts["ann"]
+    assert http.delete(f"/memories/{fact['id']}").status_code == 204
+    assert http.get("/memories").json() == []
+    [other] = agent.store.memories("bob")
+    assert http.delete(f"/memories/{other.id}", params={"user": "bob"}).status_code == 404
+    assert agent.store.memories("bob") == [other]
 
 
 @pytest.mark.parametrize("hangs", [False, True])

@@ -86,7 +86,23 @@ def conversation_routes(service: Service) -> APIRouter:
                 await run_async(service.runs.until_idle(run.id, BUSY_SECONDS))
         await run_sync(store.delete_conversation, conversation)
 
+    @router.get("/memories")
+    def list_memories(caller: CallerOf, user: UserOf = None) -> Response:
+        """List the facts that are remembered of the caller, each with its `id` and `text`."""
+        return Json([fact._asdict() for fact in store.memories(_whose(caller, user))])
+
+    @router.delete("/memories/{memory_id}", status_code=204)
+    def forget(caller: CallerOf, memory_id: Id, user: UserOf = None) -> None:
+        if not store.forget(_whose(caller, user), memory_id):
+            raise HTTPError(404, f"There is no fact {memory_id!r}.")
+
     return router
+
+
+def _whose(caller: Caller, user: str | None) -> str:
+    if whose := (caller.staff and user) or caller.user:
+        return whose
+    raise HTTPError(400, "Facts belong to a user. Name one with ?user=.", "user")
 
 
 def _pieces(reader: Turns, started: Started, events: list[Event]) -> Iterator[Piece]:
