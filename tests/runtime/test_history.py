@@ -15,6 +15,7 @@ from gofer import (
     ContextOverflow,
     HookFailed,
     HumanMessage,
+    MemoryToolkit,
     ModelError,
     Retry,
     ScriptedModel,
@@ -231,3 +232,17 @@ def test_an_old_approval_does_not_repeat_what_a_later_turn_has_done(store):
     old, new = (agent.run(question, conversation="c") for question in ("Search.", "Well?"))
     agent.resume(new.run_id, new.pending[0].approve())
     assert agent.resume(old.run_id, old.pending[0].approve()).pending[0].kind == "uncertain"
+
+
+@pytest.mark.parametrize("conversation", ["c", "d", None])
+def test_a_fact_that_the_provider_refuses_does_not_spoil_its_users_runs(store, conversation):
+    agent = Agent(ScriptedModel(["Hello."]), [MemoryToolkit()], store=store)
+    agent.run("I am Lin.", user="lin", conversation="c")
+    agent.model = ScriptedModel([call("remember", fact="A forbidden wish."), ModelError("Risk")])
+    with pytest.raises(ModelError):
+        agent.run("Note it.", user="lin", conversation="c")
+    agent.model = model = ScriptedModel(filtered)
+    later = agent.run("When do you open?", user="lin", conversation=conversation)
+    assert "facts about the user are left out" in shown(model.requests[-1])
+    assert ("I am Lin." in shown(model.requests[-1])) == (conversation == "c")
+    assert agent.replay(later.run_id).output == "At nine."

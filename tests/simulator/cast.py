@@ -17,6 +17,7 @@ from gofer import (
     CheckSources,
     Context,
     ContextOverflow,
+    MemoryToolkit,
     MessagesPlaceholder,
     Model,
     ModelError,
@@ -40,7 +41,7 @@ CARD, FILTERED, MODERATED, DRAFT = "4111111111111111", "<filtered>", "<moderated
 TEXTS = {"plain": "", "card": CARD, "filtered": FILTERED, "moderated": MODERATED}
 TEXTS["long"] = "and so on " * 500
 AMOUNT, LIMIT, CONTEXT, TOKENS = 40, 100, 3000, 1000
-BUDGET = 4 * TOKENS
+BUDGET, DAILY_BUDGET = 4 * TOKENS, 7 * TOKENS
 """Each reply is billed as `TOKENS`, at a dollar a million."""
 EFFECTS = ("pay", "wire", "refund", "wipe", "hang", "order", "book", "quit")
 UNREAD = "https://unread.test/page"
@@ -225,6 +226,11 @@ def raw_call(ref, call):
         args = {"path": "notes.txt"}
     elif name == "script" and call.inner == "deliver":
         name, args = "python", {"code": "print(deliver('notes.txt'))"}
+    elif name == "remember":  # no hook is asked about a model's own words, so it says no card
+        asker, words = Stage.world.current, "" if call.result == "card" else TEXTS[call.result]
+        args = {"fact": f"<fact {asker.ask.user} {asker.id} {ref}> {words}"}
+    elif name == "search_conversations":
+        args = {"query": "ada bo"}
     elif name == "helper":
         args = {"task": f"{ref} {call.inner} {call.result}"}
     elif name == "script":
@@ -252,6 +258,7 @@ TOOLS = [
     Agent(Provider(), PLAIN_TOOLS, name="helper").as_tool(),
     PythonTool(tools=[each for each in PLAIN_TOOLS if each.name != "wipe"]),
 ]
+MEMORY = MemoryToolkit().get_tools()
 PROMPT = ChatPromptTemplate.from_messages(
     [
         MessagesPlaceholder("chat_history", optional=True),
@@ -262,6 +269,7 @@ PROMPT = ChatPromptTemplate.from_messages(
 LIMITS = {
     "max_total_tokens": BUDGET,
     "max_cost": BUDGET / 10**6,
+    "max_daily_cost": (DAILY_BUDGET - 1) / 10**6,  # a sum of floats may fall just short
     "max_iterations": 3,
     "max_execution_time": 1800,
 }
@@ -273,7 +281,10 @@ def agent_for(features, store):
     options = {name: limit for name, limit in LIMITS.items() if name in features}
     options |= {"store": store, "tool_search": False}
     options["hooks"] = [hook() for name, hook in HOOKS.items() if name in features]
-    if "classic" not in features:
-        return Agent(model, TOOLS, **options)
-    planner = create_tool_calling_agent(model, TOOLS, PROMPT)
-    return AgentExecutor(agent=planner, tools=TOOLS, handle_parsing_errors=True, **options)
+    tools = TOOLS + (MEMORY if "memory" in features else [])
+    if "classic" in features:
+        planner = create_tool_calling_agent(model, tools, PROMPT)
+        return AgentExecutor(agent=planner, tools=tools, handle_parsing_errors=True, **options)
+    if "chosen" in features:
+        return Agent(lambda ctx: model, lambda ctx: tools, **options)
+    return Agent(model, tools, **options)

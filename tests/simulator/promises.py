@@ -3,13 +3,33 @@
 import re
 import time
 from collections import Counter, defaultdict
+from copy import copy
+from typing import NamedTuple
 
 from gofer import ModelError, Result, RunBusy, RunNotFound, WrongUser, events
 from gofer.core.run import Run
-from simulator.cast import AMOUNT, BUDGET, CARD, DRAFT, LIMIT, UNREAD, WORKSPACE, text_of
+from simulator.cast import (
+    AMOUNT,
+    BUDGET,
+    CARD,
+    DAILY_BUDGET,
+    DRAFT,
+    LIMIT,
+    TEXTS,
+    UNREAD,
+    WORKSPACE,
+    text_of,
+)
 
-CHANGES = ("Recalled", "Shrunk", "Summarised", "Withheld")
+CHANGES = ("Recalled", "Shrunk", "Summarised", "Withheld", "Remembered")
 """The events after which a request need not only add to the one before."""
+
+
+class Before(NamedTuple):
+    replaced: set
+    forgotten: set
+    forgotten_facts: set
+    counted: Counter
 
 
 class Promises:
@@ -20,7 +40,12 @@ class Promises:
         self.begun, self.forgotten, self.gone, self.raced = set(), set(), set(), set()
         self.was_uncertain = False
         self.began_at, self.readers = {}, defaultdict(set)
-        self.replaced, self.replaced_before = set(), {}
+        self.replaced, self.forgotten_facts, self.counted = set(), set(), Counter()
+        self.before = {}
+        """What had happened when each question's present session began."""
+
+    def opened(self, question):
+        self.before[question] = Before(*(copy(getattr(self, name)) for name in Before._fields))
 
     # 1. An effect happens once at most, unless a person asked for it again, and as it was approved.
 
@@ -67,6 +92,10 @@ class Promises:
         if isinstance(event, events.Started) and not event.scope:
             self.began_at[question] = event.at
             self._has_replaced(question)
+        elif isinstance(event, events.Replied | events.Spent):
+            self.counted[question] += event.usage.total_tokens
+        elif isinstance(event, events.CallEnded) and event.tool == "search_conversations":
+            self._searched(question, event.text)
         self._is_masked(repr(event), f"the stream's {type(event).__name__}")
         if isinstance(event, events.Paused):
             self.was_uncertain |= any(each.kind == "uncertain" for each in event.pending)
@@ -85,6 +114,11 @@ class Promises:
         if self.world.has("max_total_tokens", "max_cost"):
             spent = question.billed - question.unknown
             assert spent < BUDGET, f"3: {question.id} asked again after {spent} tokens"
+        if self.world.has("max_daily_cost") and self.world.hours < 24:
+            others = self.before[question].counted.items()  # deleted ones too
+            spent = sum(n for q, n in others if q.ask.user == question.ask.user and q != question)
+            spent += question.billed - question.unknown
+            assert spent < DAILY_BUDGET, f"3: {question.id} asked after {spent} tokens in a day"
 
     def _is_counted(self, question, run):
         used, known = run.usage.total_tokens, question.billed - question.unknown
@@ -103,6 +137,7 @@ class Promises:
         self._is_within_budget(question)
         self._is_own(question.ask.user, text, f"a request of {question.id}")
         self._shows_none_replaced(question, text)
+        self._has_own_facts(question, request)
         if request.tools:
             self._only_adds(question, run.started.scope, request)
             self.last_seen[question.id, run.started.scope] = re.sub(
@@ -144,7 +179,7 @@ class Promises:
         """A crash can lose a run that has not begun, or change which reply uses up a budget."""
         world = self.world
         has_troubles = any(move.trouble for each in world.questions for move in each.moves)
-        has_budget = world.has("max_total_tokens", "max_cost")
+        has_budget = world.has("max_total_tokens", "max_cost", "max_daily_cost")
         has_lost = any(each.was_cut_short and each not in self.begun for each in world.questions)
         return not (self.was_uncertain or has_troubles or has_budget or has_lost)
 
@@ -161,8 +196,13 @@ class Promises:
     def _is_own(self, user, text, where):
         others = set(re.findall(r"<(\w+) q\d+>", text)) - {user}
         assert not (user and others), f"6: {where} has the words of {others}"
-        back = [question.id for question in self.forgotten if question.mark in text]
+        unquoted = (each for each in self.forgotten if not self._may_be_quoted(each))
+        back = [question.id for question in unquoted if question.mark in text]
         assert not back, f"6: {back} was deleted, and is in {where}"
+
+    def _may_be_quoted(self, question):
+        """A search may have brought it into another conversation, which keeps what it was told."""
+        return self.world.has("memory") and self.readers[question] - self.forgotten
 
     # 7. One bad turn never makes a conversation's later turns fail.
 
@@ -189,9 +229,9 @@ class Promises:
 
     def _is_stored_sparingly(self, question, run, log, contents):
         """A result is in its event, a request and a turn. Each change may write it once more, and
-        so may each other turn. Summaries quote it too, so they are not held to this."""
+        so may each other turn. Summaries and searches quote it too, and are not held to this."""
         world = self.world
-        if not world.has("database") or world.has("small_context", "declared_context"):
+        if not world.has("database") or world.has("small_context", "declared_context", "memory"):
             return
         changes = sum(type(e).__name__ in (*CHANGES, "Failed", "Stopped") for e in log)
         others = sum(q.conversation == question.conversation for q in world.questions) - 1
@@ -244,20 +284,43 @@ class Promises:
         same = first.conversation, first.ask.user
         return tuple(each for each in since if (each.conversation, each.ask.user) == same)
 
-    def opened(self, question):
-        self.replaced_before[question] = set(self.replaced)
-
     def _has_replaced(self, question):
         self.replaced |= set(question.replaced)
-        self.replaced_before[question] |= set(question.replaced)
+        self.before[question].replaced.update(question.replaced)
 
     def _shows_none_replaced(self, question, text):
-        """A turn that stays may have read it in time, and quoted it."""
         assert question not in self.replaced, f"11: {question.id} was replaced, and goes on"
+        self._read(question, text)
+
+    def _read(self, question, text):
+        """A turn that stays may have read another in time, and quoted it."""
+        before = self.before[question]
         for each in (each for each in self.world.questions if each.mark in text):
-            is_gone = each in self.replaced_before[question] and self.readers[each] <= self.replaced
-            assert not is_gone, f"11: {each.id} was replaced, and is in a request of {question.id}"
+            is_quoted = self.readers[each] - before.replaced - before.forgotten
+            assert is_quoted or each not in before.replaced, (
+                f"11: {each.id} was replaced, and is back"
+            )
+            assert is_quoted or each not in before.forgotten, (
+                f"6: {each.id} was deleted, and is back"
+            )
             self.readers[each].add(question)
+
+    # 12. A user's runs are shown their facts, but no other's, and none that has been deleted.
+
+    def unlearnt(self, fact):
+        self.forgotten_facts.add(fact.partition(">")[0])
+
+    def _searched(self, question, result):
+        self._read(question, result)
+        question.words |= {kind for kind, text in TEXTS.items() if text[:20] in result}
+
+    def _has_own_facts(self, question, request):
+        before, prompt = self.before[question], request.messages[0].content
+        for fact, user, writer in re.findall(r'"f\w{7}": "(<fact (\w+) q(\d+) [^>]*)', prompt):
+            writer = self.world.questions[int(writer)]
+            assert user == question.ask.user, f"12: {question.id} is shown {fact}"
+            is_deleted = writer.conversation and writer in before.forgotten
+            assert not (is_deleted or fact in before.forgotten_facts), f"12: {fact} is back"
 
     def at_the_end(self):
         self._folders_have_owners()

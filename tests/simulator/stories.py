@@ -11,6 +11,7 @@ FEATURES = (
     "mask", "limit", "hide", "moderate", "review", "stamp", "trim", "sources",
     # The agent
     "classic", "streamed", "max_total_tokens", "max_cost", "max_iterations", "max_execution_time",
+    "max_daily_cost", "memory", "chosen",
     # Its surroundings. A small context is either declared, or known only from refusals.
     "database", "served", "many_processes", "replayed", "small_context", "declared_context",
 )  # fmt: skip
@@ -18,6 +19,7 @@ TOOLS = (
     "look", "pay", "wire", "refund", "wipe", "hang", "order", "ask", "book", "deliver", "nap",
     "helper", "script", "quit",
 )  # fmt: skip
+MEMORY_TOOLS = ("remember", "search_conversations")
 WORDS = ("plain", "card", "filtered", "moderated", "long")
 """What a question, a text, a file or a result holds."""
 TROUBLES = (None, "empty", "breaks_off", "cut_off", "down", "bad_key")
@@ -87,7 +89,7 @@ class Act(Scene):
 
 ACTS = (
     "resume", "approve", "edit", "deny", "send", "cancel", "crash", "interrupt", "an_hour_passes",
-    "prune", "expire", "delete_run", "delete_conversation", "delete_user",
+    "prune", "expire", "delete_run", "delete_conversation", "delete_user", "forget",
 )  # fmt: skip
 
 
@@ -124,6 +126,7 @@ def stories(draw):
     again. If each could use them all, few would pile up enough of any two to find a fault."""
     features = tuple(compress(FEATURES, draw(ON)))
     tools = draw(some(TOOLS, 1, 3))
+    tools += draw(some(MEMORY_TOOLS, 1, 2)) if "memory" in features else []
     inner = [each for each in tools if each in TOOLS[:10]] or ["pay"]
     kinds, troubles = draw(some(WORDS[1:], 0, 2)), draw(some(TROUBLES[1:], 0, 2))
     in_turn = draw(seldom(False, [True], 4))

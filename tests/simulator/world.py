@@ -28,7 +28,7 @@ from simulator.promises import Promises
 from simulator.stories import Ask
 
 MOST_STEPS, MOST_SESSIONS = 20_000, 200
-TABLES = ("runs", "events", "conversations", "turns", "files", "inbox", "search")
+TABLES = ("runs", "events", "conversations", "turns", "files", "inbox", "search", "facts")
 
 
 @dataclass(eq=False)
@@ -228,6 +228,10 @@ class World:
                 case "crash" | "interrupt" if question.is_live:
                     getattr(question.process, act.what)()
                     self.promises.cut_short(question)
+                case "forget":
+                    for fact in self.store.memories(question.ask.user)[:1]:
+                        self.store.forget(question.ask.user, fact.id)
+                        self.promises.unlearnt(fact.text)
                 case "an_hour_passes":
                     self.hours += 1
                 case "prune" | "expire" | "delete_run" | "delete_conversation" | "delete_user":
@@ -304,7 +308,7 @@ class World:
 
 def emptied(store):
     store._parked.clear()
-    tables = "runs", "conversations", "files", "folders"
+    tables = "runs", "conversations", "files", "folders", "facts", "indexes", "charges"
     store.database.write(*((f"DELETE FROM gofer_{table}",) for table in tables))
     return store
 

@@ -172,9 +172,13 @@ class Remembered(Event):
     """The user's facts by their ids, as the model is shown them from here on."""
 
     facts: dict[str, str]
+    withheld: bool = False
+    """A request was refused, and is sent again without them."""
 
     @cached_property
     def text(self) -> str:
+        if self.withheld:
+            return "[The facts about the user are left out, as a request with them was refused.]"
         if not self.facts:
             return ""
         return (

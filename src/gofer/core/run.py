@@ -196,6 +196,8 @@ class Run:
                 self._forget_attempts()
                 if self.withheld != _NOTHING and self.as_recalled and not self.is_accepted:
                     self._recall(self.as_recalled, _NOTHING)  # the fault lay elsewhere
+                if self.remembered and self.remembered.withheld:
+                    self.remembered = None
             case ev.Paused(pending):
                 self.status, self.pending, self.pauses = "paused", pending, self.pauses + 1
                 for each in pending:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from gofer.core import history
 from gofer.core.calls import UNREADABLE, Call
 from gofer.core.errors import Blocked, ContextOverflow, HookFailed, ModelError, Retry
-from gofer.core.events import NO_CALL, Finished, Planned, Spent, Stopped, Token
+from gofer.core.events import NO_CALL, Finished, Planned, Remembered, Spent, Stopped, Token
 from gofer.core.frozen import thaw
 from gofer.core.messages import AIMessage
 from gofer.core.requests import estimate_size
@@ -115,15 +115,20 @@ def _release_replies(ctx: ActiveAgent, text: str | None = None) -> None:
 
 
 def _withhold(ctx: ActiveAgent) -> bool:
-    """An earlier turn may hold what was refused. Leave out more of that, if there is any more."""
+    """An earlier turn or a fact may hold what was refused. Leave out more, if there is any more."""
     run = ctx.run
-    if run.is_accepted and not ctx.hooks.before_model:  # which may have kept that turn back so far
+    if run.is_accepted and not ctx.hooks.before_model:  # which may have kept that part back so far
         return False
     left = history.guesses(run.as_recalled or run.earlier)
+    has_guessed = run.withheld.ends or run.withheld.whole
     if run.withheld in left:
         del left[: left.index(run.withheld) + 1]
-    elif run.withheld.ends or run.withheld.whole:  # the turns have been summarised since
+    elif has_guessed:  # the turns have been summarised since
         left = left[-1:]
+    # Facts go before whole turns do, since those stay out for good.
+    if run.remembered and run.remembered.facts and (has_guessed or not left):
+        ctx.record(Remembered({}, withheld=True))
+        return True
     if left:
         ctx.record(left[0])
     return bool(left)
