@@ -1,7 +1,10 @@
 """Which runs a server or a worker takes up by itself, and which it leaves alone."""
 
 import signal
+import subprocess
+import sys
 import time
+from copy import copy
 
 import pytest
 from runners.desks import ServerDesk, on
@@ -29,8 +32,8 @@ def napper(request):
 
 def swept(desk):
     """Wait until the sweep has been past all that is due now, by giving it a later timer."""
-    config = desk.agent.config
-    twin = Agent(ScriptedModel(napper), config.tools.values(), name=config.name, store=desk.store)
+    twin = copy(desk.agent)
+    twin.hooks, twin.model = [], ScriptedModel(napper)
     run_id = twin.run("Nap.").run_id
     until(lambda: events.Resumed in map(type, desk.store.events(run_id)))
 
@@ -122,6 +125,48 @@ def test_served_agents_with_no_name_are_told_apart_by_their_tools(desk, names, i
     desk.hire(lambda _: "Done.", [nap, ask_user])
     swept(desk)
     assert (events.Resumed in map(type, desk.store.events("r"))) == is_taken
+
+
+SHOP = """
+from gofer import Agent, ScriptedModel, Wait
+
+def nap() -> Wait:
+    "Wait."
+    return Wait.result(timeout=600)
+
+def refund() -> None:
+    "Refund an order."
+
+def model(answer):
+    call = ScriptedModel.call("nap")
+    return ScriptedModel(lambda request: answer if request.messages[-1].type == "tool" else call)
+
+def make():
+    return Agent(model("Made."), [nap], store="runs.db")
+
+made = make()
+staff = Agent(model("Staff."), [nap, refund], store="runs.db")
+twin = Agent(model("Twin."), [nap], store="runs.db")
+"""
+
+
+@pytest.mark.parametrize("tools", ["[nap, refund]", "lambda ctx: [nap]"])
+def test_an_agent_with_no_name_is_known_by_where_it_is_made(command, tools):
+    first = SHOP + "agent = Agent(model('Old.'), [nap], store='runs.db')\n"
+    begin = "agent.send('r', agent.run('Go.', run_id='r').pending[0].use('Rested.'))"
+    subprocess.run(
+        [sys.executable, command.write("shop.py", first + begin)], cwd=command.folder, check=True
+    )
+    command.write("other.py", first)
+    command.write(
+        "shop.py",
+        SHOP + f"agent = Agent(model('New.'), {tools}, instructions='Be new.', store='runs.db')",
+    )
+    for name in "shop.py:staff", "shop.py:twin", "shop.py:made", "other.py:agent":
+        other = Served(command, "serve", name)
+        until(lambda other=other: "Run r is due, and is left" in other.log.read_text())
+        other.process.kill()
+    assert Served(command, "serve", "shop.py:agent").settled("r")["output"] == "New."
 
 
 @on("server-memory", "server-sqlite")

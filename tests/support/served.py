@@ -8,6 +8,8 @@ from urllib.parse import quote
 
 import pytest
 
+from support.ports import reserved_port
+
 SHOP = Path(__file__).parents[1] / "server" / "shop.py"
 STUDIO = f"{SHOP.with_name('studio.py')}:studio"
 
@@ -18,7 +20,9 @@ class Served:
 
         self.log = command.folder / f"log-{time.monotonic_ns()}"
         with self.log.open("w") as log:
-            self.process = command.start(*words, "--port", port, env=env, stderr=log)
+            self.process = command.start(
+                *words, "--port", port or reserved_port(), env=env, stderr=log
+            )
         until(lambda: " at http" in self.log.read_text() or self.process.poll() is not None)
         assert self.process.poll() is None, self.log.read_text()
         self.port = int(self.log.read_text().split(" at http")[1].split()[0].rpartition(":")[2])

@@ -81,6 +81,8 @@ class Started(Event):
     """The id of the run whose turn leaves the conversation, with those after it."""
     caller_tools: tuple[ToolSpec, ...] = field(default=(), repr=False)
     """Tools that the caller runs, as a browser does. They are not among `tools`."""
+    source: str = field(default="", repr=False)
+    """Where the program makes its agent, if that has only the default name."""
 
     @property
     def question(self) -> str:

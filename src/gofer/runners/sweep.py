@@ -14,12 +14,17 @@ from typing import Any
 
 from gofer.core.errors import GoferError, StoreError
 from gofer.core.text import printable
-from gofer.runtime.base import BaseAgent
+from gofer.runtime.base import BaseAgent, source_of
 from gofer.store.store import RunInfo
 
 EVERY_SECONDS = 0.5
 MOST_AT_ONCE = 256
 RETRY_SECONDS = 5
+
+_LEFT = (
+    "Run %s is due, and is left to the agent with no name that began it. If that is this one, "
+    "resume the run, and give the agent a name."
+)
 
 log = logging.getLogger("gofer.sweep")
 
@@ -66,6 +71,8 @@ class Sweep:
                         found.append((info, due[1]))
                     else:
                         until = math.inf
+                        if info.agent == "agent" and "temporal" not in info.origin:
+                            log.warning(_LEFT, info.id)
                 except StoreError:  # it is deleted or damaged, which must not hold up the others
                     until = now + RETRY_SECONDS
             self._passed_over[due] = until
@@ -90,11 +97,18 @@ def is_agents_run(agent: BaseAgent, origin: dict[str, Any], info: RunInfo) -> bo
     # Unrelated agents share the default name, and the command's default store.
     if "options" in info.origin:
         return _identity(info.origin) == _identity(origin)
-    # Only its tools can tell. A new release may have added some or, of a server, taken some away.
-    fewer, more = set(agent.store.started(info.id).tools), set(agent.config.tools)
+    started, source = agent.store.started(info.id), source_of(agent)
+    if started.source not in ("", source):  # runs of older formats have none
+        return False
+    if started.source and callable(agent.tools):
+        return True
+    # One function may make several agents, and two programs may each have a `main.py:agent`.
+    # A new release may have added tools or, of a server, taken some away.
+    fewer, more = set(started.tools), set(agent.config.tools)
     if "server" in info.origin and info.origin["server"] == origin.get("server"):
         fewer, more = sorted((fewer, more), key=len)
-    return fewer <= more if fewer else not more
+    is_one_agent = started.source and not source.endswith("()")
+    return fewer <= more if fewer or is_one_agent else not more
 
 
 def _identity(origin: dict[str, Any]) -> list[object]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any, TypeAlias, Unpack, cast
 
 from gofer.core.errors import UsageError
@@ -19,6 +19,7 @@ from gofer.runtime.inputs import check_id, new_run
 from gofer.runtime.log_writer import Listener, LogWriter
 from gofer.runtime.messaging import Messaging
 from gofer.runtime.session import Session
+from gofer.runtime.source import Source
 from gofer.store.in_memory import MemoryStore
 from gofer.store.store import Store
 from gofer.tools.collect import as_tools, chooses_tools
@@ -60,6 +61,7 @@ class BaseAgent(Messaging):
         self.max_cost = limits.max_cost
         self.max_daily_cost = limits.max_daily_cost
         self.tool_timeout = limits.tool_timeout
+        self._source = Source.of_caller()
         self._config = self._make_config()
         self.store = store
 
@@ -178,7 +180,11 @@ def first_event(agent: BaseAgent, question: str | dict[str, Any], **options: Any
         raise UsageError(
             f"To get its context back as a {kind}, give the agent context_type={kind}."
         )
-    return config.stamp(started)
+    return config.stamp(replace(started, source=source_of(agent)))
+
+
+def source_of(agent: BaseAgent) -> str:
+    return agent._source.describe(agent) if agent.name == "agent" else ""
 
 
 def open_session(
