@@ -8,6 +8,7 @@ from itertools import count
 
 import pytest
 from support import chat_server as served
+from support.hooks import hook
 from support.running import last_text, results
 
 from gofer import Agent, AIMessage, ChatOpenAI, GoferError, ScriptedModel, Usage, tool
@@ -50,6 +51,20 @@ def test_a_stopped_run_goes_on_under_a_higher_limit_and_counts_what_it_spent():
     assert (
         len(Agent(model, [echo], max_total_tokens=500, store=first.store).resume(run_id).steps) == 5
     )
+
+
+def test_no_call_begins_once_a_hook_has_used_up_the_time(run, monkeypatch):
+    def pay(amount: int):
+        """Pay."""
+        paid.append(amount)
+
+    now, paid = time.time, []
+    slow = hook(before_tool=lambda *_: monkeypatch.setattr("time.time", lambda: now() + 900))
+    model = ScriptedModel([call("pay", amount=1), "Paid."])
+    agent = Agent(model, [pay], hooks=[slow], max_execution_time=600)
+    assert (run(agent, "Go", run_id="r").reason, paid) == ("max_execution_time", [])
+    agent.max_execution_time = None
+    assert (agent.resume("r").output, paid) == ("Paid.", [1])
 
 
 def test_the_time_limit_interrupts_a_tool(run):

@@ -51,6 +51,8 @@ def _make(prepared: PreparedCall) -> Flow[list[Pending]]:
     if question := (yield from prepared.pending_decision()):
         return [question]
     ctx, tool = prepared.ctx, prepared.tool
+    if ctx.has_budget and ctx.run.spent(ctx.limits, time.time()) == "max_execution_time":
+        return []  # a hook, or the test for an approval, has used up the time
     needs_store = tool.in_workspace or tool.in_memory
     may_run = (tool.idempotent and not needs_store) or isinstance(tool, SubAgent)
     if recorded := ctx.writer.recorded_call(ctx.run, prepared.state.number, may_run):
