@@ -11,7 +11,16 @@ from pydantic import BaseModel, HttpUrl
 from support.chat_server import call as wire_call
 from support.website import Page
 
-from gofer import Agent, CheckSources, File, ModelError, ScriptedModel, ToolException, tool
+from gofer import (
+    Agent,
+    CheckSources,
+    File,
+    MemoryToolkit,
+    ModelError,
+    ScriptedModel,
+    ToolException,
+    tool,
+)
 from gofer.core.messages import AIMessage
 
 call = ScriptedModel.call
@@ -222,3 +231,14 @@ def test_a_quotation_may_not_drop_a_minus_sign():
         agent = agent_of(*[f'"Profit was {figure} million in 2020-21"'] * 3)
         answer = agent.run("Profit was −5 million in 2020–21. Quote that.").answer
         assert ("Unverified" in answer) == is_wrong
+
+
+def test_memory_is_a_source_for_what_the_user_said_and_not_for_what_the_model_did():
+    looks = call("search_conversations", query="site"), call("remember", fact=f"It is {B}")
+    replies = [*[f"The site is {B}"] * 3, *looks, *[f"Yours is {A} and mine {B}"] * 3]
+    agent = agent_of(*replies, tools=[MemoryToolkit()])
+    agent.run(f"My site is {A}", user="ada", conversation="monday")
+    unverified = agent.run("Which?", user="ada", conversation="friday").output.split("Unverified")[
+        1
+    ]
+    assert (A in unverified, B in unverified) == (False, True)

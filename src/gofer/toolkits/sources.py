@@ -28,6 +28,7 @@ ADVICE = (
 )
 UNVERIFIED = "Unverified, as no source that was read has them:"
 UNVERIFIED_ZH = "未经核实（unverified），已读的来源中找不到以下内容："
+_NO_SOURCES = (READ_RESULT, "remember")
 
 
 class CheckSources:
@@ -127,7 +128,9 @@ def _sources_in(events: Iterable[ev.Event]) -> Iterator[_Source]:
                 yield _Source(found, {})
             case ev.CallStarted(call, args=args):
                 given[*event.scope, call] = args
-            case ev.CallEnded(call, tool, result, failed=False) if tool != READ_RESULT:
+            case ev.CallEnded(tool="search_conversations", text=found):  # the answers are its own
+                yield _Source(re.findall("(?m)^Q: .*", found), {})
+            case ev.CallEnded(call, tool, result, failed=False) if tool not in _NO_SOURCES:
                 if (place := (*event.scope, call)) not in delegated:
                     yield _Source(result, given.get(place, {}), event.files)
 
