@@ -128,7 +128,7 @@ def test_served_agents_with_no_name_are_told_apart_by_their_tools(desk, names, i
 
 
 SHOP = """
-from gofer import Agent, ScriptedModel, Wait
+from gofer import Agent, CheckSources, ScriptedModel, Wait
 
 def nap() -> Wait:
     "Wait."
@@ -142,22 +142,30 @@ def model(answer):
     return ScriptedModel(lambda request: answer if request.messages[-1].type == "tool" else call)
 
 def make():
-    return Agent(model("Made."), [nap], store="runs.db")
+    return Agent(model("Made."), [nap], instructions="Be brief.", store="runs.db")
 
 made = make()
 staff = Agent(model("Staff."), [nap, refund], store="runs.db")
-twin = Agent(model("Twin."), [nap], store="runs.db")
+twin = Agent(model("Twin."), [nap], hooks=[CheckSources()], store="runs.db")
 """
 
 
-@pytest.mark.parametrize("tools", ["[nap, refund]", "lambda ctx: [nap]"])
-def test_an_agent_with_no_name_is_known_by_where_it_is_made(command, tools):
+@pytest.mark.parametrize(
+    ("tools", "heir", "answer"),
+    [
+        ("[nap, refund]", "shop.py:agent", "New."),
+        ("lambda ctx: [nap]", "shop.py:agent", "New."),
+        ("[nap]", "moved.py:agent", "Old."),
+    ],
+)
+def test_an_agent_with_no_name_is_known_by_where_or_how_it_is_made(command, tools, heir, answer):
     first = SHOP + "agent = Agent(model('Old.'), [nap], store='runs.db')\n"
     begin = "agent.send('r', agent.run('Go.', run_id='r').pending[0].use('Rested.'))"
     subprocess.run(
         [sys.executable, command.write("shop.py", first + begin)], cwd=command.folder, check=True
     )
-    command.write("other.py", first)
+    command.write("moved.py", first)
+    command.write("other.py", first.replace("[nap]", "[nap, refund]"))
     command.write(
         "shop.py",
         SHOP + f"agent = Agent(model('New.'), {tools}, instructions='Be new.', store='runs.db')",
@@ -166,7 +174,7 @@ def test_an_agent_with_no_name_is_known_by_where_it_is_made(command, tools):
         other = Served(command, "serve", name)
         until(lambda other=other: "Run r is due, and is left" in other.log.read_text())
         other.process.kill()
-    assert Served(command, "serve", "shop.py:agent").settled("r")["output"] == "New."
+    assert Served(command, "serve", heir).settled("r")["output"] == answer
 
 
 @on("server-memory", "server-sqlite")

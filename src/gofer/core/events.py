@@ -82,7 +82,8 @@ class Started(Event):
     caller_tools: tuple[ToolSpec, ...] = field(default=(), repr=False)
     """Tools that the caller runs, as a browser does. They are not among `tools`."""
     source: str = field(default="", repr=False)
-    """Where the program makes its agent, if that has only the default name."""
+    fingerprint: int = field(default=0, repr=False)
+    """These tell agents with the default name apart: where each is made, and what of."""
 
     @property
     def question(self) -> str:

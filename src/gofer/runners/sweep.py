@@ -99,9 +99,9 @@ def is_agents_run(agent: BaseAgent, origin: dict[str, Any], info: RunInfo) -> bo
         return _identity(info.origin) == _identity(origin)
     started, source = agent.store.started(info.id), source_of(agent)
     if started.source not in ("", source):  # runs of older formats have none
-        return False
-    if started.source and callable(agent.tools):
-        return True
+        return started.fingerprint == agent.config.fingerprint != 0
+    if callable(agent.tools):
+        return bool(started.source) or not agent.store.is_blocking
     # One function may make several agents, and two programs may each have a `main.py:agent`.
     # A new release may have added tools or, of a server, taken some away.
     fewer, more = set(started.tools), set(agent.config.tools)

@@ -180,11 +180,13 @@ def first_event(agent: BaseAgent, question: str | dict[str, Any], **options: Any
         raise UsageError(
             f"To get its context back as a {kind}, give the agent context_type={kind}."
         )
-    return config.stamp(replace(started, source=source_of(agent)))
+    if agent.name == "agent" and agent.store.is_blocking:  # other agents may share the store
+        started = replace(started, source=source_of(agent), fingerprint=config.fingerprint)
+    return config.stamp(started)
 
 
 def source_of(agent: BaseAgent) -> str:
-    return agent._source.describe(agent) if agent.name == "agent" else ""
+    return agent._source.describe(agent)
 
 
 def open_session(

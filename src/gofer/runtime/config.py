@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol, Unpack
+from zlib import crc32
 
 from gofer.core import events as ev
 from gofer.core.call_state import CallState
@@ -92,6 +93,16 @@ class AgentConfig:
     @cached_property
     def own_tools(self) -> tuple[str, ...]:
         return tuple(name for name, tool in self.tools.items() if not isinstance(tool, CallerTool))
+
+    @cached_property
+    def fingerprint(self) -> int:
+        """A checksum of its tools, hooks and instructions, or 0 if a function gives some."""
+        if self.choices or self.instructions:
+            return 0
+        hooks = [type(hook).__name__ for hook in self.hooks]
+        return crc32(
+            ascii((self.own_tools, hooks, getattr(self.planner, "instructions", ""))).encode()
+        )
 
     @cached_property
     def tool_instructions(self) -> str:
