@@ -25,7 +25,7 @@ import psutil
 from gofer import Agent, ScriptedModel, Usage, events
 from gofer.models.model import Reply
 
-CLIENTS, RUNS, STEPS, ROUNDS = 200, 10_000, 1_000, 5
+CLIENTS, RUNS, STEPS, ROUNDS = 200, 10_000, 1_000, 9
 WORDS = [f"word{number} " for number in range(100)]
 
 

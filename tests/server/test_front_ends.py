@@ -5,6 +5,7 @@ import json
 import socket
 import subprocess
 import threading
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -527,6 +528,14 @@ def test_a_question_is_shown_and_answered_in_the_same_run(site, client, made, an
     )
 
 
+def test_an_error_in_the_browsers_tool_reaches_the_model(site):
+    tab = Chat(site.serve(call("locate"), "Where are you?"), tools=[LOCATE], automatic=True)
+    [made] = tab.ask("Weather?").get("toRun")
+    tab.do("addToolOutput", {**made, "state": "output-error", "errorText": "No signal."})
+    assert tab.shows("finished").parts("tool-")[0]["state"] == "output-error"
+    assert "No signal." in site.sent[-1]
+
+
 def test_a_stream_stays_open_through_a_short_timer(site, client):
     assert client(site.serve(call("remind", seconds=0.2), "Now.")).ask("Soon.").text == "Now."
 
@@ -609,6 +618,10 @@ def test_a_message_typed_while_the_agent_works_goes_to_that_run(site, client):
         assert tab.text == "Voilà."
     assert (site.sent[-1], len(site.agent.store.runs())) == ("In French.", 1)
     assert [m["role"] for m in site.reload(client).messages].count("user") == 2
+    for tab in second, site.reload(client):
+        with suppress(Thrown):
+            assert "conflict" in tab.edit(-1, "In Dutch.").error
+    assert len(site.agent.store.runs()) == 1
 
 
 def test_a_cancel_ends_the_stream_and_the_chat_goes_on(site, client):

@@ -21,7 +21,7 @@ from gofer.server.errors import as_http_error
 from gofer.server.responses import EventStream, file_url, sse
 from gofer.server.schemas import Camel, Id
 from gofer.server.service import Service
-from gofer.server.turns import UNDER_WAY, Question, Reply, Turns
+from gofer.server.turns import SAID, UNDER_WAY, Question, Reply, Turns
 
 _VERDICT = {
     "type": "object",
@@ -274,7 +274,7 @@ def thread_messages(
     for number, piece in enumerate(pieces):
         if isinstance(piece, p.Said):
             messages.append(
-                {"id": f"{run_id}:said-{number}", "role": "user", "content": piece.text}
+                {"id": f"{run_id}{SAID}{number}", "role": "user", "content": piece.text}
             )
         list(encoder.of(piece))
     return messages

@@ -36,7 +36,7 @@ def conversation_routes(service: Service) -> APIRouter:
             turns = []
         if not (turns or Turns(service, caller, conversation).latest()):
             raise HTTPError(404, f"There is no conversation {conversation!r}.")
-        return [turn for turn in turns if turn.run_id]
+        return turns
 
     @router.get("/conversations", response_model=list[ConversationInfo])
     def list_conversations(

@@ -172,8 +172,8 @@ class Pieces:
                 yield from self._end_reply()
                 yield from self._hear(text)
             case ev.Decided(decision):
-                self.pending.pop(path := _path(decision.call), None)
-                if decision.verdict == "deny":
+                pending = self.pending.pop(path := _path(decision.call), None)
+                if decision.verdict == "deny" and pending and not pending.is_wait:
                     self._denied.add(path)
                 elif is_said(event):
                     yield from self._hear(decision.result)
@@ -200,7 +200,8 @@ class Pieces:
             yield self._call(path, event.tool, {})
         result = event.result if is_open else None
         if event.failed:  # an error may quote anything, such as an address or a query
-            result = event.text if self.caller.staff else "The call did not succeed."
+            brief = "The call was denied." if path in self._denied else "The call did not succeed."
+            result = event.text if self.caller.staff or event.tool in self.own_tools else brief
         yield Returned(self.calls.pop(path).id, result, event.failed, path in self._denied)
 
     def _call(self, path: str, tool: str, args: dict[str, Any]) -> Called:

@@ -29,6 +29,8 @@ SHORT_TIMER_SECONDS = 60
 """A stream stays open through a timer that is no longer than this."""
 BUSY_SECONDS = 30
 UNDER_WAY = ("running", "paused")
+SAID = ":said-"
+"""In the id of a message that a run was given while it was under way."""
 
 
 @dataclass
@@ -176,7 +178,7 @@ class Turns:
                 lease.release()
                 raise
             newest = [info.id for info in self.recent[:1]]  # which may have no turn yet
-            self.turns = [*(t.run_id for t in turns if t.run_id not in ("", *newest)), *newest]
+            self.turns = [*(t.run_id for t in turns if t.run_id not in newest), *newest]
             return lease
 
         give_up = time.monotonic() + BUSY_SECONDS
@@ -218,10 +220,13 @@ class Turns:
 
         One that waits for anything else would not reply, so the message starts a turn.
         """
+        if SAID in (question.id or ""):
+            raise Conflict("That message is part of a turn. Edit or repeat the turn's question.")
         for info in await asyncio.to_thread(self._readers, question) if self.recent else ():
             events = await asyncio.to_thread(self.store.events, info.id)
             view = View(info.id, said=sum(map(is_said, events)) + 1, sent_at=len(events))
             if await asyncio.to_thread(self._has_read, info, question):
+                await self._send(info.id, question)  # which refuses other words under that id
                 return View(info.id, said=max(view.said - 1, 1))
             with suppress(RunEnded):
                 if info.status == "running":

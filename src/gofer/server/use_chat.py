@@ -16,7 +16,7 @@ from gofer.server.chat_request import decoded_file
 from gofer.server.responses import EventStream, file_url, sse
 from gofer.server.schemas import Camel, Id
 from gofer.server.service import Service
-from gofer.server.turns import UNDER_WAY, Question, Reply, Turns, View
+from gofer.server.turns import SAID, UNDER_WAY, Question, Reply, Turns, View
 
 _FINISH = {None: "stop", "blocked": "content-filter", "cancelled": "other"}
 
@@ -193,7 +193,7 @@ def ui_messages(
     ask(id, [*map(_attached, files), *([{"type": "text", "text": text}] if text else [])])
     for piece in pieces:
         if isinstance(piece, p.Said):
-            ask(f"{run_id}:said-{len(messages) // 2}", [{"type": "text", "text": piece.text}])
+            ask(f"{run_id}{SAID}{len(messages) // 2}", [{"type": "text", "text": piece.text}])
         parts = messages[-1]["parts"]
         for chunk in _chunks(piece, request):
             match chunk.pop("type").split("-", 1):
