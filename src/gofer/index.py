@@ -137,8 +137,8 @@ class Terms:
 
     def add(self, texts: Mapping[int, str]) -> None:
         rows = ((row, _spaced(texts[row]).encode(errors="replace")) for row in sorted(texts))
-        with self._db:
-            self._db.executemany("INSERT INTO terms (rowid, text) VALUES (?, ?)", rows)
+        with self._db:  # FTS5 takes two more bytes for each term in any column but the first
+            self._db.executemany("INSERT INTO terms (rowid, title) VALUES (?, ?)", rows)
 
     def scores(self, words: Iterable[str], limit: int) -> dict[int, float]:
         (size,) = self._db.execute("SELECT count(*) FROM terms_docsize").fetchone()
