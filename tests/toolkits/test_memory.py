@@ -337,6 +337,18 @@ def test_what_a_hook_removed_is_not_found(store):
     assert "A: Use [password]." in search(store, "card")
 
 
+@pytest.mark.parametrize("is_indexed", [False, True])
+def test_a_run_does_not_find_its_own_turn_after_a_pause(store, is_indexed):
+    chat(store)
+    paused = agent(store, call("pay")).run("Buy a walrus.", user="ada", conversation="c")
+    if is_indexed:
+        assert "walrus" in search(store, "walrus")
+    looking = agent(store, call("search_conversations", query="walrus"))
+    result = looking.resume(paused.run_id, paused.pending[0].approve())
+    assert result.steps[-1].observation.startswith("Nothing was found")
+    assert "Q: Buy a walrus.\nA: Done." in search(store, "walrus")
+
+
 def test_a_replaced_turn_is_not_found(store):
     chat(store)
     say(store, "Tell me of ducks.")

@@ -14,9 +14,10 @@ from contextlib import closing
 from itertools import islice
 from typing import NamedTuple
 
+from gofer.core.events import Started
 from gofer.core.history import said_in
 from gofer.index import Terms, words_of
-from gofer.store.store import Store
+from gofer.store.store import Store, StoredTurn
 
 MOST_UNSAVED, LONGEST_UNSAVED = 100, 200_000
 """Each search indexes so many messages and characters again, which is quicker than saving them."""
@@ -74,13 +75,13 @@ def key_words(query: str) -> list[str]:
     return list(dict.fromkeys([*words, *(_PAST.get(word, word) for word in words)]))
 
 
-def search(store: Store, user: str, query: str) -> list[Hit]:
-    """Give the user's questions and answers that best match a query, the best first."""
+def search(store: Store, user: str, query: str, run: Started) -> list[Hit]:
+    """Give the user's questions and answers that best match a run's query, the best first."""
     key, saved = store.load_index(user)
     layout = saved[: saved.find(b"\n") + 1]
     sittings = [_Sitting(*each) for each in json.loads(layout or "[]")]
     with closing(Terms(memoryview(saved)[len(layout) :])) as terms:
-        terms.add(new := _place_new_turns(store, user, sittings))
+        terms.add(new := _place_new_turns(store, user, sittings, run))
         if len(new) > MOST_UNSAVED or sum(map(len, new.values())) > LONGEST_UNSAVED:
             store.save_index(user, key, json.dumps(sittings).encode() + b"\n" + bytes(terms))
         scores = terms.scores(key_words(query), _RANKED)
@@ -88,7 +89,7 @@ def search(store: Store, user: str, query: str) -> list[Hit]:
     while True:
         best = islice((n for n in _in_context(scores, sittings, query) if n not in gone), _READ)
         places = {n: _place(sittings, n) for n in best}
-        turns = store.turns_in(user, [(name, at, at) for name, at in {*places.values()}])
+        turns = _turns(store, user, [(name, at, at) for name, at in {*places.values()}], run)
         if not (missing := {n for n, place in places.items() if place not in turns}):
             return [
                 Hit(n, sittings[n // _SITTING].day, n % 2 == 1, text)
@@ -99,7 +100,17 @@ def search(store: Store, user: str, query: str) -> list[Hit]:
         scores = {n: score for n, score in scores.items() if n not in gone}
 
 
-def _place_new_turns(store: Store, user: str, sittings: list[_Sitting]) -> dict[int, str]:
+def _turns(
+    store: Store, user: str, spans: list[tuple[str, int, int]], but: Started
+) -> dict[tuple[str, int], StoredTurn]:
+    """A run's own turn is stored if it has paused or crashed, which must not change its results."""
+    turns = store.turns_in(user, spans).items()
+    return {place: turn for place, turn in turns if turn.run_id != but.run_id or turn.at < but.at}
+
+
+def _place_new_turns(
+    store: Store, user: str, sittings: list[_Sitting], run: Started
+) -> dict[int, str]:
     """Add to the sittings the turns that they lack, and give those turns' messages by id."""
     latest = {sitting.conversation: at for at, sitting in enumerate(sittings)}
     spans = [
@@ -108,7 +119,7 @@ def _place_new_turns(store: Store, user: str, sittings: list[_Sitting]) -> dict[
         if (first := sittings[latest[name]].numbers[-1] + 1 if name in latest else 0) <= last
     ]
     texts = {}
-    for (name, number), turn in store.turns_in(user, spans).items():
+    for (name, number), turn in _turns(store, user, spans, run).items():
         day = time.strftime("%Y-%m-%d", time.gmtime(turn.at))
         last = sittings[latest[name]] if name in latest else None
         if not last or last.day != day or 2 * len(last.numbers) == _SITTING:

@@ -7,6 +7,7 @@ from typing import Any
 
 from gofer.core.context import Context
 from gofer.core.errors import ToolException, UsageError
+from gofer.core.events import Started
 from gofer.core.text import json_bytes
 from gofer.index import Terms
 from gofer.runtime.run_access import LiveRun
@@ -43,7 +44,8 @@ def remember(ctx: Context[Any], fact: str) -> str:
 
     Keep only what the user told you, and no passwords. To correct a fact, forget the old one.
     """
-    store, user, is_trial = _memory(ctx)
+    store, user, run = _memory(ctx)
+    is_trial = _is_evaluation(run)
     if not 0 < len(text := " ".join(fact.split())) <= LONGEST_FACT:
         raise ToolException(
             f"Not kept. A fact has 1 to {LONGEST_FACT} characters, and this has {len(text):,}."
@@ -67,8 +69,8 @@ def remember(ctx: Context[Any], fact: str) -> str:
 
 def forget(ctx: Context[Any], id: str) -> str:
     """Delete a fact about the user, by its id."""
-    store, user, is_trial = _memory(ctx)
-    was_there = id in dict(store.memories(user)) if is_trial else store.forget(user, id)
+    store, user, run = _memory(ctx)
+    was_there = id in dict(store.memories(user)) if _is_evaluation(run) else store.forget(user, id)
     return "Forgotten." if was_there else "No fact has that id now."
 
 
@@ -78,10 +80,10 @@ def search_conversations(ctx: Context[Any], query: str) -> str:
     Args:
         query: Words that may have been used, and the month and year if you know them.
     """
-    store, user, _ = _memory(ctx)
+    store, user, run = _memory(ctx)
     sittings: dict[int, dict[int, str]] = {}
     room = RESULT
-    for hit in search(store, user, query):
+    for hit in search(store, user, query, run):
         if room < 50:
             break
         if len(hit.text) > EXCERPT > room:  # it is slow to find the part to show
@@ -109,9 +111,12 @@ def _line(hit: Hit, query: str) -> str:
     return f"{'A' if hit.is_answer else 'Q'}: {text}"
 
 
-def _memory(ctx: Context[Any]) -> tuple[Store, str, bool]:
-    """Give the store, the user, and whether this is an evaluation, which must change nothing."""
+def _memory(ctx: Context[Any]) -> tuple[Store, str, Started]:
     if not isinstance(live := ctx._run, LiveRun) or ctx.user is None:
         raise UsageError("Call MemoryToolkit's tools through an agent, in a run that has user=.")
-    is_trial = "question" in live.writer.run.started.origin  # a case's digest, on workers too
-    return live.writer.store, ctx.user, is_trial
+    return live.writer.store, ctx.user, live.writer.run.started
+
+
+def _is_evaluation(run: Started) -> bool:
+    """Such a run notes its case's digest, on workers too. It must change no user's facts."""
+    return "question" in run.origin
