@@ -32,6 +32,10 @@ RARE = [
         ),
         seed=158,
     ),
+    Story(
+        ("max_cost", "declared_context"),
+        (Ask(moves=(Move((Call(),)),) * 3, file="long"), Ask(), Ask(replaces=1)),
+    ),
     Story(scenes=(Ask(moves=(Move((ORDER, ORDER)),)), AGAIN, Act(what="an_hour_passes"), Act())),
     Story(scenes=(Ask(moves=(Move((ORDER, Call("helper", "filtered"))),)), AGAIN)),
     Story(scenes=(Ask(moves=(Move((Call("pay"),), says="filtered"),)), AGAIN)),

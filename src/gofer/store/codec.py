@@ -33,7 +33,7 @@ def encode(event: Event, files: Files) -> str:
     match event:
         case Started():
             data["inputs"] = {name: _shared(each, files) for name, each in data["inputs"].items()}
-            repeated = ("instructions", "tools")
+            repeated = ("instructions", "tools", "caller_tools")
         case Requested(kept=kept):
             repeated = ("tools",) if kept else ("tools", "messages")
         case Remembered():

@@ -47,6 +47,8 @@ class _Conversation:
     turns: dict[int, StoredTurn] = field(default_factory=dict)
     numbers: dict[str, int | None] = field(default_factory=dict)
     """The number of each run's turn, or None once that has been taken back."""
+    first_numbers: dict[str, int] = field(default_factory=dict)
+    """A summary may tell of a turn as it was before it moved."""
     last_number: int = 0
     last_note: int = 0
     summary: ev.Recalled = field(default_factory=lambda: _NO_SUMMARY)
@@ -61,6 +63,7 @@ class _Conversation:
             if turn != self.turns.get(number):
                 self.turns.pop(number, None)
                 self.numbers[started.run_id] = self.add(turn, run.updated_at)
+                self.first_numbers.setdefault(started.run_id, self.last_number)
 
     def add(self, turn: StoredTurn, at: float) -> int:
         self.last_number, self.updated_at = self.last_number + 1, at
@@ -268,10 +271,11 @@ class MemoryStore(Store):
         with self._lock:
             if not (known := self._conversations.get(conversation)):
                 return
-            for number in [n for n, turn in known.turns.items() if turn.run_id in run_ids]:
-                del known.turns[number]
-                if number <= known.summary.covered:
-                    known.summary = _NO_SUMMARY
+            known.turns = {n: turn for n, turn in known.turns.items() if turn.run_id not in run_ids}
+            if any(
+                0 < known.first_numbers.get(each, 0) <= known.summary.covered for each in run_ids
+            ):
+                known.summary = _NO_SUMMARY
             known.numbers |= dict.fromkeys(each for each in run_ids if each in self._rows)
             known.last_note = known.add(StoredTurn("", now := time.time(), freeze(note)), now)
 
