@@ -295,9 +295,17 @@ def test_a_long_message_shows_the_part_that_matches(store, filler, word):
     assert word in line and line.startswith("A: […]") and line.endswith("[…]") and len(line) < 620
 
 
-def test_a_question_finds_the_past_tense_of_its_verb(store):
-    say(store, "I bought a kayak.")
-    assert "kayak" in search(store, "What did I buy?")
+def test_a_message_of_a_few_paragraphs_is_shown_whole(store):
+    say(store, "Go on.", story := f"A walrus. {'Nothing here. ' * 80}The end.")
+    assert f"A: {story}\n" in search(store, "walrus")
+
+
+@pytest.mark.parametrize(("turns", "padding"), [(45, 0), (5, 1000), (9, 3000)])
+def test_a_result_says_when_it_leaves_matches_out(store, turns, padding):
+    say(store, "A seal.", conversation="other")
+    for _ in range(turns):
+        say(store, "Walrus?", f"Walrus{'!' * padding}")
+    assert "did not fit" in search(store, "walrus") and "did not fit" not in search(store, "seal")
 
 
 def test_odd_characters_spoil_no_search(store):
@@ -387,6 +395,19 @@ def test_another_process_deletes_the_terms_too(location, deletion):
         subprocess.run([sys.executable, "-c", program, location], check=True)
         assert store.database.read("SELECT * FROM gofer_indexes") == []
         assert search(store, "quetzal").startswith("Nothing was found")
+
+
+def test_expiry_leaves_an_index_of_what_remains(location, monkeypatch):
+    with closing(open_store(location)) as store:
+        with monkeypatch.context() as patched:
+            patched.setattr(time, "time", lambda: MAY_8)
+            say(store, "I own a quetzal.")
+        chat(store)
+        assert "quetzal" in search(store, "quetzal") and b"uetzal" in saved(store)
+        store.prune(-1)
+        store.expire(3600)
+        assert b"rizzl" in saved(store) and b"uetzal" not in saved(store)
+        assert "drizzle 7." in search(store, "drizzle 7")
 
 
 def test_a_search_does_not_save_what_was_deleted_meanwhile(store, monkeypatch):

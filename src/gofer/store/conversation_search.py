@@ -1,17 +1,15 @@
 """Finding what was said in a user's conversations.
 
 Each user has an index of their own, so that nobody else's words slow it or sway it. The store keeps
-it as one value, which a search loads and adds the newer turns to. So only searches write it, and
+it as one value, which a search loads and adds the newer turns to. So no run's turn writes it, and
 no process keeps a copy. It holds no text: what is found is read from the turns themselves.
 """
 
 import json
 import re
 import time
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
-from itertools import islice
 from typing import NamedTuple
 
 from gofer.core.events import Started
@@ -24,11 +22,11 @@ MOST_UNSAVED, LONGEST_UNSAVED = 100, 200_000
 
 # A message's id is its sitting's place times this, plus its own place in the sitting.
 _SITTING = 128
-_RANKED, _READ = 300, 40
-# An answer seldom repeats the words of its question. So a message passes these shares of its score
-# to those so many places after it, and the best of a sitting passes a share to the rest.
-_SHARES = {0: 1, 1: 0.45, -1: 0.3, 2: 0.25, -2: 0.2}
-_SITTING_SHARE, _MONTH_SHARE = 0.5, 0.5
+_RANKED, _READ = 300, 80
+# An answer seldom repeats the words of its question. So a message offers these shares of its score
+# to those so many places after it, and each takes its best offer and a share of its sitting's best.
+_SHARES = {1: 0.45, -1: 0.3, 2: 0.25, -2: 0.2}
+_SITTING_SHARE, _MONTH_SHARE = 0.25, 0.5
 _MONTHS = (
     "january", "february", "march", "april", r"may(?! [a-z])", "june",
     "july", "august", "september", "october", "november", "december",
@@ -40,128 +38,127 @@ _FILLERS = re.compile(
     "there|they|this|to|was|we|were|what|when|where|which|who|why|with|would|you|your|"
     "[的了是在我你吗呢什么哪谁]+"
 )
-# A question has "did you buy" where its answer has "bought", and no stemmer joins those.
-_PAST = dict(re.findall(r"(\w+):(\w+)", """
-    become:became begin:began break:broke bring:brought build:built buy:bought catch:caught
-    choose:chose come:came draw:drew drive:drove eat:ate feel:felt find:found fly:flew get:got
-    give:gave go:went grow:grew hear:heard hold:held keep:kept leave:left lose:lost make:made
-    meet:met pay:paid run:ran see:saw sell:sold send:sent sing:sang speak:spoke spend:spent
-    take:took teach:taught tell:told win:won write:wrote"""))  # fmt: skip
 
 
 class Hit(NamedTuple):
-    id: int
-    """Those of one sitting are in the order in which they were said."""
+    sitting: int
+    place: int
+    """In its sitting. The answers have the odd ones."""
     day: str
-    is_answer: bool
     text: str
 
-    @property
-    def sitting(self) -> int:
-        return self.id // _SITTING
 
+class _Sittings(NamedTuple):
+    """A sitting is the turns of one conversation on one day. Columns load faster than rows."""
 
-class _Sitting(NamedTuple):
-    """Turns of one conversation on one day."""
+    conversations: list[str]
+    days: list[str]
+    numbers: list[list[int]]
 
-    conversation: str
-    day: str
-    numbers: list[int]
+    def turn(self, n: int) -> tuple[str, int]:
+        at, place = divmod(n, _SITTING)
+        return self.conversations[at], self.numbers[at][place // 2]
 
 
 def key_words(query: str) -> list[str]:
     words = words_of(query)
-    words = [word for word in words if not _FILLERS.fullmatch(word)] or words
-    return list(dict.fromkeys([*words, *(_PAST.get(word, word) for word in words)]))
+    return [word for word in words if not _FILLERS.fullmatch(word)] or words
 
 
-def search(store: Store, user: str, query: str, run: Started) -> list[Hit]:
-    """Give the user's questions and answers that best match a run's query, the best first."""
-    key, saved = store.load_index(user)
-    layout = saved[: saved.find(b"\n") + 1]
-    sittings = [_Sitting(*each) for each in json.loads(layout or "[]")]
-    with closing(Terms(memoryview(saved)[len(layout) :])) as terms:
-        terms.add(new := _place_new_turns(store, user, sittings, run))
-        if len(new) > MOST_UNSAVED or sum(map(len, new.values())) > LONGEST_UNSAVED:
-            store.save_index(user, key, json.dumps(sittings).encode() + b"\n" + bytes(terms))
+def search(store: Store, user: str, query: str, run: Started) -> tuple[list[Hit], bool]:
+    """Give the user's messages that best match a run's query, and whether there are more."""
+    sittings, terms = updated_index(store, user, run)
+    with closing(terms):
         scores = terms.scores(key_words(query), _RANKED)
     gone: set[int] = set()
     while True:
-        best = islice((n for n in _in_context(scores, sittings, query) if n not in gone), _READ)
-        places = {n: _place(sittings, n) for n in best}
+        ranked = [n for n in _in_context(scores, sittings, query) if n not in gone]
+        places = {n: sittings.turn(n) for n in ranked[:_READ]}
         turns = _turns(store, user, [(name, at, at) for name, at in {*places.values()}], run)
         if not (missing := {n for n, place in places.items() if place not in turns}):
             return [
-                Hit(n, sittings[n // _SITTING].day, n % 2 == 1, text)
+                Hit(*divmod(n, _SITTING), sittings.days[n // _SITTING], text)
                 for n, place in places.items()
                 if (text := said_in(turns[place].messages)[n % 2])
-            ]
+            ], len(ranked) > _READ
         gone |= missing  # these were replaced, so they must not bring up their neighbours either
         scores = {n: score for n, score in scores.items() if n not in gone}
 
 
+def updated_index(store: Store, user: str, run: Started | None = None) -> tuple[_Sittings, Terms]:
+    key, saved = store.load_index(user)
+    layout = saved[: saved.find(b"\n") + 1]
+    sittings = _Sittings(*json.loads(layout or "[[], [], []]"))
+    new = _place_new_turns(store, user, sittings, run)
+    (terms := Terms(memoryview(saved)[len(layout) :])).add(new)
+    if len(new) > MOST_UNSAVED or sum(map(len, new.values())) > LONGEST_UNSAVED:
+        store.save_index(user, key, json.dumps(sittings).encode() + b"\n" + bytes(terms))
+    return sittings, terms
+
+
 def _turns(
-    store: Store, user: str, spans: list[tuple[str, int, int]], but: Started
+    store: Store, user: str, spans: list[tuple[str, int, int]], but: Started | None
 ) -> dict[tuple[str, int], StoredTurn]:
     """A run's own turn is stored if it has paused or crashed, which must not change its results."""
-    turns = store.turns_in(user, spans).items()
-    return {place: turn for place, turn in turns if turn.run_id != but.run_id or turn.at < but.at}
+    return {
+        place: turn
+        for place, turn in store.turns_in(user, spans).items()
+        if not but or turn.run_id != but.run_id or turn.at < but.at
+    }
 
 
 def _place_new_turns(
-    store: Store, user: str, sittings: list[_Sitting], run: Started
+    store: Store, user: str, sittings: _Sittings, run: Started | None
 ) -> dict[int, str]:
     """Add to the sittings the turns that they lack, and give those turns' messages by id."""
-    latest = {sitting.conversation: at for at, sitting in enumerate(sittings)}
+    conversations, days, numbers = sittings
+    latest = {name: at for at, name in enumerate(conversations)}
     spans = [
         (name, first, last)
         for name, last in store.last_turns(user).items()
-        if (first := sittings[latest[name]].numbers[-1] + 1 if name in latest else 0) <= last
+        if (first := numbers[latest[name]][-1] + 1 if name in latest else 0) <= last
     ]
     texts = {}
     for (name, number), turn in _turns(store, user, spans, run).items():
-        day = time.strftime("%Y-%m-%d", time.gmtime(turn.at))
-        last = sittings[latest[name]] if name in latest else None
-        if not last or last.day != day or 2 * len(last.numbers) == _SITTING:
-            latest[name] = len(sittings)
-            sittings.append(last := _Sitting(name, day, []))
-        first = latest[name] * _SITTING + 2 * len(last.numbers)
+        day, at = time.strftime("%Y-%m-%d", time.gmtime(turn.at)), latest.get(name)
+        if at is None or days[at] != day or 2 * len(numbers[at]) == _SITTING:
+            at = latest[name] = len(days)
+            conversations.append(name)
+            days.append(day)
+            numbers.append([])
+        first = at * _SITTING + 2 * len(numbers[at])
         texts[first], texts[first + 1] = said_in(turn.messages)
-        last.numbers.append(number)
+        numbers[at].append(number)
     return texts
 
 
-def _in_context(scores: dict[int, float], sittings: list[_Sitting], query: str) -> list[int]:
+def _in_context(scores: dict[int, float], sittings: _Sittings, query: str) -> list[int]:
     """Rank messages by their own scores, those around them, and any month that the query names."""
-    totals, bonus = defaultdict[int, float](float), dict[int, float]()
+    _, days, numbers = sittings
+    shared, bonus = dict.fromkeys(scores, 0.0), dict[int, float]()
     for n, score in scores.items():
         at, place = divmod(n, _SITTING)
         bonus.setdefault(at, _SITTING_SHARE * score)
         for distance, share in _SHARES.items():
-            if 0 <= place + distance < 2 * len(sittings[at].numbers):
-                totals[n + distance] += share * score
+            if 0 <= place + distance < 2 * len(numbers[at]):
+                shared[n + distance] = max(shared.get(n + distance, 0), share * score)
     top = max(scores.values(), default=1)
-    for at in _in_named_months(sittings, query):
+    for at in _in_named_months(days, query):
         bonus[at] = bonus.get(at, 0) + _MONTH_SHARE * top
-        if len(totals) < _RANKED:  # the month may be all that is asked for
-            for place in range(2 * len(sittings[at].numbers)):
-                totals.setdefault(at * _SITTING + place, 0)
+        if len(shared) < _RANKED:  # the month may be all that is asked for
+            for place in range(2 * len(numbers[at])):
+                shared.setdefault(at * _SITTING + place, 0)
     # Of two that are as good, the later may correct the earlier.
     order = {
-        n: (total + bonus[n // _SITTING], sittings[n // _SITTING].day)
-        for n, total in totals.items()
+        n: (scores.get(n, 0) + share + bonus[n // _SITTING], days[n // _SITTING])
+        for n, share in shared.items()
     }
     return sorted(order, key=order.__getitem__, reverse=True)
 
 
-def _in_named_months(sittings: list[_Sitting], query: str) -> Iterator[int]:
+def _in_named_months(days: list[str], query: str) -> Iterator[int]:
     years = "|".join(re.findall(r"(?<!\d)20\d\d(?!\d)", query)) or "...."
     for n, name in enumerate(_MONTHS, 1):
         if re.search(rf"\b{name}\b|\d{{4}}-0?{n}\b|(?<!\d)0?{n} ?月", query.lower(), re.ASCII):
             is_then = re.compile(f"({years})-{n:02}").match
-            yield from (at for at, sitting in enumerate(sittings) if is_then(sitting.day))
-
-
-def _place(sittings: list[_Sitting], n: int) -> tuple[str, int]:
-    sitting = sittings[n // _SITTING]
-    return sitting.conversation, sitting.numbers[n % _SITTING // 2]
+            yield from (at for at, day in enumerate(days) if is_then(day))

@@ -208,11 +208,13 @@ class SqlStore(SqlConversations, SqlEvaluations, SqlMemories, SqlRequests):
             "  SELECT id FROM gofer_conversations AS talk WHERE updated_at < ? AND NOT EXISTS ("
             "    SELECT 1 FROM gofer_runs WHERE conversation = talk.id) LIMIT 200)"
         )
+        indexed = self._indexed_users()
         while self.database.delete((old, cutoff)).changed:
             pass
         sql = "DELETE FROM gofer_facts WHERE conversation IS NULL AND run IS NULL AND at < ?"
         self.database.write((sql, cutoff))
         self._erase()
+        self._index_again(indexed - self._indexed_users())
         return count
 
     def daily_cost(self, user: str) -> float:

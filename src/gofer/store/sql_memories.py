@@ -1,8 +1,10 @@
 """The part of the store on a database that keeps users' facts, and what finds their turns."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
+from gofer.core.errors import StoreError
 from gofer.store.database import Database, as_key, from_key
 from gofer.store.store import Fact, Store, StoredTurn
 
@@ -73,3 +75,15 @@ class SqlMemories(Store):
     def save_index(self, user: str, key: str, data: bytes) -> None:
         sql = "UPDATE gofer_indexes SET data = ? WHERE owner = ? AND key = ?"
         self.database.write((sql, data, as_key(user), key))
+
+    def _indexed_users(self) -> set[str]:
+        rows = self.database.read("SELECT owner FROM gofer_indexes WHERE data IS NOT NULL")
+        return {from_key(owner) for (owner,) in rows}
+
+    def _index_again(self, users: Iterable[str]) -> None:
+        """Spare their next search the wait. If this fails, that search does it."""
+        from gofer.store.conversation_search import updated_index
+
+        for user in users:
+            with suppress(StoreError):
+                updated_index(self, user)[1].close()
