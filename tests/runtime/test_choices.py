@@ -22,6 +22,7 @@ from gofer import (
 )
 from gofer.drivers.blocking import run_sync
 from gofer.runtime.base import first_event, open_session
+from gofer.tools.collect import run_cleanups
 
 call = ScriptedModel.call
 KEY = "sk-0123456789abcdef0123"
@@ -223,3 +224,16 @@ def test_one_case_whose_function_fails_does_not_end_an_evaluation():
     agent = Agent(lambda ctx: models[ctx.user], lambda ctx: [export])
     cases = [{"input": "Go.", "user": user, "must_call": ["export"]} for user in ("bo", "ann")]
     assert evaluate(agent, cases).pass_rate == 0.5
+
+
+def test_a_cleanup_that_raises_keeps_neither_the_lease_nor_the_others(store):
+    def tools(ctx):
+        run_cleanups.get().extend([lambda: 1 / 0, lambda: closed.append(True)])
+        return [mail]
+
+    closed, model = [], ScriptedModel([call("mail", text="hi")])
+    agent = Agent(model, tools, store=store)
+    with pytest.raises(ZeroDivisionError):
+        agent.run("Go.", run_id="r")
+    agent.store.delete("r")
+    assert closed == [True]

@@ -6,7 +6,7 @@ Starting, resuming and approving are all this one act, on a worker too. Nothing 
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -89,9 +89,7 @@ class Session:
             error.run_id = writer.run_id
             raise
         finally:
-            _close(writer)
-            for callback in self.on_close:
-                callback()
+            _close(writer, *self.on_close)
         return Result.of(self.run, self.config.read_output)
 
     def stop(self) -> None:
@@ -308,9 +306,14 @@ def _prepare_cancel(writer: LogWriter) -> None:
         writer.begin(replace(redacted_start(started), inputs={"input": NOT_KEPT}))
 
 
-def _close(writer: LogWriter) -> None:
-    for cleanup in writer.cleanups:
-        cleanup()
+def _close(writer: LogWriter, *callbacks: Callable[[], object]) -> None:
+    steps: list[Callable[[], object]] = [*writer.cleanups, partial(_release, writer), *callbacks]
+    with ExitStack() as each:  # so that one which raises keeps no other from running
+        for step in reversed(steps):
+            each.callback(step)
+
+
+def _release(writer: LogWriter) -> None:
     if hasattr(writer, "run"):
         writer.run.configs.clear()  # a paused run may be kept for the next session
         writer.run.other_cost = None
