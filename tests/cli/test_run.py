@@ -210,6 +210,15 @@ def test_the_store_is_the_flag_or_the_variable_or_a_private_file(command, model)
         assert [run["question"] for run in listed] == [question]
 
 
+def test_a_turn_is_replaced(command, model):
+    server = model("Quack.", "Honk.")
+    command("run", "Ducks?", "--conversation", "c", "--run-id", "ducks")
+    assert (
+        command("run", "Geese?", "--conversation", "c", "--replaces", "ducks").stdout == "Honk.\n"
+    )
+    assert [message["content"] for message in server.requests[1]["messages"]] == ["Geese?"]
+
+
 def test_conversations_are_remembered_read_and_deleted(command, model):
     server = model(call("calculator", expression="2+2"), "4", "8")
     command("run", "2+2?", "--conversation", "算术", "--tools", "calculator")

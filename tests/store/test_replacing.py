@@ -6,13 +6,16 @@ import pytest
 
 from gofer import (
     Agent,
+    AgentExecutor,
     Blocked,
+    ChatPromptTemplate,
     ModelError,
     RunEnded,
     RunNotFound,
     ScriptedModel,
     UsageError,
     WrongUser,
+    create_tool_calling_agent,
     tool,
 )
 
@@ -213,3 +216,14 @@ def test_deleting_the_conversation_deletes_what_was_replaced(agent):
     agent.store.delete_conversation("c")
     ask(agent, "Geese.", run_id=run.run_id)
     assert (shown(agent), questions(agent)) == ("Geese.", ["Geese."])
+
+
+def test_a_classic_executor_replaces_a_turn(anywhere):
+    slots = [("placeholder", "{chat_history}"), ("human", "{input}")]
+    prompt = ChatPromptTemplate.from_messages([*slots, ("placeholder", "{agent_scratchpad}")])
+    pipe = create_tool_calling_agent(model := ScriptedModel(["Quack.", "Honk."]), [], prompt)
+    executor = AgentExecutor(agent=pipe, tools=[], store=anywhere)
+    executor.invoke({"input": "Ducks?"}, conversation="c", run_id="ducks")
+    executor.invoke({"input": "Geese?"}, conversation="c", replaces="ducks")
+    assert [message.content for message in model.requests[1].messages] == ["Geese?"]
+    assert [message.content for message in anywhere.messages("c")] == ["Geese?", "Honk."]

@@ -36,7 +36,7 @@ from gofer.runtime.result import WAITING, Result
 from gofer.runtime.terminal import explain_refusal, terminal_approver
 from gofer.tools.tool import Handler, Tool
 
-_RUN_OPTIONS = ("run_id", "user", "context", "conversation", "files")
+_RUN_OPTIONS = ("run_id", "user", "context", "conversation", "replaces", "files")
 _CONFIG_OPTIONS = ("callbacks", "tags", "metadata", "run_name")
 _BUDGETS = ("max_cost", "max_daily_cost", "max_total_tokens")
 _SAFEGUARDS = ("hooks", "store", "tool_timeout", *_BUDGETS, *_RUN_OPTIONS)
@@ -52,7 +52,7 @@ class AgentExecutor(BaseAgent, Runnable[dict[str, Any]]):
     """Runs an agent, such as one from `create_react_agent`, with its tools.
 
     A call returns its inputs with `output` added, and `intermediate_steps` on request. It also
-    takes `run_id`, `user`, `context`, `conversation` and `files`.
+    takes `run_id`, `user`, `context`, `conversation`, `replaces` and `files`.
     """
 
     _options: Mapping[str, Any] = {}

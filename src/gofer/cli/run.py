@@ -23,6 +23,7 @@ def run(parser: ArgumentParser) -> Action:
     """Answer one question. The answer goes to standard output, and progress to standard error."""
     parser.add_argument("question", help="in quotes, or - to read it from standard input")
     parser.add_argument("--conversation", metavar="ID", help="remember earlier turns under this id")
+    parser.add_argument("--replaces", metavar="RUN", help="take back that turn and those after it")
     parser.add_argument(
         "--file",
         action="append",
@@ -46,7 +47,9 @@ def _answer(args: Namespace) -> int:
     if not question.strip():
         raise UsageError('The question is empty. Ask one, as in: gofer run "What is 17 * 23?"')
     run_id = new_run_id() if args.run_id is None else args.run_id
-    options = {name: getattr(args, name) for name in ("conversation", "user", "context")}
+    options = {
+        name: getattr(args, name) for name in ("conversation", "replaces", "user", "context")
+    }
     if temporal.uses_workers(args):
         return temporal.ask(args, run_id, question, files=args.file, **options)
     origin, agent = origin_of(args), agent_from(args)
