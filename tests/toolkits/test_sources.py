@@ -242,3 +242,10 @@ def test_memory_is_a_source_for_what_the_user_said_and_not_for_what_the_model_di
         1
     ]
     assert (A in unverified, B in unverified) == (False, True)
+
+
+def test_a_page_that_a_deleted_run_read_is_known_beside_runs_that_are_kept():
+    agent = agent_of(READ[0], "Read.", "Hello.", "Hello.", *[f"See {A}"] * 3)
+    first, second, _ = (agent.run(each, conversation="c") for each in ("Read.", "Hi.", "Hello."))
+    agent.store.delete(first.run_id)
+    assert agent.run("Where?", conversation="c", replaces=second.run_id).output == f"See {A}"

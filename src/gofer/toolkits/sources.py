@@ -12,13 +12,12 @@ from gofer.core import events as ev
 from gofer.core.calls import READ_RESULT
 from gofer.core.context import Context
 from gofer.core.errors import Blocked, Retry, RunNotFound
-from gofer.core.messages import AIMessage, File, ToolMessage, text_of
+from gofer.core.messages import AIMessage, File, Message, ToolMessage, text_of
 from gofer.core.text import shorten, to_jsonable
 from gofer.parsing import citations
 from gofer.parsing.citations import Quotation, links_in, page_of, pages_of
 from gofer.reading import text_in
 from gofer.runtime.run_access import LiveRun
-from gofer.store.database import NO_LIMIT
 
 MOST_TRIES = 2
 NOT_FOUND = "Your answer has these, which are not in the sources that were read:"
@@ -28,7 +27,6 @@ ADVICE = (
 )
 UNVERIFIED = "Unverified, as no source that was read has them:"
 UNVERIFIED_ZH = "未经核实（unverified），已读的来源中找不到以下内容："
-_NO_SOURCES = (READ_RESULT, "remember")
 
 
 class CheckSources:
@@ -93,21 +91,35 @@ def _sources(live: LiveRun) -> Iterator[_Source]:
     yield from _sources_in([*store.events(root.started.run_id), *live.held_replies])
     if live.run is not root:  # a sub-agent may quote its task
         yield _Source(live.run.started.question, {})
-    runs = []
-    if (conversation := root.started.conversation) is not None:
-        runs = store.runs(conversation=conversation, user=root.started.user, limit=NO_LIMIT)
-    # The turns outlast a prune, and are all there is of a history that the caller keeps.
-    is_whole = len(runs) > len(root.earlier.turns)
-    for question, *steps, answer in (turn for turn in root.earlier.turns if turn[1:]):
+    for question, *_, answer in (turn for turn in root.earlier.turns if turn[1:]):
         yield _Source(text_of(question), {}, question.files)
         if UNVERIFIED not in (said := text_of(answer)) and UNVERIFIED_ZH not in said:
             yield _Source(said, {})
-        for step in () if is_whole else steps:
-            if isinstance(step, ToolMessage) and step.status == "success":
-                yield _Source(step.content, {}, step.files)
-    for info in runs:
-        with suppress(RunNotFound):
-            yield from _sources_in(store.events(info.id)) if info.id != root.started.run_id else ()
+    stored = store.turns(name) if (name := root.started.conversation) else []
+    others = [turn for turn in stored if turn.run_id != root.started.run_id]
+    # A turn is all there is of a pruned run, and of a history that the caller keeps or replays.
+    for turn in () if others else root.earlier.turns:
+        yield from _results_in(turn)
+    for run_id, _, turn in reversed(others):
+        try:
+            yield from _sources_in(store.events(run_id))
+        except RunNotFound:
+            yield from _results_in(turn)
+
+
+def _results_in(turn: Sequence[Message]) -> Iterator[_Source]:
+    for step in turn:
+        if isinstance(step, ToolMessage) and step.status == "success":
+            yield _result(step.name, step.content, {}, step.files)
+
+
+def _result(
+    tool: str | None, result: Any, args: Mapping[str, Any], files: Sequence[File]
+) -> _Source:
+    """What a model has remembered, or once answered, does not bear it out."""
+    if tool == "search_conversations":
+        return _Source(re.findall("(?m)^Q: .*", str(result)), {})
+    return _Source("", {}) if tool in (READ_RESULT, "remember") else _Source(result, args, files)
 
 
 def _sources_in(events: Iterable[ev.Event]) -> Iterator[_Source]:
@@ -128,11 +140,9 @@ def _sources_in(events: Iterable[ev.Event]) -> Iterator[_Source]:
                 yield _Source(found, {})
             case ev.CallStarted(call, args=args):
                 given[*event.scope, call] = args
-            case ev.CallEnded(tool="search_conversations", text=found):  # the answers are its own
-                yield _Source(re.findall("(?m)^Q: .*", found), {})
-            case ev.CallEnded(call, tool, result, failed=False) if tool not in _NO_SOURCES:
+            case ev.CallEnded(call, tool, result, failed=False):
                 if (place := (*event.scope, call)) not in delegated:
-                    yield _Source(result, given.get(place, {}), event.files)
+                    yield _result(tool, result, given.get(place, {}), event.files)
 
 
 def _texts_in(value: Any) -> Iterator[str]:
