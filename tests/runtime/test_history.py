@@ -246,3 +246,12 @@ def test_a_fact_that_the_provider_refuses_does_not_spoil_its_users_runs(store, c
     assert "facts about the user are left out" in shown(model.requests[-1])
     assert ("I am Lin." in shown(model.requests[-1])) == (conversation == "c")
     assert agent.replay(later.run_id).output == "At nine."
+
+
+def test_a_finished_turn_that_is_refused_in_a_summary_costs_no_turn(store):
+    def reply(request):
+        return filtered(request) if "Summarise" in shown(request) else "Noted."
+
+    agent = Agent(ScriptedModel(reply, context_window=3000), store=store)
+    for question in "A forbidden topic. " * 200, "word " * 700, "Hello?":
+        assert agent.run(question, conversation="c").output == "Noted."

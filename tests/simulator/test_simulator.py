@@ -23,6 +23,7 @@ IN_CI = {"sqlite": 1_500, "postgres": 200}
 ORDER, AGAIN = Call("order"), Ask(again=True)
 BOOKS, LONG = Move((Call("book"),) * 3), Move((Call(result="long"), Call()))
 LONGER = Move((Call(result="long"), Call(result="moderated")))
+SEARCH = Move((Call("search_conversations"),))
 RARE = [
     Story(
         ("declared_context",),
@@ -35,6 +36,14 @@ RARE = [
     Story(
         ("max_cost", "declared_context"),
         (Ask(moves=(Move((Call(),)),) * 3, file="long"), Ask(), Ask(replaces=1)),
+    ),
+    Story(
+        ("moderate", "declared_context", "memory"),
+        (Ask(moves=(Move((Call("remember", "moderated"),)),), words="long"),),
+    ),
+    Story(
+        ("sources", "memory", "replayed"),
+        (Ask(cites="unread"), Ask(moves=(SEARCH,)), Ask(), Ask(cites="unread")),
     ),
     Story(scenes=(Ask(moves=(Move((ORDER, ORDER)),)), AGAIN, Act(what="an_hour_passes"), Act())),
     Story(scenes=(Ask(moves=(Move((ORDER, Call("helper", "filtered"))),)), AGAIN)),

@@ -35,18 +35,20 @@ def as_shown(recalled: Recalled, withheld: Withheld) -> Recalled:
     return replace(recalled, turns=turns)
 
 
-def guesses(recalled: Recalled) -> list[Withheld]:
+def guesses(recalled: Recalled, is_certain: bool) -> list[Withheld]:
     """Say what to leave out of a request that was refused. Each guess takes more than the last.
 
-    A finished turn was accepted in its time. So it is suspected only after another has failed.
+    A finished turn was accepted in its time. So it is suspected only after another has failed, or
+    if it `is_certain` that the turns are the cause.
     """
     turns = {n: turn for n, turn in zip(recalled.numbers, recalled.turns, strict=False) if turn}
     answered = max((n for n, turn in turns.items() if _was_read(turn)), default=0)
     unread = tuple(n for n, turn in turns.items() if not _was_read(turn))
-    if not (latest := tuple(n for n in unread if n > answered)):
-        return [Withheld(unread), Withheld((), unread)] if unread else []
-    more = [Withheld((answered,), unread), Withheld((), (*turns,))] if answered else []
-    return [Withheld(latest), Withheld((), latest), *more]
+    latest = tuple(n for n in unread if n > answered)
+    first = [Withheld(latest or unread), Withheld((), latest or unread)] if unread else []
+    if not (answered and (latest or is_certain)):
+        return first
+    return [*first, Withheld((answered,), unread), Withheld((), (*turns,))]
 
 
 def without_unread(turn: Turn) -> list[Message]:

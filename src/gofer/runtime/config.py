@@ -259,6 +259,8 @@ class ActiveAgent:
         """Replies of this step that were paid for before a crash."""
         self.held_replies: list[ev.Replied] = []
         """Replies of this step that stay out of the log until `on_answer` has run."""
+        self.is_summarising_turns = False
+        """This step's request holds earlier turns, and nothing else."""
         self.on_close: list[Callable[[], object]] = []
         """A sub-agent's cleanup callbacks. They run when it ends, pauses or is interrupted."""
 

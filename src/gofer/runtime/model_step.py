@@ -29,7 +29,7 @@ def model_step(ctx: ActiveAgent) -> Flow[None]:
         ctx.record(warning)
     if changes is None and (ctx.config.has_memory or run.remembered):
         yield from read_facts(ctx)
-    ctx.stored_replies = list(run.replies)
+    ctx.stored_replies, ctx.is_summarising_turns = list(run.replies), False
     try:
         if changes is None and not run.replies and (summary := summaries.due(ctx)):
             yield from summary
@@ -116,17 +116,18 @@ def _release_replies(ctx: ActiveAgent, text: str | None = None) -> None:
 
 def _withhold(ctx: ActiveAgent) -> bool:
     """An earlier turn or a fact may hold what was refused. Leave out more, if there is any more."""
-    run = ctx.run
-    if run.is_accepted and not ctx.hooks.before_model:  # which may have kept that part back so far
+    run, is_certain = ctx.run, ctx.is_summarising_turns
+    # A hook may have kept that part back from the requests that were answered.
+    if run.is_accepted and not (is_certain or ctx.hooks.before_model):
         return False
-    left = history.guesses(run.as_recalled or run.earlier)
+    left = history.guesses(run.as_recalled or run.earlier, is_certain)
     has_guessed = run.withheld.ends or run.withheld.whole
     if run.withheld in left:
         del left[: left.index(run.withheld) + 1]
     elif has_guessed:  # the turns have been summarised since
         left = left[-1:]
     # Facts go before whole turns do, since those stay out for good.
-    if run.remembered and run.remembered.facts and (has_guessed or not left):
+    if run.remembered and run.remembered.facts and (has_guessed or not left) and not is_certain:
         ctx.record(Remembered({}, withheld=True))
         return True
     if left:

@@ -85,7 +85,7 @@ def summarise_turns(ctx: ActiveAgent, needed: bool = False) -> Flow[None]:
 
     If the model writes no whole summary the turns stay, and the run fails only if it `needed` one.
     """
-    recalled = ctx.run.earlier
+    recalled, ctx.is_summarising_turns = ctx.run.earlier, True
     size = left = turns_size(ctx)
     turns: list[list[Message]] = []
     for turn in recalled.turns[:-1] or recalled.turns:
