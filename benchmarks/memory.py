@@ -1,9 +1,9 @@
 """What `search_conversations` finds, and how long it takes in a large store.
 
-    python benchmarks/memory.py FOLDER [--turns 1000000]
+    python benchmarks/memory.py FOLDER [--chats FOLDER] [--turns 1000000]
 
-FOLDER has XQuAD's xquad.en.json and xquad.zh.json. This needs gofer's `dev` extra and PostgreSQL's
-programs, and makes its stores in the folder that TMPDIR names.
+FOLDER has XQuAD's xquad.en.json and xquad.zh.json, and that of --chats has REALTALK's Chat_*.json.
+This needs gofer's `dev` extra and PostgreSQL's programs, and makes its stores under TMPDIR.
 """
 
 import argparse
@@ -13,8 +13,12 @@ import re
 import subprocess
 import sys
 import tempfile
+import time
+from datetime import datetime
+from itertools import groupby
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
+from unittest.mock import patch
 
 from gofer import Agent, AIMessage, HumanMessage, MemoryToolkit, ScriptedModel, open_store
 
@@ -45,12 +49,48 @@ def articles(folder, language):
 
 
 def searched(store, user, query):
-    """Give the result of a search, and the milliseconds from the call's start to its end."""
+    """Give the result of a search, and its call's milliseconds by the clock and of this CPU."""
     model = ScriptedModel([ScriptedModel.call("search_conversations", query=query), "Done."])
     events = Agent(model, [MemoryToolkit()], store=store).stream("Look.", user=user)
-    start, end = (e for e in events if type(e).__name__ in ("CallStarted", "CallEnded"))
+    (start, before), (end, after) = (
+        (e, time.process_time()) for e in events if type(e).__name__ in ("CallStarted", "CallEnded")
+    )
     assert not end.failed, end.text
-    return end.text, (end.at - start.at) * 1000
+    return end.text, (end.at - start.at) * 1000, (after - before) * 1000
+
+
+def converse(store, conversation, said):
+    for asked, answer in zip(said[::2], [*said[1::2], "Yes."], strict=False):
+        agent = Agent(ScriptedModel([answer.strip() or "Yes."]), store=store)
+        agent.run(asked.strip() or "Go on.", conversation=conversation, user="ada")
+
+
+def found_in_chat(path):
+    """Give the share of its evidence that each question finds. A session is a conversation."""
+    chat, store, texts = json.loads(path.read_text("utf-8")), Agent(ScriptedModel([])).store, {}
+    for name in filter(re.compile(r"session_\d+").fullmatch, chat):
+        if not (messages := [each for each in chat[name] if each["clean_text"].strip()]):
+            continue
+        texts |= {each["dia_id"]: " ".join(each["clean_text"].split()) for each in messages}
+        speeches = groupby(messages, lambda each: each["speaker"])
+        said = [" ".join(texts[each["dia_id"]] for each in speech) for _, speech in speeches]
+        at = datetime.strptime(messages[0]["date_time"] + "Z", "%d.%m.%Y, %H:%M:%S%z").timestamp()
+        with patch("time.time", return_value=at):
+            converse(store, name, said)
+    for case in chat["qa"]:
+        if case["evidence"] and texts.keys() >= {*case["evidence"]}:
+            result = searched(store, "ada", case["question"])[0][:4000]
+            yield mean(texts[each] in result for each in case["evidence"])
+
+
+def recall(folder):
+    for label, first in ("odd chats, tuned on", 1), ("even chats, held out", 2):
+        paths = (next(folder.glob(f"Chat_{n}_*.json")) for n in range(first, 11, 2))
+        shares = [share for path in paths for share in found_in_chat(path)]
+        print(
+            f"{label}: of {len(shares)} questions, some evidence for {mean(map(bool, shares)):.1%},"
+            f" all for {mean(share == 1 for share in shares):.1%}, on average {mean(shares):.1%}"
+        )
 
 
 def quality(folder, language):
@@ -58,9 +98,7 @@ def quality(folder, language):
     conversations, questions = articles(folder, language)
     store = Agent(ScriptedModel([])).store
     for name, said in enumerate(conversations):
-        for asked, answer in zip(said[::2], [*said[1::2], "Yes."], strict=False):
-            agent = Agent(ScriptedModel([answer.strip() or "Yes."]), store=store)
-            agent.run(asked.strip() or "Go on.", conversation=str(name), user="ada")
+        converse(store, str(name), said)
     # A long sentence is shown in part, and then does not count.
     hits = sum(evidence in searched(store, "ada", query)[0][:4000] for query, evidence in questions)
     print(f"{language}: the evidence for {hits / len(questions):.1%} of {len(questions)} questions")
@@ -113,10 +151,12 @@ def speed(label, location, folder, total):
         for n, query in enumerate(queries):  # with a new turn before each, as in use
             agent = Agent(ScriptedModel([query]), store=store)
             agent.run(query, conversation=f"new {user} {n // 20}", user=user)
-            later.append(searched(store, user, query)[1])
+            later.append(searched(store, user, query)[1:])
+        later, cpu = zip(*later, strict=True)
         print(
             f"{label}, {user}: first ever {building:.0f} ms, first in a process "
-            f"{median(fresh):.0f}, later {median(later):.0f} (slowest {max(later):.0f})"
+            f"{median(fresh):.0f}, later {median(later):.0f} (slowest {max(later):.0f}), "
+            f"CPU {median(cpu):.0f}"
         )
     store.close()
 
@@ -124,11 +164,14 @@ def speed(label, location, folder, total):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
+    parser.add_argument("--chats", type=Path)
     parser.add_argument("--turns", type=int, default=1_000_000)
     args = parser.parse_args()
     sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
     from support.postgres import running_postgres
 
+    if args.chats:
+        recall(args.chats)
     for language in "en", "zh":
         quality(args.folder, language)
     with tempfile.TemporaryDirectory() as folder:
