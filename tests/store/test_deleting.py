@@ -17,6 +17,7 @@ from gofer import (
     RunNotFound,
     ScriptedModel,
     StoreError,
+    UsageError,
     Wait,
     evaluate,
     tool,
@@ -197,3 +198,11 @@ def test_expiry_deletes_what_is_untouched_and_leaves_what_will_go_on(anywhere, m
         ("timer", 1),
     ]
     assert anywhere.messages("used")[0].files == (SCAN,)
+
+
+@pytest.mark.parametrize("deletion", ["prune", "expire"])
+def test_an_age_that_is_no_number_deletes_nothing(anywhere, deletion):
+    Agent(ScriptedModel(["Hello."]), store=anywhere).run("Hi.")
+    with pytest.raises(UsageError, match="number of seconds"):
+        getattr(anywhere, deletion)(float("nan"))
+    assert len(anywhere.runs()) == 1

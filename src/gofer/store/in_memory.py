@@ -34,6 +34,7 @@ from gofer.store.store import (
     StoredTurn,
     check_owner,
     cost_of,
+    cutoff_for,
 )
 
 MOST_RUNS, MOST_CHARACTERS = 100, 50_000_000
@@ -221,21 +222,19 @@ class MemoryStore(Store):
             self._delete_facts(lambda fact: fact.conversation is None and fact.run == run_id)
 
     def prune(self, older_than: float) -> int:
-        return self._prune(older_than, lambda run: run.status not in ("running", "paused"))
+        cutoff = cutoff_for(older_than)
+        return self._prune(cutoff, lambda run: run.status not in ("running", "paused"))
 
     def expire(self, older_than: float) -> int:
         with self._lock:
-            count = self._prune(older_than, lambda run: run.id not in self._wake_at)
+            cutoff = cutoff_for(older_than)
+            count = self._prune(cutoff, lambda run: run.id not in self._wake_at)
             in_use = {run.conversation for run in self.runs(limit=len(self._rows))}
             for name, known in list(self._conversations.items()):
-                if known.updated_at < time.time() - older_than and name not in in_use:
+                if known.updated_at < cutoff and name not in in_use:
                     self._delete_conversation(name)
             self._delete_facts(
-                lambda fact: (
-                    fact.conversation is None
-                    and fact.run not in self._rows
-                    and fact.at < time.time() - older_than
-                )
+                lambda f: f.conversation is None and f.run not in self._rows and f.at < cutoff
             )
             return count
 
@@ -404,15 +403,10 @@ class MemoryStore(Store):
             raise RunNotFound(f"There is no run {run_id!r}. To keep runs, give the agent a store.")
         return row
 
-    def _prune(self, older_than: float, may_go: Callable[[RunInfo], bool]) -> int:
+    def _prune(self, cutoff: float, may_go: Callable[[RunInfo], bool]) -> int:
         with self._lock:
-            cutoff, runs = (
-                time.time() - older_than,
-                filter(may_go, self.runs(limit=len(self._rows))),
-            )
-            old = [
-                run.id for run in runs if run.updated_at < cutoff and run.id not in self._holders
-            ]
+            free = (run for run in self.runs(limit=len(self._rows)) if run.id not in self._holders)
+            old = [run.id for run in free if run.updated_at < cutoff and may_go(run)]
             self._delete(old)
             return len(old)
 

@@ -21,25 +21,13 @@ from gofer.store.codec import decode, decode_item, encode_item
 from gofer.store.database import NO_LIMIT, Database, Lease, Statement, as_key, bounded, from_key
 from gofer.store.folders import new_folder_name, remove_folder
 from gofer.store.inbox import Item, Unread, ended
-from gofer.store.leased_log import (
-    RUN_NUMBER,
-    SqlLog,
-    add_run,
-    add_start,
-    as_payer,
-    row_of,
-)
+from gofer.store.leased_log import RUN_NUMBER, SqlLog, add_run, add_start, as_payer, row_of
 from gofer.store.search import SearchText, newest_runs
 from gofer.store.sql_conversations import SqlConversations
 from gofer.store.sql_evaluations import SqlEvaluations
 from gofer.store.sql_memories import SqlMemories
 from gofer.store.sql_requests import SqlRequests
-from gofer.store.store import (
-    DAY_SECONDS,
-    REMIND_SECONDS,
-    LeasedLog,
-    RunInfo,
-)
+from gofer.store.store import DAY_SECONDS, REMIND_SECONDS, LeasedLog, RunInfo, cutoff_for
 from gofer.store.watcher import InboxWatcher
 
 
@@ -196,12 +184,12 @@ class SqlStore(SqlConversations, SqlEvaluations, SqlMemories, SqlRequests):
 
     def prune(self, older_than: float) -> int:
         old = "status IN ('finished', 'stopped', 'failed') AND updated_at < ?"
-        pruned = self._delete_runs(old, time.time() - older_than, unless_held=True)
+        pruned = self._delete_runs(old, cutoff_for(older_than), unless_held=True)
         self._erase()
         return pruned
 
     def expire(self, older_than: float) -> int:
-        cutoff = time.time() - older_than
+        cutoff = cutoff_for(older_than)
         count = self._delete_runs("wake_at IS NULL AND updated_at < ?", cutoff, unless_held=True)
         old = (
             "DELETE FROM gofer_conversations WHERE id IN ("

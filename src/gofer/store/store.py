@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -9,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from gofer.core.errors import RunNotFound, WrongUser
+from gofer.core.errors import RunNotFound, UsageError, WrongUser
 from gofer.core.events import Event, Failed, Reason, Recalled, Replied, Spent, Started, Status
 from gofer.core.messages import Message
 from gofer.core.run import Run
@@ -407,6 +409,12 @@ def check_owner(conversation: str, owner: str | None, user: str | None) -> None:
             f"The conversation {conversation!r} belongs to another user. "
             "Pass the user who began it, or choose another conversation."
         )
+
+
+def cutoff_for(older_than: float) -> float:
+    if math.isnan(older_than):  # to PostgreSQL, everything is older than that
+        raise UsageError("The age is nan. Give a number of seconds.")
+    return time.time() - older_than
 
 
 def cost_of(events: Iterable[Event]) -> float:
