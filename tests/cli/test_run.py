@@ -211,12 +211,12 @@ def test_the_store_is_the_flag_or_the_variable_or_a_private_file(command, model)
 
 
 def test_a_turn_is_replaced(command, model):
-    server = model("Quack.", "Honk.")
-    command("run", "Ducks?", "--conversation", "c", "--run-id", "ducks")
-    assert (
-        command("run", "Geese?", "--conversation", "c", "--replaces", "ducks").stdout == "Honk.\n"
-    )
+    server, run = model("Quack.", "Honk."), ("run", "--conversation", "c")
+    command(*run, "Ducks?", "--run-id", "ducks")
+    assert command(*run, "Geese?", "--replaces", "ducks").stdout == "Honk.\n"
     assert [message["content"] for message in server.requests[1]["messages"]] == ["Geese?"]
+    refused = command(*run, "Swans?", "--replaces", "owls").stderr
+    assert "none to replace" in refused and "To resume" not in refused
 
 
 def test_conversations_are_remembered_read_and_deleted(command, model):

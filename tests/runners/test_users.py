@@ -31,3 +31,13 @@ def test_the_workers_keep_a_users_daily_cost(desk):
     desk.model.price = (1e6, 0)
     results = [desk.client.result(desk.client.submit("Go.", user="ann")) for _ in range(2)]
     assert [result.reason for result in results] == [None, "max_daily_cost"]
+
+
+@on("workers-postgres")
+def test_the_workers_replace_a_paused_turn(desk):
+    desk.hire([call("pay"), "Not paid."], [pay])
+    first = desk.client.submit("Pay.", conversation="c")
+    assert desk.client.result(first).status == "paused"
+    desk.client.result(desk.client.submit("Do not.", conversation="c", replaces=first))
+    assert [message.content for message in desk.store.messages("c")] == ["Do not.", "Not paid."]
+    assert desk.store.run(first).reason == "cancelled"

@@ -13,7 +13,7 @@ from gofer.cli.output import quoted, say, show, show_json, until
 from gofer.cli.progress import Brief, Verbose
 from gofer.cli.status import Status
 from gofer.core.calls import Pending
-from gofer.core.errors import GoferError, RunBusy, UsageError
+from gofer.core.errors import GoferError, RunBusy, RunNotFound, UsageError
 from gofer.core.events import Started
 from gofer.core.run import Run
 from gofer.core.text import as_text
@@ -68,7 +68,7 @@ class Report:
             yield
         except (GoferError, KeyboardInterrupt) as error:
             vars(error)["run_id"] = self.run_id
-            if not isinstance(error, UsageError | RunBusy):
+            if not isinstance(error, UsageError | RunBusy | RunNotFound):
                 error.add_note(f"To resume: {self.command('resume')}")
             raise
 
