@@ -17,6 +17,7 @@ from gofer import (
     Usage,
     UsageError,
     create_tool_calling_agent,
+    evaluate,
     tool,
 )
 
@@ -130,10 +131,10 @@ def test_a_pause_does_not_keep_yesterdays_count(monkeypatch):
 
 def test_it_needs_a_user_and_a_price():
     agent = Agent(dollar_each(), max_daily_cost=1)
-    with pytest.raises(UsageError, match="Pass user="):
+    with pytest.raises(UsageError, match="needs user="):
         agent.run("Go")
     assert not agent.store.runs()
-    with pytest.raises(UsageError, match="Pass user="):
+    with pytest.raises(UsageError, match="needs user="):
         Agent(dollar_each(reply("agent", task="Go")), [agent]).run("Go")
     with pytest.raises(UsageError, match="price of ollama:my-own-model"):
         Agent("ollama:my-own-model", max_daily_cost=1)
@@ -147,3 +148,11 @@ def test_it_holds_on_a_classic_executor():
     executor = AgentExecutor(agent=agent, tools=[look], max_daily_cost=1)
     first, second = (executor.invoke({"input": "Go"}, user="ann")["output"] for _ in range(2))
     assert (first, second.reason) == ("Done.", "max_daily_cost")
+
+
+def test_an_evaluation_neither_spends_a_users_day_nor_is_stopped_by_it(store):
+    agent = Agent(model := dollar_each(), max_daily_cost=1, store=store)
+    agent.run("Go", user="ann")
+    evaluate(agent, [{"question": "Go", "user": user} for user in ("ann", "bo")])
+    assert len(model.requests) == 3
+    assert agent.run("Go", user="bo").output == "Done."

@@ -89,6 +89,11 @@ class Started(Event):
     def question(self) -> str:
         return str(self.inputs.get("input", next(iter(self.inputs.values()), "")))
 
+    @property
+    def is_case(self) -> bool:
+        """An evaluation's run only plays its user. It notes its case's digest, on workers too."""
+        return "question" in self.origin
+
     @cached_property
     def message(self) -> HumanMessage:
         return HumanMessage(self.question, files=self.files)

@@ -12,8 +12,7 @@ from gofer.core.frozen import thaw
 from gofer.core.given_history import paired
 from gofer.core.messages import File, HumanMessage, Message, as_messages, text_of
 from gofer.drivers.jobs import Flow, call
-from gofer.runtime.config import ActiveAgent
-from gofer.runtime.facts import user_of
+from gofer.runtime.config import ActiveAgent, user_of
 from gofer.runtime.hooks import Hooks
 from gofer.runtime.inputs import checksum
 
@@ -24,7 +23,7 @@ HISTORY_INPUTS = ("chat_history", "history")
 def prepare_start(ctx: ActiveAgent) -> Flow[Started]:
     """Give a new run's first event as it is to be stored: after the hooks, with instructions."""
     if ctx.config.needs_user:
-        user_of(ctx)
+        user_of(ctx.run.lineage[-1].started, "MemoryToolkit")
     started = _with_paired_calls(ctx.run.started)
     if ctx.hooks.on_question:
         started = yield from apply_question_hooks(started, ctx.hooks, ctx.user_context())

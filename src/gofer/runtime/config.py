@@ -182,7 +182,7 @@ class AgentConfig:
     def stamp(self, started: ev.Started) -> ev.Started:
         """Note in a new run's first event which agent works on it."""
         if self.limits.max_daily_cost is not None and not started.scope:
-            payer_of(started)
+            user_of(started, "max_daily_cost")
         if offered := started.caller_tools:
             if not self.takes_caller_tools:
                 raise UsageError("A classic agent cannot offer a caller's tools. Use gofer.Agent.")
@@ -300,11 +300,9 @@ class ActiveAgent:
             raise StopRequested
 
 
-def payer_of(started: ev.Started) -> str:
+def user_of(started: ev.Started, part: str) -> str:
     if started.user is None:
-        raise UsageError(
-            "max_daily_cost is for each user, and this run has none. Pass user= or --user."
-        )
+        raise UsageError(f"{part} needs user= or --user on each run. A batch cannot use it.")
     return started.user
 
 

@@ -1,9 +1,8 @@
 """Which of its user's facts a run is shown."""
 
-from gofer.core.errors import UsageError
 from gofer.core.events import Remembered
 from gofer.drivers.jobs import Flow
-from gofer.runtime.config import ActiveAgent
+from gofer.runtime.config import ActiveAgent, user_of
 
 
 def read_facts(ctx: ActiveAgent) -> Flow[None]:
@@ -11,7 +10,8 @@ def read_facts(ctx: ActiveAgent) -> Flow[None]:
     run, writer = ctx.run, ctx.writer
     if run.remembered and not run.remembered.facts:
         return
-    facts = dict((yield from writer.use_store(writer.store.memories, user_of(ctx))))
+    user = user_of(run.lineage[-1].started, "MemoryToolkit")
+    facts = dict((yield from writer.use_store(writer.store.memories, user)))
     if run.remembered:
         # The model knows of its own calls, so those need not empty the provider's cache.
         made = (call.started for call in run.calls if call.started)
@@ -19,9 +19,3 @@ def read_facts(ctx: ActiveAgent) -> Flow[None]:
         facts = {id: text for id, text in run.remembered.facts.items() if id in staying}
     if not run.remembered or facts != run.remembered.facts:
         ctx.record(Remembered(facts))
-
-
-def user_of(ctx: ActiveAgent) -> str:
-    if (user := ctx.run.lineage[-1].started.user) is None:
-        raise UsageError("MemoryToolkit keeps each user's memory apart, so a run needs user=.")
-    return user

@@ -8,7 +8,7 @@ from gofer.core.events import Reason, Spent
 from gofer.core.usage import Usage
 from gofer.models.model import Model
 from gofer.models.retry import Meter, current_meter
-from gofer.runtime.config import ActiveAgent, payer_of, require_prices
+from gofer.runtime.config import ActiveAgent, require_prices, user_of
 from gofer.store.store import Store
 
 
@@ -22,7 +22,10 @@ def spent_budget(ctx: ActiveAgent, model: Model) -> Reason | None:
 def read_daily_cost(ctx: ActiveAgent) -> None:
     """Learn what the user's other runs have cost by now, and have this one charged. It blocks."""
     writer, root = ctx.writer, ctx.run.lineage[-1]
-    user = payer_of(root.started)
+    user = user_of(root.started, "max_daily_cost")
+    if root.started.is_case:  # it must neither lock its user out, nor fail for what they have spent
+        root.other_cost = 0
+        return
     if root.other_cost is None:
         writer.log.is_charged = not _is_charged_above(writer.store, user)
     others = writer.store.daily_cost(user) - (writer.written_usage.cost or 0)

@@ -46,17 +46,16 @@ def remember(ctx: Context[Any], fact: str) -> str:
     Keep only what the user told you, and no passwords. To correct a fact, forget the old one.
     """
     store, user, run = _memory(ctx)
-    is_trial = _is_evaluation(run)
     if not 0 < len(text := " ".join(fact.split())) <= LONGEST_FACT:
         raise ToolException(
             f"Not kept. A fact has 1 to {LONGEST_FACT} characters, and this has {len(text):,}."
         )
     # The id follows from the call, so a repeat after a crash neither doubles nor revives a fact.
     new = Fact("f" + sha256(json_bytes([ctx.call_id, text])).hexdigest()[:7], text)
-    if not any(each.text == text for each in store.memories(user)) and not is_trial:
+    if not run.is_case and text not in dict(store.memories(user)).values():
         store.remember(ctx.run_id, new, MOST_FACTS)
     facts = store.memories(user)
-    if is_trial and len(facts) < MOST_FACTS:
+    if run.is_case and len(facts) < MOST_FACTS:
         facts.append(new)
     for each in facts:
         if each.text == text:
@@ -71,7 +70,7 @@ def remember(ctx: Context[Any], fact: str) -> str:
 def forget(ctx: Context[Any], id: str) -> str:
     """Delete a fact about the user, by its id."""
     store, user, run = _memory(ctx)
-    was_there = id in dict(store.memories(user)) if _is_evaluation(run) else store.forget(user, id)
+    was_there = id in dict(store.memories(user)) if run.is_case else store.forget(user, id)
     return "Forgotten." if was_there else "No fact has that id now."
 
 
@@ -118,8 +117,3 @@ def _memory(ctx: Context[Any]) -> tuple[Store, str, Started]:
     if not isinstance(live := ctx._run, LiveRun) or ctx.user is None:
         raise UsageError("Call MemoryToolkit's tools through an agent, in a run that has user=.")
     return live.writer.store, ctx.user, live.writer.run.started
-
-
-def _is_evaluation(run: Started) -> bool:
-    """Such a run notes its case's digest, on workers too. It must change no user's facts."""
-    return "question" in run.origin
