@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pytest
 from fastapi.testclient import TestClient
+from support.chat_server import call
 
 from gofer import (
     Agent,
@@ -153,3 +154,31 @@ def test_a_user_sees_no_draft_and_only_a_hooks_reason_for_what_was_ignored():
     given = [events.Received("Hi", "Thought: SECRET"), events.Ignored("decision", "SECRET"), hooks]
     shown = [events.Received("Hi"), events.Ignored("decision", ""), hooks]
     assert list(map(events.for_user, given)) == shown
+
+
+@pytest.mark.parametrize("is_chosen", [False, True])
+def test_the_model_without_tools_spends_its_users_daily_budget(chat_server, tmp_path, is_chosen):
+    server = chat_server("A title", repeat=True)
+    model, store = server.model("openai:gpt-4o"), tmp_path / "runs.db"
+    agent = Agent(
+        (lambda ctx: model) if is_chosen else model, [charge], store=store, max_daily_cost=1e-4
+    )
+    with client_of(agent) as client:
+        ends = [
+            client.post(
+                "/v1/chat/completions",
+                json={"model": name, "messages": [{"role": "user", "content": "Name it."}]},
+            ).json()["gofer"]["reason"]
+            for name in ("agent-no-tools", "agent-no-tools", "agent")
+        ]
+    assert ends == [None, "max_daily_cost", "max_daily_cost"]
+    assert ["tools" in request for request in server.requests] == [False]
+
+
+def test_a_remark_stays_out_of_the_content_when_a_function_gives_the_tools(chat_server):
+    remark = {"content": "Let me see.", "tool_calls": [call("calculator", expression="1 + 1")]}
+    agent = Agent(chat_server(remark, "Two.").model(), lambda ctx: [calculator], context_type=Shop)
+    body = {"messages": [{"role": "user", "content": "Add."}], "stream": True}
+    with client_of(agent) as client:
+        chunks = client.post("/v1/chat/completions", json=body).text
+    assert ("Two." in chunks, "Let m" in chunks) == (True, False)

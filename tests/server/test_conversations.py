@@ -6,9 +6,13 @@ from contextlib import ExitStack
 
 import pytest
 from fastapi.testclient import TestClient
+from support.postgres import running_postgres
 from support.served import until
 
 from gofer import Agent, MemoryToolkit, ScriptedModel, StoreError, UsageError, asgi_app, open_store
+from gofer.drivers.blocking import run_sync
+from gofer.runtime.base import first_event
+from gofer.runtime.client import Runs
 
 ANN = {"X-User": "ann"}
 
@@ -61,11 +65,13 @@ def test_a_user_lists_reads_and_deletes_only_their_own(served, location):
     assert http.get("/conversations").json() == []
 
 
-def test_deleting_a_conversation_ends_its_run(served, location):
+def test_a_new_conversation_is_listed_at_once_and_deleting_it_ends_its_run(served, location):
     agent, model, gate = waiter(location)
     http = served(agent)
     http.post("/conversations/c/messages", json={"input": "Wait."})
     until(lambda: model.requests)
+    assert [(c["id"], c["title"]) for c in http.get("/conversations").json()] == [("c", "Wait.")]
+    assert http.get("/conversations", headers={"X-User": "bob"}).json() == []
     assert http.delete("/conversations/c").status_code == 204
     gate.set()
     assert (agent.store.runs(), agent.store.conversations()) == ([], [])
@@ -170,3 +176,38 @@ def test_another_sites_page_may_chat_with_a_cookie_once_it_is_allowed(served):
     allowed = http.get("/conversations", headers={"Origin": "https://chat.example.com"})
     assert allowed.headers["access-control-allow-credentials"] == "true"
     assert http.post("/ag-ui", headers={"Origin": "https://example.org"}).status_code == 403
+
+
+def queue(store, user, question, **options):
+    """Leave a run of another agent's waiting to be begun, as one for the workers does."""
+    agent = Agent(ScriptedModel([]), name="other", store=store)
+    started = first_event(agent, question, user=user, conversation="c", **options)
+    run_sync(Runs(store, agent.config).enqueue(started))
+
+
+def test_a_turn_that_has_yet_to_begin_is_shown_in_place_of_what_it_replaces(served, location):
+    agent = Agent(ScriptedModel(["1", "2"]), store=location)
+    _, second = (agent.run(text, user="ann", conversation="c") for text in ("Bees.", "Goats."))
+    queue(agent.store, "ann", "Geese.", replaces=second.run_id)
+    *shown, last = served(agent).get("/conversations/c").json()["messages"]
+    assert [each["parts"][-1]["text"] for each in shown] == ["Bees.", "1", "Geese."]
+    assert last["metadata"]["status"] == "running"
+
+
+def test_a_run_that_is_queued_for_anothers_conversation_gives_no_right_to_it(served, location):
+    agent = Agent(ScriptedModel(["Hello."]), store=location)
+    agent.run("Hi", user="bob", conversation="c")
+    queue(agent.store, "ann", "Mine.")
+    assert served(agent).delete("/conversations/c").status_code == 404
+    assert agent.store.messages("c")
+
+
+@pytest.mark.postgres
+def test_ready_follows_a_database_that_stops_and_starts(served):
+    with running_postgres() as postgres:
+        http = served(Agent(ScriptedModel([]), store=postgres.url()))
+        until(lambda: http.get("/ready").is_success)
+        postgres.stop()
+        assert http.get("/ready").status_code == 503
+        postgres.start()
+        until(lambda: http.get("/ready").is_success)

@@ -715,3 +715,48 @@ def test_initial_messages_are_valid_to_the_sdk(site):
     assert site.node(f"ai.validateUIMessages({{messages: {tab.name}.messages}})")
     states = [part["state"].partition("-")[2] for part in tab.parts("tool-")]
     assert states == ["error", "denied", "available", "available", "requested"]
+
+
+def test_an_approval_that_meets_a_limit_is_sent_once(site):
+    tab = Chat(site.serve(call("pay", amount=5)), automatic=True).ask("Pay.")
+    site.serve(max_execution_time=1e-6)
+    tab.do("addToolApprovalResponse", {"id": tab.approvals[0], "approved": True}).shows("stopped")
+    assert ([part["state"] for part in tab.parts("tool-")], site.paid) == (["input-available"], [])
+
+
+def test_a_chat_shows_no_arguments_of_a_call_that_its_user_may_not_approve(site, client):
+    def charge(token: str) -> str:
+        """End the process."""
+        raise KeyboardInterrupt
+
+    site.serve(call("charge", token="tok_77"), tools=[charge])
+    with pytest.raises(KeyboardInterrupt):
+        site.agent.run("Go.", user="ann", conversation="c", run_id="r")
+    site.agent.resume("r")
+    tab = site.reload(client).rejoin()
+    assert tab.calls == [("charge", {}, None)]
+    assert tab.text == "A call of charge may already have run."
+    assert "tok_77" not in tab.whole + site.http("GET", "/runs/r").text
+    assert "tok_77" in site.http("GET", "/runs/r", "staff").text
+
+
+def test_a_turn_that_staff_let_go_on_keeps_its_place_and_can_be_watched(site):
+    site.serve(call("pay", amount=5), "Soon.", "Paid.")
+    seen = Chat(site, "customer").ask("Pay.").ask("When?").messages[1]["metadata"]
+    path = f"/runs/{seen['runId']}"
+    assert site.http("GET", f"{path}?brief=true", "customer").json()["updated_at"] == seen["at"]
+    site.http("POST", f"{path}/approve", "staff")
+    until(lambda: site.agent.store.run(seen["runId"]).status == "finished")
+    assert site.http("GET", f"{path}?brief=true", "customer").json()["updated_at"] != seen["at"]
+    texts = [m["parts"][-1]["text"] for m in site.reload(Chat, "customer").messages]
+    assert texts == ["Pay.", "Paid.", "When?", "Soon."]
+
+
+def test_another_agents_server_shows_no_reply_that_a_hook_held_back(site, client):
+    class Rules:
+        def on_answer(self, ctx, output):
+            return output.replace("secret", "***")
+
+    first = {"content": "A secret.", "tool_calls": [call("stock", item="a")]}
+    client(site.serve(first, "The secret.", hooks=[Rules()])).ask("Any?")
+    assert site.serve(name="other").reload(client).text == "The ***."

@@ -188,3 +188,18 @@ def test_a_delivered_file_comes_with_the_agents_answer(talk, script):
 def test_no_tools_is_a_clear_error(command):
     done = command("mcp", "--tools-only")
     assert (done.returncode, done.stdout, "needs tools" in done.stderr) == (2, "", True)
+
+
+def test_tools_that_a_function_gives_are_neither_listed_nor_offered(talk, command):
+    code = (
+        "from gofer import Agent, calculator\nagent = Agent('openai:m', lambda ctx: [calculator])"
+    )
+    agent = f"{command.write('chosen.py', code)}:agent"
+
+    async def conversation(client):
+        (offered,) = (await client.list_tools()).tools
+        assert "Its tools are" not in offered.description
+
+    talk(conversation, agent)
+    done = command("mcp", agent, "--tools-only", env={"OPENAI_API_KEY": "unused"})
+    assert (done.returncode, "are not functions" in done.stderr) == (2, True)

@@ -11,7 +11,7 @@ from support.browser import answer, button, figure, press, seconds, status
 from support.chat_server import call, chunk, error, sse
 from support.served import Served
 
-from gofer import Agent, File, ScriptedModel, tool
+from gofer import Agent, File, MemoryToolkit, ScriptedModel, tool
 from gofer.server.app import PAGE
 
 MARKUP = "<script>window.hit = 1</script><img src=x onerror='window.hit = 1'><b>粗</b>"
@@ -386,3 +386,21 @@ def test_each_phrase_has_its_chinese_with_the_same_values():
     assert phrases == set(chinese)
     for english, translation in chinese.items():
         assert set(re.findall(r"{\d}", english)) == set(re.findall(r"{\d}", translation))
+
+
+def test_an_edit_with_chosen_tools_and_facts_is_shown_up_to_its_daily_limit(
+    page, command, tmp_path, chat_server
+):
+    replies = call("remember", fact="Keeps bees."), "Noted.", "Fine.", call("remember", fact="x")
+    model, store = chat_server(*replies).model("openai:gpt-4o"), tmp_path / "runs.db"
+    agent = Agent(model, lambda ctx: [MemoryToolkit()], store=store, max_daily_cost=0.0012)
+    who = {"user": "ann", "conversation": "c"}
+    agent.run("Bees.", **who)
+    goats = agent.run("Goats.", **who)
+    agent.run("Geese.", run_id="r", replaces=goats.run_id, **who)
+    page.goto(f"{Served(command, 'ui', '--store', store).url}/#run=r")
+    expect(page.locator(".ending.stopped")).to_contain_text("its user's daily cost limit")
+    page.locator(".run:not(.brief)").get_by_role("button", name="Request 1").click()
+    expect(page.locator("dialog .message.user .text").last).to_contain_text("Geese.")
+    expect(page.locator("dialog")).to_contain_text("Keeps bees.")
+    expect(page.locator("dialog")).not_to_contain_text("Goats.")

@@ -11,6 +11,7 @@ from fastapi import APIRouter, Request, Response
 
 from gofer.core.calls import Decision, Pending
 from gofer.core.errors import GoferError, UsageError
+from gofer.core.events import Started
 from gofer.core.messages import File
 from gofer.core.text import as_text
 from gofer.runtime.result import WAITING
@@ -21,7 +22,7 @@ from gofer.server.errors import as_http_error
 from gofer.server.responses import EventStream, file_url, sse
 from gofer.server.schemas import Camel, Id
 from gofer.server.service import Service
-from gofer.server.turns import SAID, UNDER_WAY, Question, Reply, Turns
+from gofer.server.turns import SAID, UNDER_WAY, Question, Reply, Turns, question_id
 
 _VERDICT = {
     "type": "object",
@@ -107,15 +108,12 @@ class RunInput(Camel):
             files = [file for part in last.parts if (file := part.as_file())]
             names = "name", "description", "parameters"
             tools = [{name: tool[name] for name in names if name in tool} for tool in self.tools]
-            question = Question(last.id, last.text, files, tools, self.run_id, repeats=UNDER_WAY)
+            question = Question(last.id, last.text, files, tools, self.run_id, joins=UNDER_WAY)
         # A client puts a result beside its call, so it need not be the last message.
         results = (m for m in takewhile(lambda m: m.role != "user", said[::-1]) if m.role == "tool")
-        replies = [Reply(m.tool_call_id, m.settle, True) for m in results if not _is_ours(m)]
+        theirs = (m for m in results if m.id != f"{m.tool_call_id}:result")
+        replies = [Reply(m.tool_call_id, m.settle, is_result=True) for m in theirs]
         return question, [*replies, *(Reply(r.interrupt_id, r.decide) for r in self.resume or ())]
-
-
-def _is_ours(result: ThreadMessage) -> bool:
-    return result.id == f"{result.tool_call_id}:result"
 
 
 def ag_ui_routes(service: Service) -> APIRouter:
@@ -195,11 +193,8 @@ class Encoder:
                 self.messages.append({"id": f"{id}:result", "role": "tool", **about})
                 yield {"type": "TOOL_CALL_RESULT", "messageId": f"{id}:result", **about}
             case p.Progress(id, data):
-                yield {
-                    "type": "CUSTOM",
-                    "name": "progress",
-                    "value": {"toolCallId": id, "data": data},
-                }
+                value = {"toolCallId": id, "data": data}
+                yield {"type": "CUSTOM", "name": "progress", "value": value}
             case p.Given(run_id, file):
                 content = file.to_dict() | {"url": file_url(self.request, run_id, file)}
                 id, shown = f"{run_id}:{file.digest}", {"activityType": "file", "content": content}
@@ -211,6 +206,7 @@ class Encoder:
     def _call(self, call: p.Called) -> Iterator[dict[str, Any]]:
         function = {"name": call.tool, "arguments": as_text(call.args)}
         calls = (each for message in self.messages for each in message.get("toolCalls") or ())
+        id, parent = {"toolCallId": call.id}, {}
         if known := [each for each in calls if each.get("id") == call.id]:
             known[0]["function"] = function
         else:
@@ -219,10 +215,7 @@ class Encoder:
                 self.messages.append(self.parent)
             made = {"id": call.id, "type": "function", "function": function}
             self.parent.setdefault("toolCalls", []).append(made)
-        id, parent = (
-            {"toolCallId": call.id},
-            {} if known else {"parentMessageId": self.parent["id"]},
-        )
+            parent = {"parentMessageId": self.parent["id"]}
         yield {"type": "TOOL_CALL_START", **id, "toolCallName": call.tool, **parent}
         yield {"type": "TOOL_CALL_ARGS", **id, "delta": function["arguments"]}
         yield {"type": "TOOL_CALL_END", **id}
@@ -258,24 +251,16 @@ def _kind(block: p.Opened) -> str:
     return "REASONING_MESSAGE" if block.reasoning else "TEXT_MESSAGE"
 
 
-def thread_messages(
-    run_id: str,
-    id: str,
-    text: str,
-    files: Iterable[File],
-    pieces: Iterable[p.Piece],
-    request: Request,
-) -> list[dict[str, Any]]:
+def thread_messages(started: Started, pieces: Iterable[p.Piece], request: Request) -> list[Any]:
     """Give a turn as the client would have built it, for its initial messages."""
-    attached = [*map(_attached, files)]
+    run_id, text, attached = started.run_id, started.question, [*map(_attached, started.files)]
     content = [{"type": "text", "text": text}, *attached] if attached else text
-    messages = [{"id": id, "role": "user", "content": content}]
+    messages = [{"id": question_id(run_id), "role": "user", "content": content}]
     encoder = Encoder(request, messages, {})
     for number, piece in enumerate(pieces):
         if isinstance(piece, p.Said):
-            messages.append(
-                {"id": f"{run_id}{SAID}{number}", "role": "user", "content": piece.text}
-            )
+            id = f"{run_id}{SAID}{number}"
+            messages.append({"id": id, "role": "user", "content": piece.text})
         list(encoder.of(piece))
     return messages
 

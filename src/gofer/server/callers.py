@@ -61,11 +61,12 @@ class Caller:
     def waiting(
         self, pending: Iterable[Pending], own_tools: Collection[str] = ()
     ) -> tuple[Pending, ...]:
-        """They also see the arguments of a call that is theirs to decide on, or to make."""
+        """They also see the arguments of a call that is theirs to approve, or to make."""
 
         def is_open(each: Pending) -> bool:
-            is_theirs = _is_own(each, own_tools) if each.is_wait else self.decides
-            return is_theirs or self.sees_call(each.tool)
+            return self.sees_call(each.tool) or (
+                not each.question and self.may_settle(each, own_tools)
+            )
 
         return tuple(each if is_open(each) else replace(each, args={}) for each in pending)
 

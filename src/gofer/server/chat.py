@@ -55,6 +55,7 @@ def chat_routes(service: Service) -> APIRouter:
     ) -> Response:
         """Answer the last message in a run of its own, with the others as its history."""
         chosen = services.get(request.model, service)
+        await chosen.open()
         inputs, files = request.read(with_system=caller.staff)
         started = chosen.first_event(caller, inputs, files=files)
         attempt = Attempt(chosen.runs, http, idempotency_key, x_stainless_retry_count)
@@ -69,16 +70,21 @@ def chat_routes(service: Service) -> APIRouter:
 
 
 def _without_tools(service: Service) -> Service | None:
-    """Front ends also ask for titles and tags. Those need no tools, and no place in the store."""
-    config = service.agent.config
-    if config.model is None:
+    """Front ends ask for titles and tags too. Those are stored only to charge a daily budget."""
+    config, model = service.agent.config, getattr(service.agent, "model", None)
+    if config.model:
+        model = config.model.with_request(react=False)
+    if model is None:
         return None
+    budget = config.limits.max_daily_cost
     agent = Agent(
-        config.model.with_request(react=False),
+        model,
         name=f"{config.name}-no-tools",
         hooks=config.hooks,
         context_type=config.data_type and config.data_type | None,
         max_iterations=3,
+        max_daily_cost=budget,
+        store=None if budget is None else service.agent.store,
     )
     return Service(agent, service.origin)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated, Literal
 
 from anyio.to_thread import run_sync
@@ -19,9 +20,9 @@ from gofer.server.responses import Json
 from gofer.server.runs import run_detail
 from gofer.server.schemas import Id, RunDetail, Text
 from gofer.server.service import Service
-from gofer.server.turns import BUSY_SECONDS, Question, Turns, question_id
+from gofer.server.turns import BUSY_SECONDS, Question, Turns
 from gofer.server.use_chat import ui_messages
-from gofer.store.store import ConversationInfo, StoredTurn
+from gofer.store.store import ConversationInfo, Store, StoredTurn
 
 UserOf = Annotated[str | None, Query(description="For staff")]
 
@@ -30,20 +31,25 @@ def conversation_routes(service: Service) -> APIRouter:
     router, store = APIRouter(tags=["conversations"]), service.agent.store
 
     def turns_of(caller: Caller, conversation: str) -> list[StoredTurn]:
-        try:
+        """In the order of asking. The store puts a turn last when its run is resumed."""
+        with suppress(WrongUser):
             turns = store.turns(conversation, None if caller.staff else caller.user)
-        except WrongUser:
-            turns = []
-        if not (turns or Turns(service, caller, conversation).latest()):
-            raise HTTPError(404, f"There is no conversation {conversation!r}.")
-        return turns
+            if turns or Turns(service, caller, conversation).latest():
+                return sorted(turns, key=lambda turn: turn.at)
+        raise HTTPError(404, f"There is no conversation {conversation!r}.")
 
     @router.get("/conversations", response_model=list[ConversationInfo])
     def list_conversations(
         caller: CallerOf, user: UserOf = None, limit: Annotated[int, Query(ge=1, le=1000)] = 50
     ) -> Response:
         """List the caller's conversations, the most recently used first."""
-        return Json(store.conversations(limit, user=(caller.staff and user) or caller.user))
+        user = (caller.staff and user) or caller.user
+        known = {each.id: each for each in store.conversations(limit, user=user)}
+        for run in filter(caller.sees, store.runs(status="running", user=user, limit=limit)):
+            if id := run.conversation:  # a turn is stored only once its run halts
+                first = ConversationInfo(id, 1, 0, run.user, run.question)
+                known[id] = replace(known.get(id, first), updated_at=run.updated_at)
+        return Json(sorted(known.values(), key=lambda each: -each.updated_at)[:limit])
 
     @router.post("/conversations/{conversation:path}/messages", response_model=RunDetail)
     async def send_message(caller: CallerOf, conversation: Id, body: Text) -> Response:
@@ -62,18 +68,15 @@ def conversation_routes(service: Service) -> APIRouter:
         """Read a conversation, as the initial messages of either client."""
         write, messages = ui_messages if format == "use-chat" else thread_messages, []
         reader = Turns(service, caller, conversation)
-        for turn in turns_of(caller, conversation):
-            try:
-                started = store.started(turn.run_id)
-                # A run's second event holds all the turns before it, unless it is also its last.
-                events = store.events(turn.run_id, 2) or store.events(turn.run_id, 1)
-            except RunNotFound:  # it was pruned
-                question, *_, answer = turn.messages
-                files = getattr(question, "files", ())
-                started = Started(turn.run_id, {"input": text_of(question)}, files=files)
-                events = [Finished(text_of(answer))]
-            about = turn.run_id, question_id(turn.run_id), started.question, started.files
-            messages += write(*about, _pieces(reader, started, events), request)
+        logs = [_log_of(store, turn) for turn in turns_of(caller, conversation)]
+        ids = [started.run_id for started, _ in logs]
+        for run in reader.latest():
+            # One that has yet to begin has no turn, and no question until the hooks have seen it.
+            if run.id not in ids and run.status == "running" and run.question:
+                new = store.started(run.id)
+                logs[ids.index(new.replaces) if new.replaces in ids else len(ids) :] = [(new, [])]
+        for started, events in logs:
+            messages += write(started, _pieces(reader, started, events), request)
         return Json({"id": conversation, "messages": messages})
 
     @router.delete("/conversations/{conversation:path}", status_code=204)
@@ -103,6 +106,18 @@ def _whose(caller: Caller, user: str | None) -> str:
     if whose := (caller.staff and user) or caller.user:
         return whose
     raise HTTPError(400, "Facts belong to a user. Name one with ?user=.", "user")
+
+
+def _log_of(store: Store, turn: StoredTurn) -> tuple[Started, list[Event]]:
+    try:
+        # A run's second event holds all the turns before it, unless it is also its last.
+        events = store.events(turn.run_id, 2) or store.events(turn.run_id, 1)
+        return store.started(turn.run_id), events
+    except RunNotFound:  # it was pruned
+        question, *_, answer = turn.messages
+        files = getattr(question, "files", ())
+        started = Started(turn.run_id, {"input": text_of(question)}, files=files)
+        return started, [Finished(text_of(answer))]
 
 
 def _pieces(reader: Turns, started: Started, events: list[Event]) -> Iterator[Piece]:

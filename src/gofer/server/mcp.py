@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 from urllib.parse import quote
 
 from gofer.core.calls import Call, Decision, Pending
-from gofer.core.errors import GoferError, ToolException
+from gofer.core.errors import GoferError, ToolException, UsageError
 from gofer.core.events import CallStarted, Emitted, Finished, Ignored, Planned
 from gofer.core.messages import File
 from gofer.core.text import as_text, shorten
@@ -90,7 +90,7 @@ def agent_server(agent: BaseAgent, origin: dict[str, Any]) -> Server[Any]:
 
     offered = tool(ask)
     offered.name = re.sub(r"[^A-Za-z0-9_-]+", "_", agent.name).strip("_")[:64] or "agent"
-    abilities = f" Its tools are: {', '.join(agent.config.tools)}." if agent.tools else ""
+    abilities = f" Its tools are: {', '.join(agent.config.tools)}." if agent.config.tools else ""
     offered.description = agent.as_tool().description + abilities
     return _server(agent.name, [offered], call)
 
@@ -131,6 +131,8 @@ class _OneCall:
 
 def tools_server(config: AgentConfig) -> Server[Any]:
     """Offer an agent's tools to the client's own model. Nobody can approve a call."""
+    if config.choices:
+        raise UsageError("--tools-only needs an agent whose model and tools are not functions.")
     one_at_a_time = anyio.Lock()
     # There is no question or answer, so only the hooks around a call have anything to look at.
     hooks = Hooks(config.hooks)

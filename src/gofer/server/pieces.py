@@ -85,7 +85,7 @@ class Offer(NamedTuple):
 @dataclass
 class End:
     state: dict[str, Any]
-    """The run's `runId`, `status`, `reason` and `pending` calls."""
+    """The run's `runId`, `status`, `reason` and `pending` calls, and `at` what time it halted."""
     offers: list[Offer]
     error: str = ""
     output: Any = None
@@ -105,10 +105,10 @@ class _Draft:
 
 
 class Pieces:
-    """`whole_replies` is False if a reply may be shown only as the answer that is made of it."""
+    """A reply is shown only as the answer that is made of it, unless its agent is `verbatim`."""
 
-    def __init__(self, run_id: str, caller: Caller, whole_replies: bool) -> None:
-        self.run_id, self.caller, self.whole_replies = run_id, caller, whole_replies
+    def __init__(self, run_id: str, caller: Caller, verbatim: str | None) -> None:
+        self.run_id, self.caller, self.verbatim, self.agent = run_id, caller, verbatim, ""
         self.own_tools: set[str] = set()
         self.ending: ev.Event | None = None
         self.pending: dict[str, Pending] = {}
@@ -142,8 +142,9 @@ class Pieces:
         ending, pending = self.ending, self.caller.waiting(self.pending.values(), self.own_tools)
         status = type(ending).__name__.lower() if ending else "running"
         state = {"runId": self.run_id, "status": status, "reason": getattr(ending, "reason", None)}
+        state |= {"pending": [each.to_dict() for each in pending], "at": ending and ending.at}
         offers = [
-            Offer(f"{self.run_id}:{each.id}", f"{self.run_id}:{_path(each.id)}", each)
+            Offer(f"{self.run_id}:{each.id}", f"{self.run_id}:{path_of(each.id)}", each)
             for each in pending
             if self.caller.may_settle(each, self.own_tools)
         ]
@@ -151,18 +152,19 @@ class Pieces:
             error = ending.error if self.caller.staff else ev.UNEXPLAINED
         output = ending.output if isinstance(ending, ev.Finished) else None
         yield from self._close()
-        yield End(state | {"pending": [p.to_dict() for p in pending]}, offers, error, output)
+        yield End(state, offers, error, output)
 
     def _of_run(self, event: ev.Event) -> Iterator[Piece]:
         match event:
             case ev.Started():
+                self.agent = event.agent
                 self.own_tools = {spec.name for spec in event.caller_tools}
             case ev.Requested(purpose="move") if not self._drafts:
                 yield from self._begin_step()
             case ev.Requested() | ev.Reset():
                 for draft in self._drafts.values():
                     draft.written = ""
-            case ev.Replied(message=message, purpose="move") if self.whole_replies:
+            case ev.Replied(message=message, purpose="move") if self.agent == self.verbatim:
                 self._reply = message
             case ev.Planned([first, *_]) if first.tool == UNREADABLE:
                 yield from self._end_reply(withdrawn=True)
@@ -172,7 +174,7 @@ class Pieces:
                 yield from self._end_reply()
                 yield from self._hear(text)
             case ev.Decided(decision):
-                pending = self.pending.pop(path := _path(decision.call), None)
+                pending = self.pending.pop(path := path_of(decision.call), None)
                 if decision.verdict == "deny" and pending and not pending.is_wait:
                     self._denied.add(path)
                 elif is_said(event):
@@ -214,7 +216,7 @@ class Pieces:
 
     def _pause(self, event: ev.Paused) -> Iterator[Piece]:
         pending = self.caller.waiting(event.pending, self.own_tools)
-        self.ending, self.pending = event, {_path(each.id): each for each in pending}
+        self.ending, self.pending = event, {path_of(each.id): each for each in pending}
         # `useChat` sends its decisions once all of a step's calls are settled, which the call of a
         # sub-agent is not.
         if any("." in path for path in self.pending.keys() - self.shown):
@@ -223,20 +225,24 @@ class Pieces:
             if (called := self._call(path, each.tool, each.args)).is_news:
                 yield called
         for each in pending:
-            if each.question and each.id not in self._asked:
+            doubt = each.kind == "uncertain" and f"A call of {each.tool} may already have run."
+            if (text := each.question or doubt) and each.id not in self._asked:
                 self._asked.add(each.id)
-                yield from self._note(each.question, f"question-{each.id}")
+                yield from self._note(text, f"question-{each.id}")
 
     def _stop(self, event: ev.Stopped | ev.Failed) -> Iterator[Piece]:
         self.ending, self.pending = event, {}
         yield from self._end_reply()
-        if isinstance(event, ev.Stopped):
-            if event.reason in ("cancelled", "blocked"):  # after any other, it can be resumed
-                for path in sorted(self.shown & self.calls.keys()):
-                    yield Returned(self.calls[path].id, STOPPED[event.reason], failed=True)
-            if event.reason != "cancelled":
-                why = f"{STOPPED[event.reason]} {event.detail}".strip()
-                yield from self._note(why, f"stopped-{self._position}")
+        if isinstance(event, ev.Failed):
+            return
+        for call in (self.calls[path] for path in sorted(self.shown & self.calls.keys())):
+            if event.reason in ("cancelled", "blocked"):
+                yield Returned(call.id, STOPPED[event.reason], failed=True)
+            else:  # it may yet run. `useChat` would send its approval for ever, unless told again
+                yield call._replace(is_news=False)
+        if event.reason != "cancelled":
+            why = f"{STOPPED[event.reason]} {event.detail}".strip()
+            yield from self._note(why, f"stopped-{self._position}")
 
     def _hear(self, text: str) -> Iterator[Piece]:
         self.said += 1
@@ -299,5 +305,5 @@ def is_said(event: ev.Event) -> bool:
     return isinstance(event, ev.Received)
 
 
-def _path(pending_id: str) -> str:
+def path_of(pending_id: str) -> str:
     return pending_id.partition("-")[0]

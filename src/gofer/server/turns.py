@@ -6,24 +6,25 @@ Only a request's last question and its replies count. All else comes from the st
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import asynccontextmanager, nullcontext, suppress
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, get_args
 
 from gofer.core import events as ev
 from gofer.core.calls import Decision, Pending
 from gofer.core.errors import Conflict, GoferError, RunBusy, RunEnded, RunNotFound
 from gofer.core.messages import File
+from gofer.core.run import Run
 from gofer.drivers.asynchronous import adrive, run_async
 from gofer.runners.local import Stopping
 from gofer.runners.sweep import EVERY_SECONDS
 from gofer.runtime.client import FIRST_POLL
 from gofer.runtime.inputs import check_same_question, new_run_id
 from gofer.server.callers import Caller
-from gofer.server.pieces import Begun, Piece, Pieces, Said, is_said
+from gofer.server.pieces import Begun, Piece, Pieces, Said, is_said, path_of
 from gofer.server.retries import digest
 from gofer.server.service import Service
-from gofer.store.store import LeasedLog, RunInfo
+from gofer.store.store import RunInfo
 
 SHORT_TIMER_SECONDS = 60
 """A stream stays open through a timer that is no longer than this."""
@@ -40,10 +41,10 @@ class Question:
     text: str
     files: Sequence[File] = ()
     tools: Sequence[dict[str, Any]] = ()
-    request: str = ""
-    """The protocol's own id for the request, if it has one."""
-    repeats: Collection[str] | None = None
-    """If the same words ask for another answer: the statuses of a run that is joined instead."""
+    request: str = field(default_factory=new_run_id)
+    """The id of the request that brought it."""
+    joins: Collection[str] = get_args(ev.Status)
+    """The same words again get the old run if it has such a status, and else another answer."""
     edits: bool = False
 
 
@@ -54,10 +55,12 @@ class Reply(NamedTuple):
     is_result: bool = False
 
     def is_for(self, run_id: str, pending: Pending) -> bool:
-        if self.is_result:
-            is_same = self.id == f"{run_id}:{pending.id.partition('-')[0]}"
-            return is_same and pending.kind in ("result", "question")
-        return self.id == f"{run_id}:{pending.id}"
+        if not self.is_result:
+            return self.id == f"{run_id}:{pending.id}"
+        return self.id == f"{run_id}:{path_of(pending.id)}" and pending.kind in (
+            "result",
+            "question",
+        )
 
 
 class View(NamedTuple):
@@ -85,27 +88,41 @@ class Turns:
     def __init__(self, service: Service, caller: Caller, conversation: str) -> None:
         self.service, self.caller, self.conversation = service, caller, conversation
         self.runs, self.store = service.runs, service.agent.store
-        self.recent: list[RunInfo] = []
         self.turns: list[str] = []
+        self.reader: RunInfo | None = None
+        """The run that `has_read` the request's text already, or else the one under way."""
+        self.has_read = False
 
     async def take(self, question: Question | None, replies: Sequence[Reply] = ()) -> View:
-        async with self._alone():
-            if question:
-                return await self._ask(question, replies)
-            view, decisions = await asyncio.to_thread(self._match, replies)
-            return await self._decide(view, decisions)
+        """Settle the calls that are replied to. If there are none, the question is what counts."""
+        async with self._alone(question):
+            view, decisions = None, list[Decision]()
+            if replies:
+                view, decisions = await asyncio.to_thread(self._match, replies)
+            known = self._run_of(question) if question else None
+            # An AG-UI thread still ends with its old question when a stale tab resumes it.
+            is_stale = known and not all(reply.is_result for reply in replies)
+            if question and not (decisions or is_stale):
+                return await self._ask(question, known)
+            if not view:
+                raise Conflict("The request has no new message, and nothing that a call waits for.")
+            if question and not known:  # first, so that the run's next request has it
+                await self._send(view.run_id, question)
+            if decisions:
+                await run_async(self.runs.resume(view.run_id, decisions))
+            return view
 
     async def tell(self, question: Question) -> tuple[str, bool]:
         """Give a text to the run under way, or else start a turn. Say if that run is new."""
-        async with self._alone():
+        async with self._alone(question):
             if known := self._run_of(question):
                 if question.id and not await asyncio.to_thread(self._is_same, known, question):
                     raise Conflict(f"The id {question.id!r} is another text's. Give each its own.")
                 return known, False
-            for info in await asyncio.to_thread(self._readers, question):
+            if self.reader:
                 with suppress(RunEnded):
-                    await self._send(info.id, question)
-                    return info.id, False
+                    await self._send(self.reader.id, question)
+                    return self.reader.id, False
             return (await self._start(question)).run_id, True
 
     def rejoin(self, run_id: str) -> View:
@@ -119,7 +136,7 @@ class Turns:
     def pieces(self, run_id: str) -> Pieces:
         config = self.service.agent.config
         is_whole = config.planner.answers_verbatim and not self.runs.hooks.on_answer
-        return Pieces(run_id, self.caller, is_whole)
+        return Pieces(run_id, self.caller, config.name if is_whole else None)
 
     async def follow(self, view: View) -> AsyncIterator[Iterable[Piece]]:
         """Yield a view's pieces in batches, the last of which ends with an `End`."""
@@ -166,87 +183,61 @@ class Turns:
             yield ()
 
     @asynccontextmanager
-    async def _alone(self) -> AsyncIterator[None]:
+    async def _alone(self, question: Question | None) -> AsyncIterator[None]:
         """Read the conversation under a lease, so that its requests take turns on any server."""
-
-        def begin() -> LeasedLog:
-            lease = self.store.acquire(f"turns:{digest([self.conversation, self.caller.user], 16)}")
-            try:
-                self.recent = self.latest(3)
-                turns = self.store.turns(self.conversation, self.caller.user)
-            except BaseException:
-                lease.release()
-                raise
-            newest = [info.id for info in self.recent[:1]]  # which may have no turn yet
-            self.turns = [*(t.run_id for t in turns if t.run_id not in newest), *newest]
-            return lease
-
+        name = f"turns:{digest([self.conversation, self.caller.user], 16)}"
         give_up = time.monotonic() + BUSY_SECONDS
         while True:
-            try:
-                lease = await asyncio.to_thread(begin)
+            with suppress(RunBusy):
+                lease = await asyncio.to_thread(self.store.acquire, name)
                 break
-            except RunBusy:
-                if time.monotonic() > give_up:
-                    raise Conflict("The conversation is busy. Try again shortly.") from None
+            if time.monotonic() > give_up:
+                raise Conflict("The conversation is busy. Try again shortly.")
             await asyncio.sleep(FIRST_POLL)
         try:
+            await asyncio.to_thread(self._read, question.id if question else None)
             yield
         finally:
             lease.release()
 
-    async def _ask(self, question: Question, replies: Sequence[Reply]) -> View:
-        known, view, decisions = self._run_of(question), None, list[Decision]()
-        is_resume = not all(reply.is_result for reply in replies)
-        if is_resume or (replies and self.recent and self.recent[0].status == "paused"):
-            with nullcontext() if is_resume else suppress(Conflict):  # a history may hold anything
-                view, decisions = await asyncio.to_thread(self._match, replies)
-        if view and (decisions or (known and is_resume)):
-            if not known:  # first, so that the run's next request has it
-                await self._send(view.run_id, question)
-            return await self._decide(view, decisions)
-        if known:
-            is_retry = await asyncio.to_thread(self._is_retry, known, question)
-            return View(known) if is_retry else await self._start(question, known)
-        return await self._interject(question) or await self._start(question)
+    def _read(self, text_id: str | None) -> None:
+        recent = self.latest(3)
+        turns = self.store.turns(self.conversation, self.caller.user)
+        newest = [info.id for info in recent[:1]]  # which may have no turn yet
+        self.turns = [*(turn.run_id for turn in turns if turn.run_id not in newest), *newest]
+        given = [r for r in recent if text_id and self.store.checksums(r.id, f"text:{text_id}")]
+        # One that a program left by Ctrl-C is `running` too, but no server will take it up.
+        served = [r for r in recent[:1] if "request" in r.origin or not r.interrupted]
+        readers = given or [info for info in served if info.status in UNDER_WAY]
+        self.reader, self.has_read = next(iter(readers), None), bool(given)
 
-    async def _decide(self, view: View, decisions: Sequence[Decision]) -> View:
-        if decisions:
-            await run_async(self.runs.resume(view.run_id, decisions))
-        return view
-
-    async def _interject(self, question: Question) -> View | None:
-        """Give a message to the run that works, or that has asked for it.
-
-        One that waits for anything else would not reply, so the message starts a turn.
-        """
+    async def _ask(self, question: Question, known: str | None) -> View:
+        if known is not None and await asyncio.to_thread(self._is_retry, known, question):
+            return View(known)
         if SAID in (question.id or ""):
             raise Conflict("That message is part of a turn. Edit or repeat the turn's question.")
-        for info in await asyncio.to_thread(self._readers, question) if self.recent else ():
-            events = await asyncio.to_thread(self.store.events, info.id)
-            view = View(info.id, said=sum(map(is_said, events)) + 1, sent_at=len(events))
-            if await asyncio.to_thread(self._has_read, info, question):
-                await self._send(info.id, question)  # which refuses other words under that id
-                return View(info.id, said=max(view.said - 1, 1))
+        if self.reader and not known:
             with suppress(RunEnded):
-                if info.status == "running":
-                    await self._send(info.id, question)
+                if view := await self._interject(self.reader, question):
                     return view
-                for pending in (await asyncio.to_thread(self.store.load, info.id)).pending:
-                    if pending.question and pending.schema is None and not question.files:
-                        await run_async(self.runs.send(info.id, pending.answer(question.text)))
-                        return view
-        return None
+        return await self._start(question, replaces=known)
 
-    def _readers(self, question: Question) -> list[RunInfo]:
-        """Find the run that has had this text already, or else the latest if it is under way."""
-        # One that a program left by Ctrl-C is `running` too, but no server will take it up.
-        live = [r for r in self.recent[:1] if "request" in r.origin or not r.interrupted]
-        before = [info for info in self.recent if self._has_read(info, question)]
-        return before or [info for info in live if info.status in UNDER_WAY]
-
-    def _has_read(self, info: RunInfo, question: Question) -> bool:
-        return bool(question.id and self.store.checksums(info.id, f"text:{question.id}"))
+    async def _interject(self, run: RunInfo, question: Question) -> View | None:
+        """Give a message to a run that works or has asked for it. Any other would not reply."""
+        events = await asyncio.to_thread(self.store.events, run.id)
+        said = sum(map(is_said, events))
+        if self.has_read:
+            await self._send(run.id, question)  # which refuses other words under that id
+            return View(run.id, said=max(said, 1))
+        if run.status == "running":
+            await self._send(run.id, question)
+        else:
+            pending = (await asyncio.to_thread(Run.of, events)).pending
+            asking = [p for p in pending if p.question and p.schema is None]
+            if question.files or not asking:
+                return None
+            await run_async(self.runs.send(run.id, asking[0].answer(question.text)))
+        return View(run.id, said=said + 1, sent_at=len(events))
 
     async def _send(self, run_id: str, question: Question) -> None:
         if question.files:
@@ -284,34 +275,37 @@ class Turns:
         return False
 
     def _is_retry(self, run_id: str, question: Question) -> bool:
-        if not self._is_same(run_id, question) or (question.edits and run_id != self.turns[-1]):
+        drops_turns = question.edits and run_id != self.turns[-1]
+        if drops_turns or not self._is_same(run_id, question):
             return False
         info = self.store.run(run_id)
-        is_same_request = question.request and question.request == info.origin.get("request")
-        return question.repeats is None or info.status in question.repeats or bool(is_same_request)
+        return info.status in question.joins or question.request == info.origin.get("request")
 
-    def _match(self, replies: Sequence[Reply]) -> tuple[View, list[Decision]]:
+    def _match(self, replies: Sequence[Reply]) -> tuple[View | None, list[Decision]]:
         """Find the pause that is replied to, and the decisions that nobody has made already."""
-        run_id, events = replies[-1].id.rpartition(":")[0] if replies else "", []
+        run_id, events = replies[-1].id.rpartition(":")[0], []
         with suppress(RunNotFound):
             events = self.store.events(run_id) if run_id in self.turns else []
-        pauses = [(n, e) for n, e in enumerate(events) if isinstance(e, ev.Paused)]
-        start = 0
-        for reply in replies:
-            found = (n for n, e in pauses if any(reply.is_for(run_id, p) for p in e.pending))
-            if (position := next(found, None)) is None and not reply.is_result:
-                raise Conflict(f"No call {reply.id!r:.100} has waited in this conversation.")
-            start = max(start, position or 0)
-        if not start:
-            raise Conflict("The request has no new message, and nothing that a call waited for.")
-        run, decisions = self.store.load(run_id), []
+        if not (pause := max(_pause_of(reply, run_id, events) for reply in replies)):
+            return None, []
+        run, decisions = Run.of(events), []
         own_tools = {spec.name for spec in run.started.caller_tools}
         for pending in run.pending:
-            given = [reply for reply in replies if reply.is_for(run_id, pending)]
-            if given and not self.store.checksums(run_id, f"decision:{pending.id}"):
-                decisions.append(given[0].decide(pending))
+            reply = next((each for each in replies if each.is_for(run_id, pending)), None)
+            if reply and not self.store.checksums(run_id, f"decision:{pending.id}"):
+                decisions.append(reply.decide(pending))
                 self.caller.check(decisions[-1], pending, own_tools)
-        return View(run_id, start + 1, sent_at=len(events)), decisions
+        return View(run_id, pause + 1, sent_at=len(events)), decisions
+
+
+def _pause_of(reply: Reply, run_id: str, events: Sequence[ev.Event]) -> int:
+    """Find where a call began to wait. A stray result gets 0, as a history may hold anything."""
+    for position, event in enumerate(events):
+        if isinstance(event, ev.Paused) and any(reply.is_for(run_id, p) for p in event.pending):
+            return position
+    if reply.is_result:
+        return 0
+    raise Conflict(f"No call {reply.id!r:.100} has waited in this conversation.")
 
 
 def _refusal(batch: Sequence[tuple[int, ev.Event]], sent_at: int | None) -> str:

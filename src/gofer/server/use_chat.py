@@ -2,6 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 from anyio.to_thread import run_sync
@@ -9,6 +10,7 @@ from fastapi import APIRouter, Request, Response
 from pydantic import StrictBool
 
 from gofer.core.calls import Decision, Pending
+from gofer.core.events import Started
 from gofer.core.messages import File
 from gofer.server import pieces as p
 from gofer.server.callers import CallerOf
@@ -16,7 +18,7 @@ from gofer.server.chat_request import decoded_file
 from gofer.server.responses import EventStream, file_url, sse
 from gofer.server.schemas import Camel, Id
 from gofer.server.service import Service
-from gofer.server.turns import SAID, UNDER_WAY, Question, Reply, Turns, View
+from gofer.server.turns import SAID, UNDER_WAY, Question, Reply, Turns, View, question_id
 
 _FINISH = {None: "stop", "blocked": "content-filter", "cancelled": "other"}
 
@@ -80,8 +82,7 @@ class UIChat(Camel):
                 text = "\n".join(part.text for part in message.parts if part.type == "text")
                 files = [decoded_file(f.url, f.filename) for f in message.parts if f.type == "file"]
                 question = Question(message.id, text, files, self.tools, edits=bool(named))
-                question.repeats = ["running"] if again else None
-                return question, []
+                return replace(question, joins=["running"]) if again else question, []
         return None, []
 
 
@@ -122,7 +123,8 @@ def _chunks(piece: p.Piece, request: Request) -> Iterator[dict[str, Any]]:
         case p.Written(block, text):
             yield {"type": f"{_kind(block)}-delta", "id": block.id, "delta": text}
         case p.Begun(id, run_id):
-            yield {"type": "start", "messageId": id, "messageMetadata": {"runId": run_id}}
+            state = {"runId": run_id, "status": "running"}
+            yield {"type": "start", "messageId": id, "messageMetadata": state}
         case p.Step():
             yield {"type": "start-step"}
         case p.Opened(id):
@@ -141,13 +143,8 @@ def _chunks(piece: p.Piece, request: Request) -> Iterator[dict[str, Any]]:
         case p.Progress(id, data):
             yield {"type": "data-progress", "data": {"toolCallId": id, "data": data}}
         case p.Given(run_id, file):
-            url, name = file_url(request, run_id, file), {"gofer": {"filename": file.name}}
-            yield {
-                "type": "file",
-                "url": url,
-                "mediaType": file.media_type,
-                "providerMetadata": name,
-            }
+            about = {"url": file_url(request, run_id, file), "mediaType": file.media_type}
+            yield {"type": "file", **about, "providerMetadata": {"gofer": {"filename": file.name}}}
         case p.End(state, offers, error):
             yield from map(_offer, offers)
             finish = "tool-calls" if state["pending"] else _FINISH.get(state["reason"], "length")
@@ -174,23 +171,18 @@ def _kind(block: p.Opened) -> str:
     return "reasoning" if block.reasoning else "text"
 
 
-def ui_messages(
-    run_id: str,
-    id: str,
-    text: str,
-    files: Iterable[File],
-    pieces: Iterable[p.Piece],
-    request: Request,
-) -> list[dict[str, Any]]:
+def ui_messages(started: Started, pieces: Iterable[p.Piece], request: Request) -> list[Any]:
     """Give a turn as the client would have built it, for its initial messages."""
     messages: list[dict[str, Any]] = []
     cards: dict[str, dict[str, Any]] = {}
+    run_id, text = started.run_id, started.question
 
     def ask(id: str, parts: list[dict[str, Any]]) -> None:
         answer = {"id": View(run_id, said=len(messages) // 2).message_id, "role": "assistant"}
         messages.extend([{"id": id, "role": "user", "parts": parts}, {**answer, "parts": []}])
 
-    ask(id, [*map(_attached, files), *([{"type": "text", "text": text}] if text else [])])
+    words = [{"type": "text", "text": text}] if text else []
+    ask(question_id(run_id), [*map(_attached, started.files), *words])
     for piece in pieces:
         if isinstance(piece, p.Said):
             ask(f"{run_id}{SAID}{len(messages) // 2}", [{"type": "text", "text": piece.text}])
@@ -214,6 +206,7 @@ def ui_messages(
                     parts.append({"type": "-".join(kind), **chunk})
                 case ["finish"]:
                     messages[-1]["metadata"] = chunk["messageMetadata"]
+                    parts += [] if parts else [{"type": "step-start"}]  # an empty one is invalid
     return [message for message in messages if message["parts"]]
 
 

@@ -22,6 +22,7 @@ const REASONS = {
   max_execution_time: t`It reached its time limit.`,
   max_total_tokens: t`It reached its token limit.`,
   max_cost: t`It reached its cost limit.`,
+  max_daily_cost: t`It reached its user's daily cost limit.`,
   loop: t`It was repeating the same calls.`,
   blocked: t`A hook blocked it.`,
   cancelled: t`It was cancelled.`,

@@ -131,6 +131,7 @@ export default {
   "It reached its time limit.": "已达到时间上限。",
   "It reached its token limit.": "已达到 token 上限。",
   "It reached its cost limit.": "已达到费用上限。",
+  "It reached its user's daily cost limit.": "已达到该用户的每日费用上限。",
   "It was repeating the same calls.": "它一直在重复相同的调用。",
   "A hook blocked it.": "已被钩子拦截。",
   "It was cancelled.": "已取消。",
