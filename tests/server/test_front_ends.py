@@ -760,3 +760,23 @@ def test_another_agents_server_shows_no_reply_that_a_hook_held_back(site, client
     first = {"content": "A secret.", "tool_calls": [call("stock", item="a")]}
     client(site.serve(first, "The secret.", hooks=[Rules()])).ask("Any?")
     assert site.serve(name="other").reload(client).text == "The ***."
+
+
+def test_a_classic_executor_is_approved_reloaded_and_edited(site, client):
+    prompt, tools = (
+        PromptTemplate("{tools} {tool_names} {input} {agent_scratchpad}"),
+        site.tools[1:2],
+    )
+    planner = create_react_agent(site.model.model(), tools, prompt)
+    replies = (
+        "Thought: hmm\nAction: pay\nAction Input: 5",
+        "Final Answer: Paid.",
+        "Final Answer: No.",
+    )
+    site.serve(
+        *replies, agent=AgentExecutor(agent=planner, tools=tools, store=site.folder / "runs.db")
+    )
+    client(site).ask("Pay.")
+    tab = site.reload(client).rejoin().decide(True)
+    assert (tab.text, site.paid, "hmm" in site.reload(client).whole) == ("Paid.", [5], False)
+    assert (tab.edit(0, "Keep it.").text, len(site.reload(client).messages)) == ("No.", 2)
