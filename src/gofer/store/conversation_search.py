@@ -1,7 +1,7 @@
 """Finding what was said in a user's conversations.
 
 Each user has an index of their own, so that nobody else's words slow it or sway it. The store keeps
-it as one value, which a search loads and adds the newer turns to. So no run's turn writes it, and
+it as one value, which a search loads and adds the newer turns to. So a turn costs nothing more, and
 no process keeps a copy. It holds no text: what is found is read from the turns themselves.
 """
 
