@@ -59,10 +59,10 @@ def apply_question_hooks(started: Started, hooks: Hooks, context: Context[Any]) 
 
     def screened_files(files: tuple[File, ...]) -> Flow[tuple[File, ...]]:
         """A file from whose text a hook removes something gives way to what is left of that."""
+        from gofer.reading import text_in
+
         passed = []
         for file in files:
-            from gofer.reading import text_in
-
             if text := (yield from call(text_in, file)).strip():
                 left = yield from _screened(text, hooks, context)
                 if _letters(text) not in _letters(left):
@@ -84,7 +84,7 @@ def apply_question_hooks(started: Started, hooks: Hooks, context: Context[Any]) 
             inputs[name] = []
             for message in as_messages(history):
                 inputs[name].append((yield from screened_again(message)))
-    files = yield from screened_files(started.files)
+    files = started.files and (yield from screened_files(started.files))
     return replace(started, inputs=inputs, files=files, checksum=checksum(started))
 
 
