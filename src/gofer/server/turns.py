@@ -202,9 +202,9 @@ class Turns:
 
     def _read(self, text_id: str | None) -> None:
         recent = self.latest(3)
-        turns = self.store.turns(self.conversation, self.caller.user)
+        ids = self.store.turn_ids(self.conversation, self.caller.user)
         newest = [info.id for info in recent[:1]]  # which may have no turn yet
-        self.turns = [*(turn.run_id for turn in turns if turn.run_id not in newest), *newest]
+        self.turns = [*(run_id for run_id in ids if run_id not in newest), *newest]
         given = [r for r in recent if text_id and self.store.checksums(r.id, f"text:{text_id}")]
         # One that a program left by Ctrl-C is `running` too, but no server will take it up.
         served = [r for r in recent[:1] if "request" in r.origin or not r.interrupted]

@@ -46,16 +46,21 @@ class SqlConversations(Store):
         return _with(recalled, self._turns(key, covered, own=own))
 
     def turns(self, conversation: str, user: str | None = None) -> list[StoredTurn]:
-        key, sql = as_key(conversation), "SELECT owner FROM gofer_conversations WHERE id = ?"
-        for (owner,) in self.database.read(sql, key):
-            if user is not None:
-                check_owner(conversation, from_key(owner), user)
+        key = self._checked_key(conversation, user)
         turns = self._turns(key, 0)
         for number, (run, _) in self._unsaved_turns(key).items():
             if (now := turn_of(run)) and (number not in turns or now != turns[number].messages):
                 turns.pop(number, None)
                 turns[number] = StoredTurn(run.started.run_id, run.started.at, now)
         return [turn for turn in turns.values() if turn.run_id]
+
+    def turn_ids(self, conversation: str, user: str | None = None) -> list[str]:
+        sql = (
+            "SELECT run_id FROM gofer_turns WHERE conversation = ? "
+            "AND replaced_after IS NULL AND run_id <> '' ORDER BY number"
+        )
+        rows = self.database.read(sql, self._checked_key(conversation, user))
+        return [from_key(run_id) for (run_id,) in rows]
 
     def take_back(self, conversation: str, run_ids: Sequence[str], note: list[Message]) -> None:
         key, ids = as_key(conversation), [as_key(run_id) for run_id in run_ids]
@@ -97,6 +102,13 @@ class SqlConversations(Store):
             ConversationInfo(from_key(key), n, at, from_key(owner), self._title(first))
             for key, n, at, owner, first in rows
         ]
+
+    def _checked_key(self, conversation: str, user: str | None) -> str:
+        key, sql = as_key(conversation), "SELECT owner FROM gofer_conversations WHERE id = ?"
+        for (owner,) in self.database.read(sql, key):
+            if user is not None:
+                check_owner(conversation, from_key(owner), user)
+        return key
 
     def _title(self, turn: str | None) -> str:
         return text_of(self.database.load(turn)[0])[:200] if turn else ""

@@ -311,6 +311,10 @@ class Store(ABC):
     def turns(self, conversation: str, user: str | None = None) -> list[StoredTurn]:
         """Read a whole conversation. Raises `WrongUser` if it is not that of a given user."""
 
+    def turn_ids(self, conversation: str, user: str | None = None) -> list[str]:
+        """Give the run ids of `turns`, without reading them. A run under way may be left out."""
+        return [turn.run_id for turn in self.turns(conversation, user)]
+
     def messages(self, conversation: str, user: str | None = None) -> list[Message]:
         return [message for turn in self.turns(conversation, user) for message in turn.messages]
 
