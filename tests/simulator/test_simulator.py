@@ -10,7 +10,9 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, given, note, seed, settings
+from hypothesis.internal.conjecture import providers
 from hypothesis.internal.conjecture.engine import ConjectureRunner
+from hypothesis.internal.constants_ast import Constants
 
 from gofer import open_store
 from simulator.stories import Act, Ask, Call, Move, Story, stories
@@ -23,7 +25,7 @@ IN_CI = {"sqlite": 1_500, "postgres": 200}
 ORDER, AGAIN = Call("order"), Ask(again=True)
 BOOKS, LONG = Move((Call("book"),) * 3), Move((Call(result="long"), Call()))
 LONGER = Move((Call(result="long"), Call(result="moderated")))
-SEARCH = Move((Call("search_conversations"),))
+SEARCH, EDITS = Move((Call("search_conversations"),)), (Act(what="edit"),) * 2
 RARE = [
     Story(
         ("declared_context",),
@@ -45,6 +47,7 @@ RARE = [
         ("sources", "memory", "replayed"),
         (Ask(cites="unread"), Ask(moves=(SEARCH,)), Ask(), Ask(cites="unread")),
     ),
+    Story(("replayed",), (Ask(4, (Move((Call("pay"),)),)), Act(what="crash"), *EDITS)),
     Story(scenes=(Ask(moves=(Move((ORDER, ORDER)),)), AGAIN, Act(what="an_hour_passes"), Act())),
     Story(scenes=(Ask(moves=(Move((ORDER, Call("helper", "filtered"))),)), AGAIN)),
     Story(scenes=(Ask(moves=(Move((Call("pay"),), says="filtered"),)), AGAIN)),
@@ -94,6 +97,9 @@ def play(size, number, database):
 def test_every_story_keeps_every_promise(database, request, monkeypatch):
     # Left to itself, Hypothesis follows each story with about five that are nearly the same.
     monkeypatch.setattr(ConjectureRunner, "generate_mutations_from", lambda runner, data: None)
+    # It also draws numbers from the modules that are loaded, which depend on the other tests.
+    monkeypatch.setattr(providers, "_get_local_constants", Constants)
+    monkeypatch.setattr(providers, "CONSTANTS_CACHE", {})
     usual = IN_CI[request.node.callspec.id] // (1 if os.environ.get("CI") == "true" else 5)
     wanted, first_seed = int(os.environ.get("STORIES", usual)), int(os.environ.get("SEED", 0))
     for number, done in enumerate(range(0, wanted, BATCH), first_seed):

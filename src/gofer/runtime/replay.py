@@ -147,13 +147,16 @@ class _Replay(LogWriter):
         calls = self.recording.at(run.started.scope).calls
         was = calls[call] if call < len(calls) else None
         is_skipped = was and was.decision and not was.waiting and (was.is_denied or not was.started)
-        if (may_run or self.run_tools) and not is_skipped:
+        # A person may have edited it after a crash, and a replay does not pause there.
+        edit = was.edited if was and was.edited != run.calls[call].edited else None
+        if (may_run or self.run_tools) and not is_skipped and edit is None:
             return []
         if not (was and (end := was.ended or was.waiting)):
             return [ev.CallEnded(call, run.calls[call].planned.tool, "not run", failed=True)]
         place = run.started.scope, call
         delivered = (each for each in self.recording.delivered if (each.scope, each.call) == place)
-        return [was.started, *delivered, end] if was.started else [end]
+        edits = [] if edit is None else [ev.Decided(Decision(str(call), "approve", edit))]
+        return [*edits, was.started, *delivered, end] if was.started else [*edits, end]
 
     def is_recorded_answer(self, run: Run) -> bool:
         return not any(each.outcome for each in islice(self.exchanges[run.started.scope], 1))
