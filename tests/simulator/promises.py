@@ -322,7 +322,13 @@ class Promises:
             is_deleted = writer.conversation and writer in before.forgotten
             assert not (is_deleted or fact in before.forgotten_facts), f"12: {fact} is back"
 
+    def _keeps_no_deleted_fact(self):
+        for each in (each for each in self.forgotten if each.conversation):
+            facts = str(self.world.store.memories(each.ask.user))
+            assert f" {each.id} " not in facts, f"12: a fact has outlasted {each.id}"
+
     def at_the_end(self):
+        self._keeps_no_deleted_fact()
         self._folders_have_owners()
         world, contents = self.world, self.world.contents()
         self._is_masked(contents, "the store")
