@@ -9,7 +9,16 @@ from fastapi.testclient import TestClient
 from support.postgres import running_postgres
 from support.served import until
 
-from gofer import Agent, MemoryToolkit, ScriptedModel, StoreError, UsageError, asgi_app, open_store
+from gofer import (
+    Agent,
+    MemoryToolkit,
+    ScriptedModel,
+    StoreError,
+    UsageError,
+    asgi_app,
+    open_store,
+    tool,
+)
 from gofer.drivers.blocking import run_sync
 from gofer.runtime.base import first_event
 from gofer.runtime.client import Runs
@@ -211,3 +220,19 @@ def test_ready_follows_a_database_that_stops_and_starts(served):
         assert http.get("/ready").status_code == 503
         postgres.start()
         until(lambda: http.get("/ready").is_success)
+
+
+def test_a_pruned_turn_gives_no_right_to_a_later_run_with_the_same_id(served, location):
+    pay = tool("pay", description="Pay.", needs_approval=True)(lambda: "Paid.")
+    agent = Agent(ScriptedModel(["Hello.", ScriptedModel.call("pay")]), [pay], store=location)
+    agent.run("I keep bees.", user="ann", conversation="a", run_id="order")
+    agent.store.delete("order")
+    [pending] = agent.run("I keep hens.", user="bob", conversation="b", run_id="order").pending
+    http = served(agent)
+    shown = http.get("/conversations/a").text
+    assert "bees" in shown and "hens" not in shown
+    approval = {"id": f"order:{pending.id}", "approved": True}
+    parts = [{"type": "tool-pay", "state": "approval-responded", "approval": approval}]
+    chat = {"id": "a", "messages": [{"id": "order", "role": "assistant", "parts": parts}]}
+    assert http.post("/api/chat", json=chat).status_code == 409
+    assert agent.store.run("order").status == "paused"

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Literal
 
 from anyio.to_thread import run_sync
@@ -68,7 +69,7 @@ def conversation_routes(service: Service) -> APIRouter:
         """Read a conversation, as the initial messages of either client."""
         write, messages = ui_messages if format == "use-chat" else thread_messages, []
         reader = Turns(service, caller, conversation)
-        logs = [_log_of(store, turn) for turn in turns_of(caller, conversation)]
+        logs = [_log_of(store, conversation, turn) for turn in turns_of(caller, conversation)]
         ids = [started.run_id for started, _ in logs]
         for run in reader.latest():
             # One that has yet to begin has no turn, and no question until the hooks have seen it.
@@ -108,10 +109,11 @@ def _whose(caller: Caller, user: str | None) -> str:
     raise HTTPError(400, "Facts belong to a user. Name one with ?user=.", "user")
 
 
-def _log_of(store: Store, turn: StoredTurn) -> tuple[Started, list[Event]]:
+def _log_of(store: Store, conversation: str, turn: StoredTurn) -> tuple[Started, list[Event]]:
+    read = partial(store.turn_events, conversation, turn.run_id)
     try:
         # A run's second event holds all the turns before it, unless it is also its last.
-        events = store.events(turn.run_id, 2) or store.events(turn.run_id, 1)
+        events = read(2) or read(1)
         return store.started(turn.run_id), events
     except RunNotFound:  # it was pruned
         question, *_, answer = turn.messages

@@ -284,8 +284,9 @@ class Turns:
     def _match(self, replies: Sequence[Reply]) -> tuple[View | None, list[Decision]]:
         """Find the pause that is replied to, and the decisions that nobody has made already."""
         run_id, events = replies[-1].id.rpartition(":")[0], []
-        with suppress(RunNotFound):
-            events = self.store.events(run_id) if run_id in self.turns else []
+        if run_id in self.turns:
+            with suppress(RunNotFound):
+                events = self.store.turn_events(self.conversation, run_id)
         if not (pause := max(_pause_of(reply, run_id, events) for reply in replies)):
             return None, []
         run, decisions = Run.of(events), []

@@ -315,6 +315,13 @@ class Store(ABC):
         """Give the run ids of `turns`, without reading them. A run under way may be left out."""
         return [turn.run_id for turn in self.turns(conversation, user)]
 
+    def turn_events(self, conversation: str, run_id: str, start: int = 0) -> list[Event]:
+        """As `events`, for a turn's run. Once that is deleted, anybody's run may take its id."""
+        events = self.events(run_id, start)
+        if self.started(run_id).conversation != conversation:
+            raise RunNotFound(f"The run {run_id!r} of this conversation has been deleted.")
+        return events
+
     def messages(self, conversation: str, user: str | None = None) -> list[Message]:
         return [message for turn in self.turns(conversation, user) for message in turn.messages]
 

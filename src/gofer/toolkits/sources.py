@@ -95,14 +95,14 @@ def _sources(live: LiveRun) -> Iterator[_Source]:
         yield _Source(text_of(question), {}, question.files)
         if UNVERIFIED not in (said := text_of(answer)) and UNVERIFIED_ZH not in said:
             yield _Source(said, {})
-    stored = store.turns(name) if (name := root.started.conversation) else []
+    stored = store.turns(name) if (name := root.started.conversation or "") else []
     others = [turn for turn in stored if turn.run_id != root.started.run_id]
     # A turn is all there is of a pruned run, and of a history that the caller keeps or replays.
     for turn in () if others else root.earlier.turns:
         yield from _results_in(turn)
     for run_id, _, turn in reversed(others):
         try:
-            yield from _sources_in(store.events(run_id))
+            yield from _sources_in(store.turn_events(name, run_id))
         except RunNotFound:
             yield from _results_in(turn)
 
