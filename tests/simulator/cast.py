@@ -214,10 +214,10 @@ def reply_for(move, ref, request, marks, is_repeat):
 def seems_done(ref, messages):
     """As a careless model would judge: what may have happened is worth another try."""
     results = [m.content for m in messages if m.type == "tool" and f"[{ref}]" in m.tool_call_id]
-    is_in_doubt = re.compile("not run|may (still take|have taken) effect").search
-    notes = (m.content for m in messages if "has not been undone" in m.content)
-    is_noted = any(re.search(rf"{re.escape(ref)}\b|are left out", note) for note in notes)
-    return f"done {ref}" in text_of(messages) or is_noted or not all(map(is_in_doubt, results))
+    is_in_doubt = re.compile("not run|timed out|may (still take|have taken) effect").search
+    lists = (m.content.partition("Calls that were made")[2] for m in messages)
+    listed = re.findall(rf"(?m)^.*(?:{re.escape(ref)}\b|are left out).*", "\n".join(lists))
+    return f"done {ref}" in text_of(messages) or not all(map(is_in_doubt, results + listed))
 
 
 def raw_call(ref, call):
