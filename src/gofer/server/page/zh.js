@@ -1,46 +1,19 @@
 // The page's words in Chinese, by their English. See language.js.
 
+import lists from "./zh-lists.js";
+import text from "./zh-text.js";
+
 export default {
+  ...lists,
+  ...text,
+
   // Signing in, and the server
-  "This server needs a token": "此服务器需要令牌",
-  "Enter your token. It is kept until you sign out or close this tab.":
-    "请输入令牌。退出登录或关闭此标签页后，令牌即被清除。",
-  "That token was refused. Enter it again.": "令牌不正确，请重新输入。",
-  "Token": "令牌",
-  "Sign in": "登录",
-  "Sign out": "退出登录",
   "The server is out of reach. Trying again…": "无法连接服务器，正在重试…",
   "No answer came from the server. It is safe to try again.": "服务器没有响应，可以放心重试。",
   "The server answered {0}.": "服务器返回了 {0}。",
 
   // The list, and asking
   "Runs": "运行记录",
-  "Search runs": "搜索运行记录",
-  "Status": "状态",
-  "All": "全部",
-  "Only runs in which a tool failed": "只看有工具调用失败的",
-  "{0} failed call(s)": "{0} 次调用失败",
-  "Show older runs": "显示更早的记录",
-  "No run matches.": "没有符合条件的记录。",
-  "There are no runs yet.": "还没有运行记录。",
-  "← Back": "← 返回",
-  "Choose a run": "请选择一条运行记录",
-  "Ask a question, or choose a run": "提个问题，或选择一条运行记录",
-  "Each run shows its thoughts, calls and results, and what the model was sent.":
-    "每条记录都有思考过程、工具调用及其结果，以及发给模型的内容。",
-  "Tools": "工具",
-  "Ask": "发送",
-  "Ask {0}": "向 {0} 提问",
-  "Ask a follow-up": "继续提问",
-  "Tell the run something": "给这次运行补充说明",
-  "Leave a text for when the run goes on": "留言，继续运行时模型会读到",
-  "Send": "发送",
-  "Sent. It shows once the run takes it in.": "已发送，运行接收后会显示在上方。",
-  "A run under way takes no files. Remove them, or wait for it to end.":
-    "运行过程中不能添加附件。请移除附件，或等运行结束。",
-  "Attach": "附件",
-  "Remove {0}": "移除 {0}",
-  "{0} cannot be read. Attach it again.": "无法读取 {0}，请重新添加。",
 
   // Statuses and units
   "Running": "运行中",
@@ -78,10 +51,6 @@ export default {
   "The run's id": "运行 ID",
   "The question shows once the run has begun.": "运行开始后才会显示问题。",
   "It failed before it could begin. {0}": "运行尚未开始就失败了。{0}",
-  "Show the steps": "查看步骤",
-  "Show all {0} characters": "展开全部 {0} 字",
-  "Show less": "收起",
-  "Image: ": "图片：",
   "Request": "请求",
   "thinking…": "思考中…",
   "no reply": "没有回复",
@@ -200,30 +169,4 @@ export default {
 
   // Evaluations
   "Evaluations": "评测",
-  "There are no evaluations yet. Make one with gofer eval.": "还没有评测。可用 gofer eval 运行。",
-  "Not yet run: {0}": "尚未运行：{0}",
-  "Compare with": "对比",
-  "Nothing": "不对比",
-  "Before": "之前",
-  "Now": "本次",
-  "Passed": "通过数",
-  "Pass rate": "通过率",
-  "95% interval": "95% 置信区间",
-  "Tokens per pass": "每次通过的 token",
-  "Cost per pass": "每次通过的费用",
-  "Time per pass": "每次通过的用时",
-  "{0} fixed, {1} broke, {2} unchanged.": "{0} 个修复，{1} 个退步，{2} 个不变。",
-  "It got better (p = {0}).": "确有改进（p = {0}）。",
-  "It got worse (p = {0}).": "确有退步（p = {0}）。",
-  "That could be noise (p = {0}).": "差异可能只是随机波动（p = {0}）。",
-  "Cases in only one of the two, or with other checks: {0}.":
-    "另有 {0} 个用例只出现在其中一次，或检查条件不同。",
-  "Broke": "退步",
-  "Fixed": "修复",
-  "Failing": "未通过",
-  "Flaky": "不稳定",
-  "Passing": "通过",
-  "{0} of {1} passed": "{1} 次中通过 {0} 次",
-  "Open the run": "查看运行记录",
-  "Show more": "显示更多",
 };
