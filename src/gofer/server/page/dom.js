@@ -4,6 +4,7 @@ import { t } from "./language.js";
 
 const LONG = 700;
 const MOST_LINES = 10;
+const COPIED_MS = 2000;
 
 export const byId = (id) => document.getElementById(id);
 
@@ -53,6 +54,16 @@ export function setChildren(parent, children) {
   return changed;
 }
 
+/** Like `append`, but what is selected in the element, or scrolled sideways, stays so. */
+export function moveInto(parent, element) {
+  const { anchorNode, anchorOffset, focusNode, focusOffset } = getSelection();
+  const scrolls = [...element.querySelectorAll("pre, .wide")].map((box) => [box, box.scrollLeft]);
+  parent.append(element);
+  for (const [box, left] of scrolls) if (left) box.scrollLeft = left;
+  if (!element.contains(anchorNode)) return;
+  getSelection().setBaseAndExtent(anchorNode, anchorOffset, focusNode, focusOffset);
+}
+
 /** Returns `make`, changed to give the same element again for the same arguments. */
 export function cached(make) {
   const made = new Map();
@@ -69,8 +80,9 @@ export function excerpt(selector, text) {
   if (text.length < start.length + 100) return el(selector, text);
   const shown = el("span");
   const toggle = button(".link.fold", "", () => {
-    show(toggle.ariaExpanded === "false");
-    toggle.scrollIntoView({ block: "nearest" });
+    const unfolds = toggle.ariaExpanded === "false";
+    show(unfolds);
+    if (!unfolds) toggle.scrollIntoView({ block: "nearest" });
   });
   function show(whole) {
     shown.textContent = whole ? text : `${start.toWellFormed()}…`;
@@ -81,6 +93,20 @@ export function excerpt(selector, text) {
   }
   show(false);
   return el(selector, shown, toggle);
+}
+
+/** Not by `navigator.clipboard`, which a page lacks if it came by plain HTTP from another machine. */
+export function copyButton(text) {
+  const copy = button(".link.copy", t`Copy`, () => {
+    const field = el("textarea", { value: text, readOnly: true });
+    copy.after(field);
+    field.select();
+    copy.textContent = document.execCommand("copy") ? t`Copied` : t`The browser would not copy it`;
+    field.remove();
+    copy.focus({ preventScroll: true });
+    setTimeout(() => (copy.textContent = t`Copy`), COPIED_MS);
+  });
+  return Object.assign(copy, { title: t`Copy the text as it was written` });
 }
 
 /** Open a modal dialog, which is thrown away when it closes. */

@@ -29,5 +29,9 @@ export default {
   "Show the steps": "查看步骤",
   "Show all {0} characters": "展开全部 {0} 字",
   "Show less": "收起",
+  "Copy": "复制",
+  "Copied": "已复制",
+  "Copy the text as it was written": "复制原文",
+  "The browser would not copy it": "浏览器不允许复制",
   "Image: ": "图片：",
 };
