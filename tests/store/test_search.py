@@ -7,9 +7,11 @@ from pathlib import Path
 
 import psycopg
 import pytest
+from store.test_format import FORMAT_1, FORMAT_2, restore
 
 from gofer import Agent, ModelError, ScriptedModel, StoreError, open_store, tool
-from gofer.core.events import Finished, Started
+from gofer.core.calls import Call
+from gofer.core.events import CallStarted, Finished, Planned, Started
 from gofer.core.run import Run
 from gofer.drivers.blocking import run_sync
 from gofer.runtime.client import Runs
@@ -135,6 +137,28 @@ def test_a_running_run_that_nobody_holds_is_interrupted(store):
     journal.release()
     assert store.run("held").interrupted
     store.acquire("held").release()  # looking did not keep it
+
+
+def test_a_run_that_asks_about_an_uncertain_call_still_counts_as_interrupted(store):
+    payment = Planned([Call("exchange_rate", {"currency": "EUR"}, "a")])
+    begin(store, "killed", payment, CallStarted(0, "exchange_rate", {}), agent="agent").release()
+    refund = ScriptedModel.call("issue_refund", order=1)
+    agent, _ = run(store, "waits", '{"uncertain":true}', refund, "Done.")
+    [doubt] = agent.resume("killed").pending
+    assert [info.uncertain for info in store.runs()] == [False, True]
+    assert found(store, status="interrupted") == found(store, "rate", status="interrupted")
+    assert found(store, status="interrupted") == ["killed"]
+    assert found(store, status="paused") == ["waits", "killed"]
+    run_sync(Runs(store).resume("killed", [doubt.deny()]))
+    assert (store.run("killed").uncertain, found(store, status="interrupted")) == (False, [])
+
+
+@pytest.mark.parametrize("fixtures", [FORMAT_1, FORMAT_2], ids=["1", "2"])
+def test_so_does_one_of_an_older_format(location, fixtures):
+    sql = """UPDATE gofer_events SET event = replace(event, '"approval"', '"uncertain"')"""
+    store, _ = restore(location, sql, fixtures=fixtures)
+    assert [info.id for info in store.runs(status="interrupted") if info.uncertain] == ["paused"]
+    assert found(store, "paused", status="interrupted") == ["paused"]
 
 
 def test_runs_of_format_1_are_found_too(location):

@@ -142,6 +142,8 @@ def _list(args: Namespace) -> None:
         show_table(heading, map(_row, found))
         if any(info.interrupted for info in found):
             say("An interrupted run's process has gone. `gofer runs resume ID` continues it.")
+        if any(info.uncertain for info in found):
+            say("An uncertain run's call may have taken effect. See `gofer runs show ID`.")
     else:
         say(f"No runs were found in {store.name}.")
 
@@ -155,6 +157,10 @@ def _row(info: RunInfo) -> tuple[str, ...]:
 
 
 def _status(info: RunInfo) -> str:
+    if info.uncertain:
+        return "uncertain"
+    if info.reason == "cancelled":
+        return "cancelled"
     return "interrupted" if info.interrupted else "queued" if info.queued else info.status
 
 

@@ -96,6 +96,7 @@ class RunSummary:
     failed_calls: int
     queued: bool
     interrupted: bool
+    uncertain: bool
 
     @staticmethod
     def of(info: RunInfo) -> "RunSummary":

@@ -84,6 +84,9 @@ MIGRATIONS: list[list[str]] = [
         # What a server or a worker had under way is taken over by the next.
         """UPDATE gofer_runs SET wake_at = updated_at WHERE status = 'running'
             AND replace(replace(info, '"server":', ''), '"temporal":', '') <> info""",
+        """UPDATE gofer_runs SET info = '{{"uncertain":true,' || substr(info, 2)
+            WHERE status = 'paused' AND (SELECT replace(event, '"kind":"uncertain"', '') <> event
+                FROM gofer_events WHERE run = number ORDER BY position DESC LIMIT 1)""",
         """CREATE TABLE gofer_conversation_files (
             conversation TEXT NOT NULL REFERENCES gofer_conversations ON DELETE CASCADE,
             digest TEXT NOT NULL REFERENCES gofer_files, PRIMARY KEY (conversation, digest))""",

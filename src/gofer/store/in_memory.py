@@ -208,7 +208,7 @@ class MemoryStore(Store):
             return [
                 run
                 for run in found
-                if (run.interrupted if status == "interrupted" else status in (None, run.status))
+                if run.has_status(status)
                 and (run.failed_calls or not tool_failed)
                 and conversation in (None, run.conversation)
                 and user in (None, run.user)

@@ -30,6 +30,8 @@ from gofer.store.sql_requests import SqlRequests
 from gofer.store.store import DAY_SECONDS, REMIND_SECONDS, LeasedLog, RunInfo, cutoff_for
 from gofer.store.watcher import InboxWatcher
 
+_MAY_BE_INTERRUPTED = "status IN ('running', 'paused') AND (status = 'running' OR info LIKE ?)"
+
 
 class SqlStore(SqlConversations, SqlEvaluations, SqlMemories, SqlRequests):
     def __init__(self, database: Database) -> None:
@@ -154,7 +156,8 @@ class SqlStore(SqlConversations, SqlEvaluations, SqlMemories, SqlRequests):
         limit: int = 50,
     ) -> list[RunInfo]:
         filters = {
-            "status = ?": "running" if status == "interrupted" else status,
+            "status = ?": None if status == "interrupted" else status,
+            _MAY_BE_INTERRUPTED: '%"uncertain":true%' if status == "interrupted" else None,
             "failed_calls > 0 AND ?": tool_failed or None,  # as its partial index spells it
             "conversation = ?": as_key(conversation),
             "owner = ?": as_key(user),
@@ -166,7 +169,7 @@ class SqlStore(SqlConversations, SqlEvaluations, SqlMemories, SqlRequests):
         most = NO_LIMIT if status == "interrupted" else bounded(limit)
         rows = newest_runs(self.database, tests, search, most)
         found = self._with_interruptions([self._info(*row) for row in rows])
-        return [run for run in found if run.interrupted or status != "interrupted"][:limit]
+        return [run for run in found if run.has_status(status)][:limit]
 
     def delete(self, run_id: str) -> None:
         lease = self._lease(key := as_key(run_id))

@@ -51,6 +51,8 @@ class RunInfo:
     """It is `running`, but the process that had it has gone. The store finds out at each read."""
     refusal: str = field(default="", repr=False)
     """Why it failed before it could begin. It then has no events."""
+    uncertain: bool = False
+    """It is `paused` on a call that may already have taken effect."""
 
     @staticmethod
     def of(run: Run) -> RunInfo:
@@ -59,6 +61,7 @@ class RunInfo:
             started.run_id, started.agent, started.question[:200], started.conversation,
             started.origin, run.status, run.reason, started.at, run.updated_at, run.seconds,
             len(run.calls), run.usage, started.user, run.failed_calls,
+            uncertain=run.status == "paused" and any(p.kind == "uncertain" for p in run.pending),
         )  # fmt: skip
 
     @property
@@ -69,7 +72,15 @@ class RunInfo:
         """As it stands once it has been sent something that sets it going."""
         if self.status == "running":
             return self
-        return replace(self, status="running", reason=None, queued=True, refusal="")
+        return replace(
+            self, status="running", reason=None, queued=True, refusal="", uncertain=False
+        )
+
+    def has_status(self, status: Status | Literal["interrupted"] | None) -> bool:
+        """A run that has been taken over, and asks about a call, still counts as interrupted."""
+        if status == "interrupted":
+            return self.interrupted or self.uncertain
+        return status in (None, self.status)
 
     @property
     def expects_lease(self) -> bool:
