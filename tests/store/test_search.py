@@ -161,6 +161,13 @@ def test_so_does_one_of_an_older_format(location, fixtures):
     assert found(store, "paused", status="interrupted") == ["paused"]
 
 
+def test_a_run_whose_turn_was_replaced_is_listed_as_such(store):
+    for run_id, replaces in ("kept", None), ("old", None), ("new", "old"):
+        run(store, run_id, "q", "a", conversation="c", replaces=replaces)
+    assert [info.id for info in store.runs() if info.replaced] == ["old"]
+    assert store.run("old").replaced
+
+
 def test_runs_of_format_1_are_found_too(location):
     name, connect = ("postgres", psycopg.connect) if "://" in location else ("sqlite", None)
     dump = (Path(__file__).parent / f"fixtures/format1/{name}.sql").read_text("utf-8")

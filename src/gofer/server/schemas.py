@@ -97,6 +97,7 @@ class RunSummary:
     queued: bool
     interrupted: bool
     uncertain: bool
+    replaced: bool
 
     @staticmethod
     def of(info: RunInfo) -> "RunSummary":

@@ -189,6 +189,8 @@ class MemoryStore(Store):
             row = self._row(run_id)
             info = row.queued or RunInfo.of(Run.of(row.events))
             info = info.restarted() if row.status == "running" else info
+            if known := self._conversations.get(info.conversation or ""):
+                info = replace(info, replaced=known.numbers.get(run_id, 0) is None)
             return replace(info, interrupted=info.expects_lease and run_id not in self._holders)
 
     def runs(

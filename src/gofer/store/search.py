@@ -89,11 +89,11 @@ def trigrams(text: str) -> list[int]:
 def newest_runs(
     database: Database, tests: Mapping[str, object], search: str, limit: int
 ) -> list[Any]:
-    """Read the `info` and `status` of the newest runs that pass `tests` and `search`.
+    """Read `info`, `status` and `replaced` of the newest runs that pass `tests` and `search`.
 
     `tests` maps conditions on `gofer_runs` to the value of the `?` in each.
     """
-    select = "SELECT info, status FROM"
+    select = "SELECT info, status, replaced FROM"
     where, values = " AND ".join(tests) or "TRUE", list(tests.values())
     if not (words := _words(search)):
         sql = f"{select} gofer_runs WHERE {where} ORDER BY number DESC LIMIT ?"

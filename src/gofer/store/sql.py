@@ -142,7 +142,8 @@ class SqlStore(SqlConversations, SqlEvaluations, SqlMemories, SqlRequests):
         self.database.write((sql, time.time() + REMIND_SECONDS, as_key(run_id), wake_at))
 
     def run(self, run_id: str) -> RunInfo:
-        return self._with_interruptions([self._info(*self._row(run_id, "info, status"))])[0]
+        row = self._row(run_id, "info, status, replaced")
+        return self._with_interruptions([self._info(*row)])[0]
 
     def runs(
         self,
@@ -268,9 +269,9 @@ class SqlStore(SqlConversations, SqlEvaluations, SqlMemories, SqlRequests):
             return row
         raise RunNotFound(f"There is no run {run_id!r} in the store {self.database.name}.")
 
-    def _info(self, text: str, status: str = "") -> RunInfo:
-        """`text` is as the run's session wrote it. Its `status` column may since have been set."""
-        info = self.database.load(text)
+    def _info(self, text: str, status: str = "", replaced: int = 0) -> RunInfo:
+        """`text` is as the run's session wrote it. The other columns may have been set since."""
+        info = self.database.load(text) | {"replaced": bool(replaced)}
         if "failed_calls" not in info:  # format 1 kept no count, and the first search stores one
             key = info["id"], info["updated_at"]
             if key not in self._older_counts:

@@ -53,6 +53,8 @@ class RunInfo:
     """Why it failed before it could begin. It then has no events."""
     uncertain: bool = False
     """It is `paused` on a call that may already have taken effect."""
+    replaced: bool = False
+    """An edit has taken its turn out of its conversation. The store finds out at each read."""
 
     @staticmethod
     def of(run: Run) -> RunInfo:
