@@ -60,6 +60,7 @@ def write_routes(service: Service) -> APIRouter:
             new.input,
             run_id=new.run_id,
             conversation=new.conversation,
+            replaces=new.replaces,
             files=[File(file.data, file.media_type, file.name) for file in new.files],
         )
         is_new = await run_async(service.runs.submit(started, is_new=new.run_id is None))

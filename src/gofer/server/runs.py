@@ -18,7 +18,7 @@ from gofer.runtime.result import Result
 from gofer.server.callers import Caller, CallerOf
 from gofer.server.errors import HTTPError
 from gofer.server.responses import EventStream, Json, sse
-from gofer.server.schemas import ModelRequest, RunDetail, RunSummary
+from gofer.server.schemas import DeliveredFile, ModelRequest, RunDetail, RunSummary
 from gofer.store.store import RunInfo, Store
 
 SLICE = 200
@@ -130,6 +130,9 @@ def run_detail(
         names = "status", "reason", "pending", "output", "error", "files"
         shared = {name: result[name] for name in names}
         detail = replace(detail, question=run.started.question, limit=_limit(run, agent), **shared)
+        detail.attachments = tuple(
+            DeliveredFile(f.name, f.media_type, len(f.data), f.digest) for f in run.started.files
+        )
     if detail.error and not caller.staff:
         detail.error = UNEXPLAINED
     return Json(detail, status_code)

@@ -46,6 +46,8 @@ class NewRun(Body):
     run_id: Id | None = None
     """Choose one to make the request safe to repeat."""
     files: list[Upload] = []
+    replaces: Id | None = None
+    """The run whose turn leaves the conversation, with those after it."""
 
 
 class Approval(Body):
@@ -117,6 +119,8 @@ class DeliveredFile:
 class RunDetail(RunSummary):
     output: Any = None
     files: tuple[DeliveredFile, ...] = ()
+    attachments: tuple[DeliveredFile, ...] = ()
+    """The files that came with the question."""
     error: str | None = None
     pending: tuple[Pending, ...] = ()
     limit: Reason | None = None
