@@ -94,6 +94,60 @@ def test_words_are_found_in_questions_answers_tools_and_errors(store):
     assert found(store, conversation="Shop") == found(store, "rate", user="ada") == ["gold"]
 
 
+TEXTS = {
+    "policy": "Refused by our content\npolicy.",
+    "apart": "The policy on content",
+    "number": "订单20414在哪里？",
+    "hashed": "Order #777 (urgent)",
+    "curly": "Don’t ship 10–20 of Ana's “blue” ones",
+    "accents": "Café Zoe\u0308, İzmir, Łódź, Nguyễn",
+    "plain": "naive resume",
+    "wide": "ＩＮＶ－３３１ ｶﾞｽ 한국",
+    "hidden": "re\xadfund\u200b",
+    "code": "C++ or C#???",
+}
+SEARCHES = {
+    '"content policy"': "policy",
+    "“Content Policy” refused": "policy",
+    "「policy on」": "apart",
+    '"content policy': "apart policy",
+    "'content' (policy).": "apart policy",
+    "#20414": "number",
+    "订单＃２０４１４，哪里？": "number",
+    "#777": "hashed",
+    '"#20414"': "",
+    "don't 10-20 ana’s": "curly",
+    '"blue"': "curly",
+    "cafe zoë izmir lodz nguyen": "accents",
+    "Naïve, RÉSUMÉ!": "plain",
+    "inv-331 ガス 한국": "wide",
+    "カス": "",
+    "하": "",
+    "refund": "hidden",
+    "c++ c#": "code",
+    "???": "code",
+    "f#": "",
+}
+
+
+def test_a_search_is_found_however_either_side_was_typed(store):
+    for run_id, question in TEXTS.items():
+        begin(store, run_id, question=question).release()
+    assert {text: " ".join(found(store, text)) for text in SEARCHES} == SEARCHES
+
+
+@pytest.mark.parametrize("fixtures", [FORMAT_1, FORMAT_2], ids=["1", "2"])
+def test_so_it_is_in_a_store_of_an_older_format(location, fixtures, monkeypatch):
+    monkeypatch.setattr(search, "NEWEST", 2)
+    first = "run = (SELECT number FROM gofer_runs WHERE id = 'first')"
+    said = """replace(event, '"input":"', '"input":"Café, don’t. ')"""
+    changes = [f"UPDATE gofer_events SET event = {said} WHERE {first}"]
+    if fixtures == FORMAT_2:
+        changes.append(f"UPDATE gofer_search SET text = text || ' café , don ’ t . ' WHERE {first}")
+    store, _ = restore(location, *changes, fixtures=fixtures)
+    assert found(store, "cafe don't") == found(store, "Café") == ["first"]
+
+
 def test_any_parts_of_any_words_find_what_reading_every_run_would(store):
     dice = random.Random(1)
 

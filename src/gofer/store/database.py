@@ -144,6 +144,11 @@ DELETE_UNUSED_FILE = "DELETE FROM gofer_files WHERE digest = old.digest" + "".jo
     f" AND NOT EXISTS (SELECT 1 FROM {table} WHERE digest = old.digest)" for table in FILE_USERS
 )
 """The body of a trigger on each of those tables."""
+INDEX_AGAIN = (
+    "UPDATE gofer_runs SET failed_calls = NULL "
+    "WHERE number IN (SELECT run FROM gofer_search WHERE text {})"
+)
+"""Format 2 kept accents and typography. This leaves the runs that have any to the next search."""
 DELETE_INDEX = "DELETE FROM gofer_indexes WHERE owner = old.owner"
 """The body of a trigger on `gofer_conversations`."""
 

@@ -22,6 +22,7 @@ from gofer.store.database import (
     DELETE_INDEX,
     DELETE_UNUSED_FILE,
     FILE_USERS,
+    INDEX_AGAIN,
     Database,
     Lease,
     Statement,
@@ -83,6 +84,7 @@ _FILES = [
         for table in FILE_USERS
     ),
 ]
+_ACCENTS = INDEX_AGAIN.format(r"~ '[\u00a0-\u2e7f]'")
 _INDEXES = [
     "ALTER TABLE gofer_indexes ALTER data SET STORAGE EXTERNAL",  # unpacking it would slow a search
     f"""CREATE FUNCTION gofer_delete_index() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
@@ -130,7 +132,7 @@ class Postgres(Database):
     serial = "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"
     blob = "BYTEA"
     is_shared = True
-    own_migrations = (_LEASES, _SEARCH, _FILES + _INDEXES)
+    own_migrations = (_LEASES, _SEARCH, [*_FILES, *_INDEXES, _ACCENTS])
 
     def __init__(self, url: str) -> None:
         self.settings: dict[str, Any] = {**_SETTINGS, **_parse(url)}

@@ -8,9 +8,9 @@ Stored texts and trigrams come from `_fold` and `trigrams`, so to change either 
 """
 
 import re
-import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any
+from unicodedata import normalize
 from zlib import crc32
 
 from gofer.core import events as ev
@@ -27,6 +27,14 @@ MOST_TRIGRAMS = 32
 
 # A word of a script that has spaces, or else any one character.
 _TOKEN = re.compile(r"[^\W_\u2e80-\U0010ffff]+|\S")
+# What people leave out as they type, or type otherwise: accents, invisible marks, and typography.
+_PLAIN = {
+    **dict.fromkeys([*range(0x300, 0x370), *range(0x200B, 0x2010), 0xAD]),
+    **str.maketrans("‘’ʼ′‐‒–—−øłđı", "''''-----oldi"),
+}
+_QUOTE = re.compile("[“”„«»「」『』]")
+# A phrase in quotes, or a word without the punctuation of the sentence that it was copied from.
+_WORD = re.compile(r'"([^"]*)"|((?:(?!#\d)[^\s"`,;!?()[\]{}、。《》【】])+)')
 
 
 class SearchText:
@@ -70,14 +78,22 @@ def _parts_of(event: ev.Event) -> Iterable[str | None]:
     return ()
 
 
+def _plain(text: str) -> str:
+    """Drop case, width and accents. Composing it again keeps が apart from か."""
+    return normalize("NFC", normalize("NFKD", text).casefold().translate(_PLAIN))
+
+
 def _fold(text: str) -> str:
-    """Drop case and width, and space the tokens, so that 螺栓 becomes the trigram `螺 栓`."""
-    return " ".join(_TOKEN.findall(printable(unicodedata.normalize("NFKC", text).casefold())))
+    """Space the tokens, so that 螺栓 becomes the trigram `螺 栓`."""
+    return " ".join(_TOKEN.findall(printable(_plain(text))))
 
 
 def _words(search: str) -> list[str]:
     """One that is too short for a trigram must be a whole token, so that `42` finds no id."""
-    return [word if len(word) > 2 else f" {word} " for word in map(_fold, search.split())]
+    found = _WORD.findall(_QUOTE.sub('"', _plain(search)))
+    words = [phrase.strip() or word.lstrip("'").rstrip("'.:") for phrase, word in found]
+    folded = map(_fold, filter(None, words) if any(words) else search.split())
+    return [word if len(word) > 2 else f" {word} " for word in folded]
 
 
 def trigrams(text: str) -> list[int]:

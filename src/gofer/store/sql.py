@@ -293,27 +293,29 @@ class SqlStore(SqlConversations, SqlEvaluations, SqlMemories, SqlRequests):
         ]
 
     def _index_older_runs(self) -> None:
-        """Index the runs of format 1. Doing so at the upgrade would keep a large store shut."""
+        """Index older formats' runs. Doing so at the upgrade would keep a large store shut."""
         sql = "SELECT info FROM gofer_runs WHERE failed_calls IS NULL ORDER BY number LIMIT 200"
+        same = "SELECT number FROM gofer_runs WHERE id = ? AND info = ?"
+        drop = f"DELETE FROM gofer_search WHERE run = ({same})"
         with self._indexing:
             while rows := self.database.read(sql):
                 statements: list[Statement] = []
                 for (stored,) in rows:
                     info, text = self._reread(RunInfo(**self.database.load(stored)))
+                    key, new = as_key(info.id), to_json(pack(vars(info)))
                     update = (
                         "UPDATE gofer_runs SET failed_calls = ?, info = ?, search = '' "
                         "WHERE id = ? AND failed_calls IS NULL",  # unless it has been resumed since
-                        info.failed_calls, to_json(pack(vars(info))), as_key(info.id),
+                        info.failed_calls, new, key,
                     )  # fmt: skip
-                    statements += [update, self.database.add_text(as_key(info.id), str(text))]
+                    statements += [update, (drop, key, new), self.database.add_text(key, str(text))]
                 self.database.write(*statements)
 
     def _reread(self, info: RunInfo) -> tuple[RunInfo, SearchText]:
         """Add what format 1 did not keep of a run. A damaged one must not hide all the others."""
-        try:
-            events = self.events(info.id)
-        except StoreError:
-            events = [Started(info.id, {"input": info.question}, info.agent)]
+        events: list[Event] = [Started(info.id, {"input": info.question}, info.agent)]
+        with suppress(StoreError):
+            events = self.events(info.id) or events
         return replace(info, failed_calls=Run.of(events).failed_calls), SearchText(events)
 
     def _delete_all(self, run_column: str, conversation_column: str, key: str) -> None:

@@ -20,6 +20,7 @@ from gofer.store.database import (
     DELETE_INDEX,
     DELETE_UNUSED_FILE,
     FILE_USERS,
+    INDEX_AGAIN,
     Database,
     Lease,
     Statement,
@@ -66,6 +67,7 @@ _FILES = [
     f"CREATE TRIGGER {table}_deleted AFTER DELETE ON {table} BEGIN {DELETE_UNUSED_FILE}; END"
     for table in FILE_USERS
 ]
+_ACCENTS = INDEX_AGAIN.format("GLOB '*[\xa0-\u2e7f]*'")
 _INDEXES = [
     f"""CREATE TRIGGER gofer_conversation_deleted AFTER DELETE ON gofer_conversations
         BEGIN {DELETE_INDEX}; END"""
@@ -74,7 +76,7 @@ _INDEXES = [
 
 class Sqlite(Database):
     serial, blob = "INTEGER PRIMARY KEY", "BLOB"
-    own_migrations = ((), _SEARCH, _FILES + _INDEXES)
+    own_migrations = ((), _SEARCH, [*_FILES, *_INDEXES, _ACCENTS])
 
     def __init__(self, path: Path) -> None:
         self.path, self.name = path, str(path)
