@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from gofer import Agent, ScriptedModel, open_store
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -31,3 +33,22 @@ def clean_environment(monkeypatch, tmp_path_factory):
     data = str(tmp_path_factory.mktemp("data"))
     for name in "XDG_DATA_HOME", "WIN_PD_OVERRIDE_LOCAL_APPDATA":
         monkeypatch.setenv(name, data)
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def location(request, tmp_path):
+    """The place for a new store, on each database in turn."""
+    if request.param == "sqlite":
+        return str(tmp_path / "runs.db")
+    return request.getfixturevalue("postgres_url")
+
+
+@pytest.fixture(params=["memory", "sqlite", "postgres"])
+def anywhere(request, tmp_path):
+    """A new store of each kind in turn."""
+    if request.param == "memory":
+        return Agent(ScriptedModel([])).store
+    sqlite = request.param == "sqlite"
+    store = open_store(tmp_path / "runs.db" if sqlite else request.getfixturevalue("postgres_url"))
+    request.addfinalizer(store.close)
+    return store

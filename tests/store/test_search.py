@@ -16,16 +16,12 @@ from gofer.core.run import Run
 from gofer.drivers.blocking import run_sync
 from gofer.runtime.client import Runs
 from gofer.store import search
-from gofer.store.in_memory import MemoryStore
 
 
-@pytest.fixture(params=["memory", "sqlite", "postgres"])
-def store(request, tmp_path, monkeypatch):
+@pytest.fixture
+def store(anywhere, monkeypatch):
     monkeypatch.setattr(search, "NEWEST", 2)  # so that a few runs are enough to need the index
-    if request.param == "memory":
-        return MemoryStore()
-    is_file = request.param == "sqlite"
-    return open_store(tmp_path / "runs.db" if is_file else request.getfixturevalue("postgres_url"))
+    return anywhere
 
 
 @tool

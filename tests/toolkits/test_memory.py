@@ -28,21 +28,9 @@ call = ScriptedModel.call
 NUTS, MAY_8 = "Ada is allergic to nuts.", 1683547200
 
 
-@pytest.fixture(params=["memory", "sqlite", "postgres"])
-def store(request, tmp_path):
-    if request.param == "memory":
-        return Agent(ScriptedModel([])).store
-    sqlite = request.param == "sqlite"
-    store = open_store(tmp_path / "runs.db" if sqlite else request.getfixturevalue("postgres_url"))
-    request.addfinalizer(store.close)
-    return store
-
-
-@pytest.fixture(params=["sqlite", "postgres"])
-def location(request, tmp_path):
-    if request.param == "sqlite":
-        return str(tmp_path / "runs.db")
-    return request.getfixturevalue("postgres_url")
+@pytest.fixture
+def store(anywhere):
+    return anywhere
 
 
 @tool(needs_approval=True)
