@@ -2,10 +2,13 @@ import json
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import psycopg
 import pytest
 from store.test_format import FORMAT_1, FORMAT_2, restore
+from support.served import until
 
 from gofer import (
     Agent,
@@ -23,6 +26,7 @@ from gofer import (
     open_store,
     tool,
 )
+from gofer.store.store import Fact
 
 call = ScriptedModel.call
 NUTS, MAY_8 = "Ada is allergic to nuts.", 1683547200
@@ -109,6 +113,30 @@ def test_the_model_is_told_of_the_bounds(store):
     assert texts(store) == [f"Fact {n}." for n in range(50)]
     store.forget("ada", store.memories("ada")[0].id)
     assert use(store, "remember", fact=NUTS).startswith("Kept")
+
+
+def test_runs_that_race_for_the_last_place_get_one_between_them(store):
+    runs = [say(store, "Hello.", conversation=None).run_id for _ in range(4)]
+    with ThreadPoolExecutor(len(runs)) as pool:
+        for most in range(1, 30):
+            facts = [Fact(f"{most}-{run}", "A fact.") for run in runs]
+            list(pool.map(store.remember, runs, facts, [most] * len(runs)))
+            assert len(store.memories("ada")) == most
+
+
+def test_a_fact_on_postgres_waits_for_a_deletion_but_for_no_other_write(postgres_url):
+    waiting = "SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"
+    lock = int.from_bytes(b"gofer")
+    with closing(open_store(postgres_url)) as store, ThreadPoolExecutor() as pool:
+        run = say(store, "Hello.", conversation=None).run_id
+        with psycopg.connect(postgres_url) as other:
+            other.execute(f"SELECT pg_advisory_xact_lock_shared({lock})")
+            pool.submit(store.remember, run, Fact("1", NUTS), 5).result(timeout=60)
+            deleting = pool.submit(store.delete_user, "ada")
+            until(lambda: len(other.execute(waiting).fetchall()) == 1)
+            late = pool.submit(store.remember, run, Fact("2", NUTS), 5)
+            until(lambda: len(other.execute(waiting).fetchall()) == 2)
+        assert (deleting.result(), late.result(), store.memories("ada")) == (None, None, [])
 
 
 def test_a_request_only_adds_to_the_one_before_even_after_a_pause(store):

@@ -177,6 +177,8 @@ class Database(ABC):
     blob: str
     is_shared = False
     """Many machines can use it at once."""
+    lock_user = "SELECT ?"
+    """Given a run's id, it makes a write wait for any other that has locked the run's user."""
     own_migrations: Sequence[Sequence[str]] = ()
     """What this kind of database needs beyond each entry of `MIGRATIONS`."""
 
@@ -195,9 +197,9 @@ class Database(ABC):
         Raises `Unread` if the check on an inbox refuses, and `RunBusy` if a fence or a key does.
         """
 
-    @abstractmethod
     def delete(self, *statements: Statement) -> Written:
         """Write with no other write under way, as one may be about to share a file that goes."""
+        return self.write(*statements)
 
     def erase(self, rewrite: bool = False) -> None:  # noqa: B027
         """Remove the copies of deleted rows, as far as the database lets a client.

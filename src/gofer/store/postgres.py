@@ -132,6 +132,7 @@ class Postgres(Database):
     serial = "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"
     blob = "BYTEA"
     is_shared = True
+    lock_user = "SELECT pg_advisory_xact_lock(hashtext(owner)) FROM gofer_runs WHERE id = ?"
     own_migrations = (_LEASES, _SEARCH, [*_FILES, *_INDEXES, _ACCENTS])
 
     def __init__(self, url: str) -> None:

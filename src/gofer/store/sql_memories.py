@@ -32,8 +32,8 @@ class SqlMemories(Store):
             "  (SELECT count(*) FROM gofer_facts WHERE owner = runs.owner AND text IS NOT NULL) "
             "ON CONFLICT DO NOTHING"
         )
-        # With no other write under way, or two runs could each take the last place.
-        self.database.delete((sql, *map(as_key, fact), as_key(run_id), most))
+        lock = self.database.lock_user, as_key(run_id)  # or two runs could both take the last place
+        self.database.write(lock, (sql, *map(as_key, fact), as_key(run_id), most))
 
     def last_turns(self, user: str) -> dict[str, int]:
         sql = (

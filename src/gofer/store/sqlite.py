@@ -99,9 +99,6 @@ class Sqlite(Database):
                 cursor.execute(sql, values)
             return Written(cursor.fetchall(), cursor.rowcount)
 
-    def delete(self, *statements: Statement) -> Written:
-        return self.write(*statements)
-
     def erase(self, rewrite: bool = False) -> None:
         if rewrite:  # `secure_delete` misses what a row left behind when it moved between pages
             with self._connected("write to") as connection, self._only_writer():
