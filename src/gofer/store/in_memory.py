@@ -21,7 +21,6 @@ from gofer.core.turn import turn_of
 from gofer.evaluation import Evaluation, EvaluationInfo, Score
 from gofer.store.folders import new_folder_name, remove_folder
 from gofer.store.inbox import Item, Unread, ended
-from gofer.store.search import SearchText
 from gofer.store.store import (
     DAY_SECONDS,
     REMIND_SECONDS,
@@ -204,6 +203,8 @@ class MemoryStore(Store):
         before: str | None = None,
         limit: int = 50,
     ) -> list[RunInfo]:
+        from gofer.store.search import SearchText
+
         with self._lock:
             ids = list(self._rows)
             found = map(self.run, reversed(ids[: ids.index(before)] if before in ids else ids))
