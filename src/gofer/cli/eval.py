@@ -13,8 +13,7 @@ from gofer.cli.options import add_json_option, add_store_option, store_from
 from gofer.cli.output import local_time, one_line, say, show, show_json, show_table
 from gofer.cli.status import Action, Status
 from gofer.core.errors import UsageError
-from gofer.evaluation import Evaluation, compare
-from gofer.store.store import Store
+from gofer.evaluation import Comparison, Evaluation, compare
 
 
 def evaluate(parser: ArgumentParser) -> Action:
@@ -51,11 +50,12 @@ def _evaluate(args: Namespace) -> int:
     cases = Cases(args.questions, args.column, args.encoding, args.sheet, args.repeat)
     scoring = Scoring([_scorer(spec) for spec in args.scorer], args.judge)
     job = Evaluator(**batch.settings_from(args, cases), scoring=scoring, name=args.name)
-    before = job.store.evaluation(args.against) if args.against else None
+    if args.against:
+        job.store.evaluation(args.against)  # a mistyped id must fail before anything is paid for
     if not batch.run_batch(job):
         return Status.INTERRUPTED
     evaluation = job.evaluation
-    _report(args, evaluation, before or _previous(job.store, evaluation))
+    _report(args, evaluation, job.store.comparison(evaluation, args.against))
     say(f"{batch.summary(job)} This is evaluation {evaluation.id}.")
     if job.unchecked:
         say(f"Cases that have nothing to check, and so pass by finishing: {job.unchecked:,}.")
@@ -80,18 +80,7 @@ def _scorer(spec: str) -> Scorer:
     return scorer
 
 
-def _previous(store: Store, evaluation: Evaluation) -> Evaluation | None:
-    """The latest whole evaluation of the same cases before this one."""
-    for info in store.evaluations(name=evaluation.name):
-        if info.is_complete and info.at < evaluation.at:
-            return store.evaluation(info.id)
-    return None
-
-
-def _report(args: Namespace, evaluation: Evaluation, before: Evaluation | None) -> None:
-    comparison = compare(before, evaluation) if before else None
-    if comparison and not (comparison.shared or args.against):  # another file of the same name
-        comparison = None
+def _report(args: Namespace, evaluation: Evaluation, comparison: Comparison | None) -> None:
     if args.json:
         show_json(evaluation.to_dict() | {"comparison": comparison and comparison.to_dict()})
     else:
@@ -102,7 +91,7 @@ def evals(parser: ArgumentParser) -> Action:
     """Look at stored evaluations, and turn runs into cases. With no command, list evaluations."""
     add_store_option(parser)
     add_json_option(parser)
-    parser.set_defaults(limit=20, against=None)
+    parser.set_defaults(limit=20)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
 
     def command(name: str, action: Action, summary: str) -> ArgumentParser:

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 
-from gofer.evaluation import CaseResult, Change, EvaluationInfo, compare
+from gofer.evaluation import CaseResult, Change, EvaluationInfo
 from gofer.server.responses import Json
 from gofer.store.store import Store
 
@@ -18,13 +18,13 @@ def evaluation_routes(store: Store) -> APIRouter:
 
     @router.get("/{evaluation_id:path}")
     def read_evaluation(evaluation_id: str, against: str | None = None) -> Response:
-        """Give an evaluation's cases and, `against` an earlier one, what it fixed and broke."""
+        """Give an evaluation's cases, and its comparison unless `against` is empty."""
         evaluation = store.evaluation(evaluation_id)
         body = _figures(evaluation.info) | {"results": [*map(_case, evaluation.results.values())]}
-        if against is not None:
-            comparison = compare(store.evaluation(against), evaluation)
+        if against != "" and (comparison := store.comparison(evaluation, against)):
             body["comparison"] = comparison.to_dict() | {
                 "before": _figures(comparison.before.info),
+                "after": _figures(comparison.after.info),
                 "fixed": [*map(_change, comparison.fixed)],
                 "broke": [*map(_change, comparison.broke)],
             }

@@ -387,7 +387,7 @@ class MemoryStore(Store):
 
     def evaluations(self, limit: int = 50, *, name: str | None = None) -> list[EvaluationInfo]:
         newest_first = list(self._evaluations.values())[::-1]
-        return [info for info in newest_first if name in (None, info.name)][:limit]
+        return [self.evaluation(e.id).info for e in newest_first if name in (None, e.name)][:limit]
 
     def delete_evaluation(self, evaluation_id: str) -> None:
         self.evaluation(evaluation_id)

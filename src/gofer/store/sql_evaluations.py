@@ -34,25 +34,30 @@ class SqlEvaluations(Store):
         )
 
     def evaluation(self, evaluation_id: str) -> Evaluation:
-        read, key = self.database.read, as_key(evaluation_id)
-        for (info,) in read("SELECT info FROM gofer_evaluations WHERE id = ?", key):
-            rows = read("SELECT score FROM gofer_scores WHERE evaluation = ?", key)
-            scores = [Score(**self.database.load(score)) for (score,) in rows]
-            return Evaluation.of(EvaluationInfo(**self.database.load(info)), scores)
+        sql = "SELECT info FROM gofer_evaluations WHERE id = ?"
+        for (info,) in self.database.read(sql, as_key(evaluation_id)):
+            return self._with_scores(EvaluationInfo(**self.database.load(info)))
         raise RunNotFound(f"There is no evaluation {evaluation_id!r} in the store {self.name}.")
 
     def evaluations(self, limit: int = 50, *, name: str | None = None) -> list[EvaluationInfo]:
         sql = (
-            "SELECT info FROM gofer_evaluations WHERE name = coalesce(?, name) "
-            "ORDER BY number DESC LIMIT ?"
+            "SELECT info, (SELECT count(*) FROM gofer_scores WHERE evaluation = id) "
+            "FROM gofer_evaluations WHERE name = coalesce(?, name) ORDER BY number DESC LIMIT ?"
         )
         rows = self.database.read(sql, as_key(name), bounded(limit))
-        return [EvaluationInfo(**self.database.load(info)) for (info,) in rows]
+        found = ((EvaluationInfo(**self.database.load(info)), n) for info, n in rows)
+        # Totals are saved as an evaluation ends, so they are behind if it runs or was killed.
+        return [info if info.scored == n else self._with_scores(info).info for info, n in found]
 
     def delete_evaluation(self, evaluation_id: str) -> None:
         self.evaluation(evaluation_id)
         self.database.write(("DELETE FROM gofer_evaluations WHERE id = ?", as_key(evaluation_id)))
         self.database.erase()
+
+    def _with_scores(self, info: EvaluationInfo) -> Evaluation:
+        sql = "SELECT score FROM gofer_scores WHERE evaluation = ?"
+        rows = self.database.read(sql, as_key(info.id))
+        return Evaluation.of(info, [Score(**self.database.load(score)) for (score,) in rows])
 
     def _blank_scores(self, user: str) -> None:
         sql = "SELECT evaluation, score FROM gofer_scores WHERE owner = ?"

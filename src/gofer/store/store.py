@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,7 +17,7 @@ from gofer.core.events import Event, Failed, Reason, Recalled, Replied, Spent, S
 from gofer.core.messages import Message
 from gofer.core.run import Run
 from gofer.core.usage import Usage
-from gofer.evaluation import Evaluation, EvaluationInfo, Score
+from gofer.evaluation import Comparison, Evaluation, EvaluationInfo, Score, compare
 from gofer.store.inbox import Item
 
 REMIND_SECONDS = 60
@@ -417,7 +418,17 @@ class Store(ABC):
 
     @abstractmethod
     def evaluations(self, limit: int = 50, *, name: str | None = None) -> list[EvaluationInfo]:
-        """List evaluations, newest first."""
+        """List evaluations, newest first, with the figures of all their scores so far."""
+
+    def comparison(self, evaluation: Evaluation, against: str | None = None) -> Comparison | None:
+        """Compare with another, the earlier first, or else with the last whole one of its name."""
+        if against:
+            return compare(*sorted([self.evaluation(against), evaluation], key=lambda one: one.at))
+        for info in self.evaluations(sys.maxsize, name=evaluation.name):
+            if info.is_complete and info.at < evaluation.at:
+                found = compare(self.evaluation(info.id), evaluation)
+                return found if found.shared else None  # another file may have the same name
+        return None
 
     @abstractmethod
     def delete_evaluation(self, evaluation_id: str) -> None:

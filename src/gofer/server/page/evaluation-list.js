@@ -1,44 +1,45 @@
 // The list of evaluations.
 
-import { address, link } from "./address.js";
 import { get } from "./api.js";
-import { el, problem } from "./dom.js";
+import { el, problem, setChildren } from "./dom.js";
 import { count, facts, moment, percent } from "./format.js";
 import { t } from "./language.js";
-import { moveFocus } from "./list.js";
+import { Rows } from "./list-rows.js";
 
 const MOST = 500;
 
+/** The cases that happened to come first say little of the rest, so a part has no pass rate. */
+export const outcome = ({ scored, planned, pass_rate }) =>
+  scored < planned ? t`Unfinished` : percent(pass_rate);
+
 export class EvaluationList {
-  element = el("nav", { ariaLabel: t`Evaluations`, onkeydown: moveFocus });
+  rows = new Rows("evaluation", t`Evaluations`, describe, { against: null, run: null });
+  element = this.rows.nav;
   all = [];
 
   async refresh() {
+    this.rows.returnToPlace();
     try {
       this.all = await get(`evaluations?limit=${MOST}`);
     } catch (error) {
-      this.drawn = null;
-      return this.element.replaceChildren(problem(error));
+      if (error.status) setChildren(this.element, [problem(error)]);
+      return;
     }
-    const state = JSON.stringify([this.all, location.hash]);
-    if (state === this.drawn) return;
-    this.drawn = state;
+    this.rows.draw(this.all);
     const none = el("p.empty", t`There are no evaluations yet. Make one with gofer eval.`);
-    this.element.replaceChildren(this.all.length ? el("ol.list", ...this.all.map(row)) : none);
+    setChildren(this.element, [this.all.length ? this.rows.list : none]);
   }
 }
 
-function row({ id, name, agent, at, passed, scored, pass_rate }) {
-  const href = link({ evaluation: id, against: null, run: null });
-  const score = facts(`${count(passed)} / ${count(scored)}`, agent);
-  return el(
-    "li",
-    el(
-      "a",
-      { href, ariaCurrent: address().evaluation === id ? "page" : null },
-      el("span.title", name),
-      el("time", moment(at)),
-      el("span.facts", el("b", percent(pass_rate)), score),
-    ),
-  );
+function describe(evaluation) {
+  const { name, agent, at, passed, scored, planned } = evaluation;
+  const [mark, score] =
+    scored < planned
+      ? ["b.warning", t`${count(scored)} of ${count(planned)} run`]
+      : ["b", `${count(passed)} / ${count(scored)}`];
+  return [
+    el("span.title", name),
+    el("time", moment(at)),
+    el("span.facts", el(mark, outcome(evaluation)), facts(score, agent)),
+  ];
 }

@@ -1,59 +1,110 @@
-// One evaluation, case by case, and what it fixed and broke since another.
+// One evaluation, case by case, and what changed between it and another.
 
 import { link } from "./address.js";
-import { get } from "./api.js";
-import { button, el, excerpt, table } from "./dom.js";
+import { get, sleep } from "./api.js";
+import { button, cached, el, excerpt, setChildren, table } from "./dom.js";
+import { outcome } from "./evaluation-list.js";
 import { count, duration, facts, moment, money, percent } from "./format.js";
 import { t } from "./language.js";
 
 const PAGE = 100;
-/** As `against` in the address. Without one, it is compared with the one before of its name. */
+const TICK_SECONDS = 0.5;
+/** As `against` in the address. Without one, the server chooses what to compare it with. */
 const NOTHING = "-";
 
-export async function evaluationView(id, against, all, signal) {
-  const own = all.find((each) => each.id === id);
-  const others = all.filter((each) => each !== own);
-  against ??= others.find(({ name, at }) => name === own?.name && at < own.at)?.id ?? NOTHING;
-  const query = new URLSearchParams(against === NOTHING ? {} : { against });
-  const evaluation = await get(`evaluations/${encodeURIComponent(id)}?${query}`, signal);
-  const { name, agent, at, planned, scored, results, comparison } = evaluation;
-  document.title = `${name} · gofer`;
+/** Views are kept, so that Back finds one as it was left. */
+const viewOf = cached((id, against) => new EvaluationView(id, against));
 
-  const option = (each) =>
-    new Option(facts(each.name, moment(each.at), percent(each.pass_rate), each.id), each.id);
-  const choice = el("select", new Option(t`Nothing`, NOTHING), ...others.map(option));
-  choice.value = against;
-  choice.onchange = () => (location.hash = link({ against: choice.value }));
-
-  const passing = (test) => results.filter(({ passes, attempts }) => test(passes / attempts));
-  return el(
-    "article.evaluation",
-    el("h1.question", name),
-    el("p.byline", el("span", agent), el("time", moment(at)), el("code", id)),
-    scored < planned && el("p.notice", t`Not yet run: ${count(planned - scored)}`),
-    others.length > 0 && el("label.against", t`Compare with`, choice),
-    el("div.wide", figures(evaluation, comparison?.before)),
-    comparison && verdict(comparison),
-    cases("broke", t`Broke`, comparison?.broke, true),
-    cases("fixed", t`Fixed`, comparison?.fixed, true),
-    cases("failing", t`Failing`, passing((rate) => rate === 0), !comparison),
-    cases("flaky", t`Flaky`, passing((rate) => rate > 0 && rate < 1), !comparison),
-    cases("passing", t`Passing`, passing((rate) => rate === 1), false),
-  );
+/** Show an evaluation in `main`, and read it again whenever the list of them all changes. */
+export async function showEvaluation(main, id, against, list, signal) {
+  const view = viewOf(id, against);
+  await view.update(list.all, signal);
+  main.replaceChildren(view.element);
+  main.scrollTo(0, view.top);
+  view.focused?.focus({ preventScroll: true });
+  signal.addEventListener("abort", () => {
+    view.top = main.scrollTop;
+    view.focused = view.element.querySelector(":focus");
+  });
+  while (!signal.aborted) {
+    if (JSON.stringify(list.all) !== view.listed) await view.update(list.all, signal);
+    await sleep(TICK_SECONDS);
+  }
 }
 
-function figures(evaluation, before) {
-  const row = (name, { passed, scored, pass_rate, interval, per_pass }) => [
-    name,
+class EvaluationView {
+  element = el("article.evaluation");
+  choice = el("select", { onchange: () => (location.hash = link({ against: this.choice.value })) });
+  picker = el("label.against", t`Compare with`, this.choice);
+  scores = el("div.wide");
+  option = cached((text, value) => new Option(text, value));
+  top = 0;
+
+  constructor(id, against) {
+    Object.assign(this, { id, against });
+  }
+
+  async update(all, signal) {
+    const { id, against } = this;
+    const query = new URLSearchParams(against && { against: against === NOTHING ? "" : against });
+    const evaluation = await get(`evaluations/${encodeURIComponent(id)}?${query}`, signal);
+    this.listed = JSON.stringify(all);
+    this.draw(evaluation, all.filter((each) => each.id !== id));
+  }
+
+  draw(evaluation, others) {
+    const { id, name, agent, at, planned, scored, results, comparison } = evaluation;
+    document.title = `${name} · gofer`;
+    const pair = comparison ? [comparison.before, comparison.after] : [];
+    this.drawChoice(others, pair.find((each) => each.id !== id));
+    this.scores.replaceChildren(figures(evaluation, pair));
+    const passing = (test) => results.filter(({ passes, attempts }) => test(passes / attempts));
+    this.sections ??= {
+      broke: new Cases("broke", t`Broke`, true),
+      fixed: new Cases("fixed", t`Fixed`, true),
+      failing: new Cases("failing", t`Failing`, !comparison),
+      flaky: new Cases("flaky", t`Flaky`, !comparison),
+      passing: new Cases("passing", t`Passing`, false),
+    };
+    const sofar = t`Unfinished: ${count(scored)} of ${count(planned)} attempts have been run.`;
+    setChildren(this.element, [
+      el("h1.question", name),
+      el("p.byline", el("span", agent), el("time", moment(at)), el("code", id)),
+      scored < planned && el("p.notice", sofar),
+      others.length > 0 && this.picker,
+      this.scores,
+      comparison && verdict(comparison),
+      this.sections.broke.draw(comparison?.broke),
+      this.sections.fixed.draw(comparison?.fixed),
+      this.sections.failing.draw(passing((rate) => rate === 0)),
+      this.sections.flaky.draw(passing((rate) => rate > 0 && rate < 1)),
+      this.sections.passing.draw(passing((rate) => rate === 1)),
+    ]);
+  }
+
+  drawChoice(others, chosen) {
+    const option = (each) =>
+      this.option(facts(each.name, moment(each.at), outcome(each), each.id), each.id);
+    const options = [this.option(t`Nothing`, NOTHING), ...others.map(option)];
+    setChildren(this.choice, [...options, chosen && option(chosen)]);
+    const value = chosen?.id ?? NOTHING;
+    if (this.choice.value !== value) this.choice.value = value;
+  }
+}
+
+/** Either of a `pair` may be the evaluation that is open, so that one is marked. */
+function figures(evaluation, pair) {
+  const row = (name, { id, passed, scored, planned, pass_rate, interval, per_pass }) => [
+    facts(name, name && id === evaluation.id && t`this one`, scored < planned && t`so far`),
     `${count(passed)} / ${count(scored)}`,
-    el("b", percent(pass_rate)),
-    interval.map(percent).join(" – "),
+    ...(scored ? [el("b", percent(pass_rate)), interval.map(percent).join(" – ")] : ["–", "–"]),
     ...(per_pass
       ? [count(Math.round(per_pass[0])), money(per_pass[1]), duration(per_pass[2])]
       : ["–", "–", "–"]),
   ];
   const perPass = [t`Tokens per pass`, t`Cost per pass`, t`Time per pass`];
-  const rows = before ? [row(t`Before`, before), row(t`Now`, evaluation)] : [row("", evaluation)];
+  const [before, after] = pair;
+  const rows = before ? [row(t`Before`, before), row(t`After`, after)] : [row("", evaluation)];
   return table(".scores", ["", t`Passed`, t`Pass rate`, t`95% interval`, ...perPass], rows);
 }
 
@@ -72,23 +123,31 @@ function verdict({ fixed, broke, unchanged, unmatched, verdict, p_value }) {
   return el(`p.verdict.${verdict}`, sentences.filter(Boolean).join(" "));
 }
 
-function cases(kind, title, results, open) {
-  if (!results?.length) return null;
-  const list = el("ol");
-  const more = button(".quiet", t`Show more`, showMore);
-  function showMore() {
-    const shown = list.children.length;
-    list.append(...results.slice(shown, shown + PAGE).map(oneCase));
-    more.hidden = list.children.length === results.length;
+/** The cases of one kind. What a reader has opened stays open as more of them come. */
+class Cases {
+  list = el("ol");
+  total = el("span.facts");
+  more = button(".quiet", t`Show more`, () => this.draw(this.results, this.wanted + PAGE));
+  item = cached(oneCase);
+  wanted = PAGE;
+
+  constructor(kind, title, open) {
+    const summary = el("summary", title, " ", this.total);
+    this.element = el(`details.cases.${kind}`, { open }, summary, this.list, this.more);
   }
-  showMore();
-  const summary = el("summary", title, " ", el("span.facts", count(results.length)));
-  return el(`details.cases.${kind}`, { open }, summary, list, more);
+
+  draw(results = [], wanted = this.wanted) {
+    Object.assign(this, { results, wanted });
+    setChildren(this.list, results.slice(0, wanted).map((result) => this.item(result)));
+    this.total.textContent = count(results.length);
+    this.more.hidden = results.length <= wanted;
+    return results.length > 0 && this.element;
+  }
 }
 
 function oneCase(result) {
   const { question, before } = result;
-  const attempts = [before && attempt(before, t`Before`), attempt(result, before && t`Now`)];
+  const attempts = [before && attempt(before, t`Before`), attempt(result, before && t`After`)];
   return el("li", excerpt("h2.text", question), el("div.attempts", ...attempts));
 }
 

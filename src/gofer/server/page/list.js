@@ -5,6 +5,7 @@ import { findRuns } from "./api.js";
 import { button, el, problem, setChildren } from "./dom.js";
 import { duration, facts, moment, spending, STATUSES } from "./format.js";
 import { t } from "./language.js";
+import { Rows } from "./list-rows.js";
 import { statusMark, statusOf } from "./run.js";
 
 const PAGE = 50;
@@ -23,8 +24,7 @@ export class RunList {
     ...Object.entries(STATUSES).map(([status, name]) => new Option(name, status)),
   );
   toolFailed = el("input", { type: "checkbox" });
-  list = el("ol.list", { id: "runs", onkeydown: moveFocus });
-  nav = el("nav", { ariaLabel: t`Runs` }, this.list);
+  rows = new Rows("run", t`Runs`, describe);
   older = button(".quiet.older", t`Show older runs`, () => this.refresh(this.wanted + PAGE));
   element = el(
     "div.pane",
@@ -35,9 +35,8 @@ export class RunList {
       this.status,
       el("label", this.toolFailed, t`Only runs in which a tool failed`),
     ),
-    this.nav,
+    this.rows.nav,
   );
-  rows = new Map();
   wanted = PAGE;
   requests = 0;
 
@@ -61,57 +60,35 @@ export class RunList {
 
   async refresh(wanted = this.wanted) {
     this.wanted = wanted;
+    this.rows.returnToPlace();
     const request = ++this.requests;
     try {
       const runs = await findRuns(this.filters, wanted + 1);
       if (request === this.requests) this.draw(runs);
     } catch (error) {
-      if (error.status) setChildren(this.nav, [problem(error)]);
+      if (error.status) setChildren(this.rows.nav, [problem(error)]);
     }
   }
 
   draw(runs) {
-    const rows = runs.slice(0, this.wanted).map((run) => {
-      const row = this.rows.get(run.id) ?? new Row();
-      row.draw(run);
-      return [run.id, row];
-    });
-    this.rows = new Map(rows);
-    setChildren(this.list, rows.map(([, row]) => row.element));
+    this.rows.draw(runs.slice(0, this.wanted));
     const isFiltered = Object.values(this.filters).some(Boolean);
     const none = el("p.empty", isFiltered ? t`No run matches.` : t`There are no runs yet.`);
     const hasOlder = runs.length > this.wanted;
-    setChildren(this.nav, [runs.length ? this.list : none, hasOlder && this.older]);
+    setChildren(this.rows.nav, [runs.length ? this.rows.list : none, hasOlder && this.older]);
   }
 }
 
-/** A row keeps its link from one refresh to the next, and so its focus. */
-class Row {
-  link = el("a");
-  element = el("li", this.link);
-
-  draw(run) {
-    this.link.href = link({ run: run.id });
-    this.link.ariaCurrent = address().run === run.id ? "page" : null;
-    if (JSON.stringify(run) === this.drawn) return;
-    this.drawn = JSON.stringify(run);
-    const took = (run.status !== "running" || run.interrupted) && duration(run.seconds);
-    this.link.replaceChildren(
-      el("span.title", run.question),
-      el("time", moment(run.started_at)),
-      el(
-        "span.facts",
-        statusMark(statusOf(run)),
-        el("span", facts(took, spending(run.usage))),
-        run.failed_calls && el("span.mark", t`${run.failed_calls} failed call(s)`),
-      ),
-    );
-  }
-}
-
-export function moveFocus(event) {
-  const side = { ArrowDown: "nextElementSibling", ArrowUp: "previousElementSibling" }[event.key];
-  if (!side) return;
-  event.preventDefault();
-  event.target.closest("li")[side]?.firstChild.focus();
+function describe(run) {
+  const took = (run.status !== "running" || run.interrupted) && duration(run.seconds);
+  return [
+    el("span.title", run.question || t`(no text)`),
+    el("time", moment(run.started_at)),
+    el(
+      "span.facts",
+      statusMark(statusOf(run)),
+      el("span", facts(took, spending(run.usage), run.replaced && t`replaced by an edit`)),
+      run.failed_calls && el("span.mark", t`${run.failed_calls} failed call(s)`),
+    ),
+  ];
 }

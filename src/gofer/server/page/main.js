@@ -5,7 +5,7 @@ import { get, runPath, sleep } from "./api.js";
 import { AskBox } from "./ask.js";
 import { byId, el, problem, setChildren } from "./dom.js";
 import { EvaluationList } from "./evaluation-list.js";
-import { evaluationView } from "./evaluation.js";
+import { showEvaluation } from "./evaluation.js";
 import { facts } from "./format.js";
 import { language, t } from "./language.js";
 import { RunList } from "./list.js";
@@ -80,8 +80,7 @@ async function route() {
       if (run) return await showRun(run, signal);
       if (!evaluation) return main.replaceChildren(welcome());
       await listed;
-      main.replaceChildren(await evaluationView(evaluation, against, evaluations.all, signal));
-      return main.scrollTo(0, 0);
+      return await showEvaluation(main, evaluation, against, evaluations, signal);
     } catch (error) {
       if (!signal.aborted) main.replaceChildren(problem(error));
       if (error.status < 500) return;
