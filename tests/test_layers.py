@@ -10,7 +10,7 @@ import pytest
 import gofer
 
 LAYERS = """core extras drivers parsing reading index tools models evaluation store runtime observe
-pipes model agent toolkits classic runners batch server cli __main__"""
+pipes model agent workflow toolkits classic runners batch server cli __main__"""
 SOURCE = Path(gofer.__file__).parent
 BY_NAME = {"import_module", "resolve_name", "__import__"}
 

@@ -66,6 +66,7 @@ from .core.errors import RunBusy as RunBusy
 from .core.errors import RunEnded as RunEnded
 from .core.errors import RunNotFound as RunNotFound
 from .core.errors import RunPaused as RunPaused
+from .core.errors import StepFailed as StepFailed
 from .core.errors import StoreError as StoreError
 from .core.errors import ToolException as ToolException
 from .core.errors import ToolExited as ToolExited
@@ -101,6 +102,7 @@ from .pipes.callbacks import StreamingStdOutCallbackHandler as StreamingStdOutCa
 from .pipes.runnable import StrOutputParser as StrOutputParser
 from .runners.workers import Workers as Workers
 from .runtime.result import Result as Result
+from .runtime.workflow import WorkflowRun as WorkflowRun
 from .server.app import asgi_app as asgi_app
 from .server.callers import Caller as Caller
 from .store.open import open_store as open_store
@@ -125,3 +127,4 @@ from .toolkits.web import WebToolkit as WebToolkit
 from .toolkits.workspace import Workspace as Workspace
 from .tools.decorator import tool as tool
 from .tools.tool import Tool as Tool
+from .workflow import Workflow as Workflow

@@ -49,6 +49,8 @@ EVERY_EVENT = [
     events.CallStarted(0, "stock", {}),
     events.CallEnded(0, "stock", None, failed=True),
     events.Chosen("m", ("pay",)),
+    events.HandedOff("billing", "You bill."),
+    events.Reopened(2),
     events.Shrunk(1, 2, 3),
     events.Received("In French.", draft="Hello."),
     events.Ignored("text", "A hook blocked it."),

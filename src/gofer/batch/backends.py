@@ -70,12 +70,12 @@ class InProcess:
         except GoferError as error:
             if isinstance(error, StoreError) or session.run.status != "failed":
                 raise
-            return Result.of(session.run, agent.config.read_output)
+            return Result.of(session.run, agent.config.of(session.run).read_output)
         finally:
             self._sessions.remove(session)
 
     def result(self, row: Row, run: Run) -> Result[Any]:
-        return Result.of(run, self._agent_for(row).config.read_output)
+        return Result.of(run, self._agent_for(row).config.of(run).read_output)
 
     def stop(self, batch: asyncio.Task[None]) -> None:
         for session in self._sessions:

@@ -70,7 +70,9 @@ class Approvals:
                 vars(changed)["config"] = lambda: self._guarded(tool.config(), depth + 1)
             return changed
 
-        return replace(config, tools={name: guarded(tool) for name, tool in config.tools.items()})
+        team = {name: self._guarded(each, depth) for name, each in config.team.items()}
+        tools = {name: guarded(tool) for name, tool in config.tools.items()}
+        return replace(config, tools=tools, team=team)
 
 
 def _is_ours(tool: Tool, guarded: Tool | None, pending: Pending) -> bool:

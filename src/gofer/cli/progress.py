@@ -30,7 +30,7 @@ class Brief(Log):
                 yield RED, f"{model} failed. Next try in {wait:.1f} s. {one_line(error)}"
             case ev.Emitted(data=data):
                 yield DIM, f"… {one_line(data)}"
-            case ev.Shrunk() | ev.Summarised() | ev.Received() | ev.Ignored():
+            case ev.Shrunk() | ev.Summarised() | ev.Received() | ev.Ignored() | ev.HandedOff():
                 yield from describe(event)
 
 

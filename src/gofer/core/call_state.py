@@ -87,6 +87,9 @@ class CallState:
     def defer(self) -> None:
         self.decision, self.attempts = Decision(str(self.number), "approve"), 0
 
+    def reopen(self) -> None:
+        self.ended, self.returned, self.attempts = None, None, 0
+
     def check(self, event: CallChecked) -> None:
         self.checked = True
         if event.args is not None:

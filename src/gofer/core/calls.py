@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from gofer.core.errors import UsageError
 from gofer.core.frozen import Frozen, thaw
+from gofer.core.messages import File
 from gofer.core.text import as_text, shorten
 
 PendingKind: TypeAlias = Literal["approval", "uncertain", "question", "result", "timer"]
@@ -29,6 +30,8 @@ class Call(Frozen):
     """Why the call must not run. The model gets this in place of a result."""
     text: str = field(default="", repr=False)
     """What the model wrote, if the call was read out of text."""
+    files: tuple[File, ...] = field(default=(), repr=False)
+    """What a workflow attaches to an agent's task."""
 
 
 class _Pair(NamedTuple):

@@ -130,5 +130,13 @@ class RunPaused(GoferError):
         self.pending = pending
 
 
+class StepFailed(GoferError):
+    """A workflow's call failed, or was denied. `step` is its number in the run."""
+
+    def __init__(self, message: str, step: int = -1) -> None:
+        super().__init__(message)
+        self.step = step
+
+
 class ReplayDiffers(GoferError, AssertionError):
-    """A replayed run left the path of its recording. The message says where and how."""
+    """A replay, or a resumed workflow, left the path of its log. The message says where and how."""

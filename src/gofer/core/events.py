@@ -84,6 +84,8 @@ class Started(Event):
     source: str = field(default="", repr=False)
     fingerprint: int = field(default=0, repr=False)
     """These tell agents with the default name apart: where each is made, and what of."""
+    is_workflow: bool = False
+    """A function chooses its calls, and no model reads their results."""
 
     @property
     def question(self) -> str:
@@ -109,10 +111,19 @@ class Resumed(Event):
 
 @dataclass(frozen=True)
 class Chosen(Event):
-    """What an agent's functions gave as its model and tools: at first, and if that changes."""
+    """The model and tools from here on, after a hand-off or as an agent's functions gave them."""
 
     model: str
     tools: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class HandedOff(Event):
+    """Another agent speaks from here on: after a transfer, or as it did in the turn before."""
+
+    agent: str
+    instructions: str = field(default="", repr=False)
+    """As in `Started`."""
 
 
 @dataclass(frozen=True)
@@ -376,6 +387,13 @@ class CallEnded(Event):
 
 
 @dataclass(frozen=True)
+class Reopened(Event):
+    """A workflow fails for a step that it did not catch. If it is resumed, that call goes on."""
+
+    call: int
+
+
+@dataclass(frozen=True)
 class Shrunk(Event):
     """The context was full. Results before call `recent` are now cut to a stub, and the others to
     `page` characters. Calls before `first` are left out."""
@@ -477,8 +495,8 @@ def pending_for_user(pending: Sequence[Pending]) -> tuple[Pending, ...]:
 def for_user(event: Event) -> Event | None:
     """Keep only what the person who asked may see, or return None if that is nothing.
 
-    They see what they sent, the names and progress of the tools at work, what waits, and the
-    answer. They do not see prompts, the context, reasoning, results, errors or sub-agents.
+    They see what they sent, the names and progress of the tools at work, hand-offs, what waits,
+    and the answer. They do not see prompts, the context, reasoning, results, errors or sub-agents.
     """
     if isinstance(event, Emitted):  # a sub-agent's counts as that of the call that leads to it
         return Emitted((*event.scope, event.call)[0], event.data, at=event.at)
@@ -497,6 +515,8 @@ def for_user(event: Event) -> Event | None:
             return Ignored(kind, why if why.startswith(HOOK_BLOCKED) else "", at=event.at)
         case Resumed():
             return Resumed(at=event.at)
+        case HandedOff(agent):
+            return HandedOff(agent, at=event.at)
         case Started(run_id, conversation=conversation, files=files, at=at):
             inputs = {"input": event.question}
             return Started(run_id, inputs, conversation=conversation, files=files, at=at)

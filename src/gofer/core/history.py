@@ -14,8 +14,8 @@ Made: TypeAlias = list[Any]
 NOTES = "gofer"
 """The key of a turn's notes, in the `additional_kwargs` of its last message. They may hold the
 fields of its `Withheld`, the calls that it left `in_doubt`, has `settled` or has made `unseen` in
-its messages, the ids of those that ended in an error once they had `begun`, and the places of the
-texts that it was `sent`."""
+its messages, the ids of those that ended in an error once they had `begun`, the places of the texts
+that it was `sent`, and the `agent` that it was handed to."""
 NO_ANSWER = ("[No answer", "[Stopped without an answer")
 NO_RESULT, NOT_RUN = "[This call ", "[This call has not run"
 """How the texts begin that stand in for an answer or a result."""
@@ -67,6 +67,11 @@ def in_doubt(turns: Iterable[Turn]) -> list[Made]:
         found = [each for each in found if each not in _notes(turn, "settled")]
         found += _notes(turn, "in_doubt")
     return found
+
+
+def agent_of(turns: Sequence[Turn]) -> str:
+    """Name the agent that these turns were last handed to, if any."""
+    return next((name for turn in reversed(turns) for name in _notes(turn, "agent")), "")
 
 
 def said_in(turn: Turn) -> tuple[str, str]:

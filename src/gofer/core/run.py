@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -46,6 +46,19 @@ class Limits:
     def needs_prices(self) -> bool:
         return (self.max_cost, self.max_daily_cost) != (None, None)
 
+    def within(self, first: Limits) -> Limits:
+        """Give the lower of each, where that is a limit which the user chose."""
+        lower = {}
+        for name in (each.name for each in fields(self)):
+            own, other = getattr(self, name), getattr(first, name)
+            if own is not None and not isinstance(own, Default) and (other is None or own < other):
+                lower[name] = own
+        return replace(first, **lower)
+
+
+class Default(int):
+    """A limit on iterations that the user did not choose, so that it follows the model."""
+
 
 _NOTHING = ev.Withheld()
 
@@ -76,8 +89,11 @@ class Run:
         self.children: dict[int, Run] = {}
         self.time: RunningTime = parent.time if parent else RunningTime(last=started.at)
         self._began = self.time.seconds
-        self.configs: dict[ev.Scope, Any] = parent.configs if parent else {}
+        self.configs: dict[tuple[ev.Scope, str], Any] = parent.configs if parent else {}
         """Those that the present session has worked out. They are no part of the log."""
+        self.agent, self.instructions = started.agent, started.instructions
+        """Who speaks now, and what its `instructions` function gave."""
+        self.handoff: ev.HandedOff | None = None
         self.chosen: ev.Chosen | None = None
         self.other_cost: float | None = None
         """What the user's day has cost beyond `usage`, once the present session has read that."""
@@ -242,6 +258,13 @@ class Run:
                 self.lineage[-1].delivered += (event,)
             case ev.Chosen():
                 self.chosen = event
+            case ev.HandedOff(agent, instructions):
+                self.handoff, self.agent, self.instructions = event, agent, instructions
+                self.remembered, self.replies, self.last_request.tools = None, [], ()
+            case ev.Reopened(number):
+                self.calls[number].reopen()
+                if (failed := self.children.get(number)) and failed.status == "failed":
+                    failed.status = "running"
 
     def _count(self, usage: Usage) -> None:
         for run in self.lineage:
@@ -255,7 +278,7 @@ class Run:
                 run.failed_calls += 1
         if (event.timed_out or event.failed) and call.is_in_doubt:
             self.lineage[-1].in_doubt.append(call.made)
-        if not self.open_calls:
+        if not (self.started.is_workflow or self.open_calls):
             self.window.add(self.current_calls, self.guard.observe(self.current_calls))
             self._show_texts()
 

@@ -32,7 +32,7 @@ def turn_of(run: Run) -> list[Message] | None:
     if started.conversation is None or (run.recalled is None and run.reason != "blocked"):
         return None
     messages = run.window.without_advice()
-    if run.open_calls and run.open_calls[0].planned.tool != UNREADABLE:
+    if not started.is_workflow and run.open_calls and run.open_calls[0].planned.tool != UNREADABLE:
         results = [
             run.window.show(call).message if call.ended else result_message(call, _state(run, call))
             for call in run.current_calls
@@ -60,7 +60,7 @@ def _notes(run: Run, sent: list[int]) -> dict[str, Any]:
     doubts = [call.made for call in calls if call.is_in_doubt]
     if run.inherited and run.as_recalled:  # it takes over those of the turns that it summarised
         doubts += [each for each in run.inherited if each not in in_doubt(run.as_recalled.turns)]
-    summarised = run.calls[: run.window.bounds.first]
+    hidden = run.calls if run.started.is_workflow else run.calls[: run.window.bounds.first]
     inner = (call for child in run.children.values() for call in _tool_calls(child))
     notes = {
         "ends": list(run.withheld.ends) if run.is_accepted else [],
@@ -68,8 +68,9 @@ def _notes(run: Run, sent: list[int]) -> dict[str, Any]:
         "in_doubt": [each for each in doubts if each not in settled],
         "settled": settled,
         "sent": sent,
-        "unseen": [call.made for call in (*summarised, *inner) if call.started],
+        "unseen": [call.made for call in (*hidden, *inner) if call.started],
         "begun": [c.planned.id for c in run.calls if c.started and c.ended and c.ended.failed],
+        "agent": [run.agent] if run.handoff else [],
     }
     return {NOTES: {k: v for k, v in notes.items() if v}} if any(notes.values()) else {}
 

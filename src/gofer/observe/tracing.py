@@ -69,6 +69,8 @@ class _Spans:
     def __init__(self, tracer: Tracer, content: bool) -> None:
         self.tracer, self.content = tracer, content
         self.agents: dict[ev.Scope, Span] = {}
+        self.firsts: dict[ev.Scope, Span] = {}
+        """The spans of agents that have handed off. They last as long as the run's work does."""
         self.chats: dict[ev.Scope, Span] = {}
         self.calls: dict[ev.Scope, Span] = {}
         self.now = 0
@@ -105,6 +107,9 @@ class _Spans:
                     {} if failed else self.private({"gen_ai.tool.call.result": result})
                 )
                 self.end(self.calls.pop((*scope, number)), "tool_error" if failed else "", result)
+            case ev.HandedOff():  # the next event opens that agent's span, inside the first's
+                if self.firsts.setdefault(scope, self.agents.pop(scope)) is not agent:
+                    self.end(agent)
             case ev.Finished():
                 self.end_agent(scope, "finished")
             case ev.Stopped(reason):
@@ -151,10 +156,12 @@ class _Spans:
         """A resumed run has no event for what was under way, so spans open when first needed."""
         started, scope = run.started, run.started.scope
         if scope not in self.agents:
-            parent = self.call(run.lineage[1], scope[-1]) if scope else None
-            attributes = {"gen_ai.agent.name": started.agent, "gofer.run.id": started.run_id}
+            parent = self.firsts.get(scope)
+            if scope and not parent:
+                parent = self.call(run.lineage[1], scope[-1])
+            attributes = {"gen_ai.agent.name": run.agent, "gofer.run.id": started.run_id}
             attributes |= _conversation(run)
-            self.agents[scope] = self.start("invoke_agent", started.agent, parent, attributes)
+            self.agents[scope] = self.start("invoke_agent", run.agent, parent, attributes)
         return self.agents[scope]
 
     def call(self, run: Run, number: int) -> Span:
@@ -221,7 +228,7 @@ class _Spans:
 
     def end_agent(self, scope: ev.Scope, status: str, error: str = "") -> None:
         """End an agent's span, and all that is still open inside it."""
-        for spans in (self.chats, self.agents, self.calls):
+        for spans in (self.chats, self.agents, self.firsts, self.calls):
             for key in [key for key in spans if key[: len(scope)] == scope]:
                 if spans is not self.calls or key != scope:  # that call is the caller's to end
                     spans[key].set_attribute("gofer.status", status)

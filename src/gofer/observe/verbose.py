@@ -56,6 +56,8 @@ def describe(event: ev.Event) -> Iterator[tuple[str, str]]:
             yield RED, f"{model} failed: {_brief(error)} Trying again in {wait:.1f} s."
         case ev.Chosen(model, tools):
             yield DIM, f"Using {model}, with {_brief(', '.join(tools)) or 'no tools'}."
+        case ev.HandedOff(agent):
+            yield BOLD, f"{agent} has the conversation."
         case ev.Shrunk():
             yield DIM, "The context is full, so earlier results were cut."
         case ev.Summarised(turns=turns, first_call=first_call, read=0) if turns or first_call:

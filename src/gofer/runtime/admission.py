@@ -12,7 +12,7 @@ from gofer.core.frozen import thaw
 from gofer.core.given_history import paired
 from gofer.core.messages import File, HumanMessage, Message, as_messages, text_of
 from gofer.drivers.jobs import Flow, call
-from gofer.runtime.config import ActiveAgent, user_of
+from gofer.runtime.config import ActiveAgent, AgentConfig, user_of
 from gofer.runtime.hooks import Hooks
 from gofer.runtime.inputs import checksum
 
@@ -28,9 +28,13 @@ def prepare_start(ctx: ActiveAgent) -> Flow[Started]:
     if ctx.hooks.on_question:
         started = yield from apply_question_hooks(started, ctx.hooks, ctx.user_context())
     if ctx.config.instructions:
-        text = yield from call(ctx.config.instructions, ctx.user_context())
-        started = replace(started, instructions=str(text or ""))
+        started = replace(started, instructions=(yield from instructions_for(ctx, ctx.config)))
     return started
+
+
+def instructions_for(ctx: ActiveAgent, config: AgentConfig) -> Flow[str]:
+    function = config.instructions
+    return str((yield from call(function, ctx.user_context())) or "") if function else ""
 
 
 def _with_paired_calls(started: Started) -> Started:

@@ -91,10 +91,9 @@ class BaseAgent(Messaging):
         """The agent as the loop sees it. It is for gofer's own use, and may change."""
         for toolkit, had in self._followed:
             self._follow(toolkit.get_tools(), had)
-        config = self._config
         tools = [] if callable(self.tools) else self.tools
-        if tools != list(config.tools.values()) or tuple(self.hooks) != config.hooks:
-            self._config = self._make_config()  # one of the lists was changed in place
+        if (tools, list(self.hooks)) != self._lists:
+            self._config = self._make_config()  # one of them was changed in place
         return self._config
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -119,7 +118,8 @@ class BaseAgent(Messaging):
     def _runs(self) -> Runs:
         from gofer.runtime.client import Runs
 
-        return Runs(self.store, self.config, hooks=Hooks(self.hooks))
+        config = self.config
+        return Runs(self.store, config, hooks=Hooks(config.hooks))
 
     def _make_config(self) -> AgentConfig:
         Hooks(self.hooks)  # refuses a bad one now, and not in the first run
@@ -128,7 +128,7 @@ class BaseAgent(Messaging):
             choices.append(Choice("tools", cast(Any, self.tools), with_tools))
         else:
             tools = vars(self)["tools"] = as_tools(self.tools)
-        return self._configure(
+        config = self._configure(
             name=self.name,
             tools={tool.name: tool for tool in tools},
             limits=Limits(*(getattr(self, limit.name) for limit in fields(Limits))),
@@ -136,6 +136,8 @@ class BaseAgent(Messaging):
             context_type=self.context_type,
             choices=tuple(choices),
         )
+        self._lists = list(tools), list(self.hooks)
+        return config
 
     def as_tool(
         self, name: str | None = None, description: str = "", **options: Unpack[ToolOptions]
@@ -148,7 +150,7 @@ class BaseAgent(Messaging):
             return result.answer if result.pending else result.output  # a pause raises RunPaused
 
         description = description or self._tool_description() or f"Hand a task to {name}."
-        return SubAgent(lambda: self.config, run_alone, name, description, **options)
+        return SubAgent(self, run_alone, name, description, **options)
 
     def _tool_description(self) -> str:
         return self.description

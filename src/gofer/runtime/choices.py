@@ -18,20 +18,23 @@ def activate(
     writer: LogWriter, config: AgentConfig, run: Run, parent: ActiveAgent | None = None
 ) -> Flow[ActiveAgent]:
     """Work out an agent's config for a run, and that of each of its sub-agents under way."""
-    if config.choices and run.started.scope not in run.configs:
-        (context := copy_context()).run(run_cleanups.set, writer.cleanups)
-        choosing = _choose(ActiveAgent(writer, config, run, parent))
-        run.configs[run.started.scope] = yield from in_context(context, choosing)
-    ctx = ActiveAgent(writer, config.of(run).for_run(run.started), run, parent)
+    for each in (config, config.team.get(run.agent, config)) if config.team else (config,):
+        if each.choices and (key := (run.started.scope, each.name)) not in run.configs:
+            (context := copy_context()).run(run_cleanups.set, writer.cleanups)
+            choosing = _choose(ActiveAgent(writer, config, run, parent), each)
+            run.configs[key] = yield from in_context(context, choosing)
+    if config.choices:
+        config = run.configs[run.started.scope, config.name]
+    ctx = ActiveAgent(writer, config, run, parent)
     for state in run.open_calls:
         if (child := run.children.get(state.number)) and (agent := ctx.config.sub_agent(state)):
             yield from activate(writer, agent, child, ctx)
     return ctx
 
 
-def _choose(ctx: ActiveAgent) -> Flow[AgentConfig]:
-    config = replace(ctx.config, choices=(), was_chosen=True)
-    for name, function, apply in ctx.config.choices:
+def _choose(ctx: ActiveAgent, unchosen: AgentConfig) -> Flow[AgentConfig]:
+    config = replace(unchosen, choices=(), was_chosen=True)
+    for name, function, apply in unchosen.choices:
         try:
             given = yield from call(function, ctx.user_context())
             config = yield from call(apply, config, given)  # a toolkit may wait for its server
@@ -42,12 +45,14 @@ def _choose(ctx: ActiveAgent) -> Flow[AgentConfig]:
 
 
 def with_tools(config: AgentConfig, given: Any) -> AgentConfig:
-    return replace(config, tools={tool.name: tool for tool in as_tools(given)})
+    tools = as_tools([given, *config.tools.values()])  # it has only its transfers so far
+    return replace(config, tools={tool.name: tool for tool in tools})
 
 
 def record_choice(ctx: ActiveAgent) -> None:
-    """Say in the log what the functions gave, unless it says so already."""
-    if (model := ctx.config.model) and (ctx.config.was_chosen or ctx.run.chosen):
-        now, before = (model.name, ctx.config.own_tools), ctx.run.chosen
+    """Say in the log what the model and tools have come to be, unless it says so already."""
+    run = ctx.run
+    if (model := ctx.config.model) and (ctx.config.was_chosen or run.chosen or run.handoff):
+        now, before = (model.name, ctx.config.own_tools), run.chosen
         if not before or now != (before.model, before.tools):
             ctx.record(Chosen(*now))

@@ -24,6 +24,7 @@ from gofer.runtime.admission import apply_question_hooks, screened
 from gofer.runtime.config import AgentConfig
 from gofer.runtime.decisions import check_agent, check_decisions
 from gofer.runtime.hooks import Hooks
+from gofer.runtime.inbox import READS_NO_TEXT
 from gofer.runtime.inputs import check_id, check_same_question, load_context, new_run_id
 from gofer.runtime.run_access import sign_call
 from gofer.runtime.session import CANCEL, cancel_run
@@ -121,6 +122,8 @@ class Runs:
         info = yield from self._info(run_id)
         if (yield from self._is_repeat(info, item)):
             return
+        if isinstance(message, str) and (own := self._config_for(info)) and own.catch_up:
+            raise Conflict(f"{READS_NO_TEXT} Wait for one, or for its end.")
         if isinstance(message, Decision):
             run = yield from self._ask(self.store.load, run_id)
             try:
@@ -143,7 +146,7 @@ class Runs:
         """Set a run going again. Unlike `send`, this refuses a decision that has been taken."""
         info, run = (yield from self._info(run_id)), (yield from self._ask(self.store.load, run_id))
         if self.config and not run.is_final:
-            check_agent(run, self.config.for_run(run.started), decisions)
+            check_agent(run, self.config, decisions)
         check_decisions(run, decisions, self.config)
         if not run.is_final:
             items = []

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple, Protocol, Unpack
 from zlib import crc32
 
@@ -77,6 +78,10 @@ class AgentConfig:
     choices: tuple[Choice, ...] = ()
     """Until these are made, which only a session does, it lacks its model or its tools."""
     was_chosen: bool = False
+    team: dict[str, AgentConfig] = field(default_factory=dict)
+    """The agents that its runs can be handed to, by name."""
+    catch_up: Callable[[ActiveAgent], Flow[None]] | None = None
+    """A workflow's. It checks that the function still asks for the calls that the log has open."""
 
     def __post_init__(self) -> None:
         if self.limits.needs_prices:
@@ -118,8 +123,12 @@ class AgentConfig:
 
     @cached_property
     def needs_user(self) -> bool:
-        agents = (tool.config() for tool in self.tools.values() if isinstance(tool, SubAgent))
-        return self.has_memory or any(agent.needs_user for agent in agents)
+        return self.has_memory or any(agent.needs_user for agent in self.others())
+
+    @cached_property
+    def team_tools(self) -> dict[str, Tool]:
+        """All that may have been called in its runs and conversations, whoever spoke then."""
+        return {k: v for each in (*self.team.values(), self) for k, v in each.tools.items()}
 
     @cached_property
     def search(self) -> ToolSearch | None:
@@ -139,23 +148,29 @@ class AgentConfig:
             tool.config().data_type if isinstance(tool, SubAgent) else tool.context_type
             for tool in self.tools.values()
         )
-        return self.context_type or next(filter(None, declared), None)
+        team = (each.data_type for each in self.team.values())
+        return self.context_type or next(filter(None, chain(declared, team)), None)
 
     @cached_property
     def in_parallel(self) -> AgentConfig:
         return replace(self, parallel_calls=True)
 
-    def models(self) -> list[Model]:
-        """Every model that is known to take part, sub-agents' included."""
+    def others(self) -> list[AgentConfig]:
+        """Its sub-agents, and those that it hands off to."""
         agents = [tool.config() for tool in self.tools.values() if isinstance(tool, SubAgent)]
-        return [*([self.model] if self.model else []), *(m for a in agents for m in a.models())]
+        return [*agents, *self.team.values()]
+
+    def models(self) -> list[Model]:
+        """Every model that is known to take part."""
+        theirs = (model for agent in self.others() for model in agent.models())
+        return [*([self.model] if self.model else []), *theirs]
 
     def tool_of(self, call: CallState) -> Tool | None:
         return self.tools.get(find_tool(call.planned.tool, self.tools) or "")
 
     def tool_at(self, run: Run, path: Sequence[int]) -> Tool | None:
         """The tool of a call, by the numbers of the calls that lead to it and its own."""
-        config, call, rest = self.of(run), run.calls[path[0]], path[1:]
+        config, call, rest = self.of(run).for_run(run.started), run.calls[path[0]], path[1:]
         if not rest:
             return config.tool_of(call)
         agent = config.sub_agent(call)
@@ -168,8 +183,11 @@ class AgentConfig:
         return replace(self, limits=replace(self.limits, **limits))
 
     def of(self, run: Run) -> AgentConfig:
-        """This config with the choices that have been made for a run."""
-        return run.configs.get(run.started.scope, self) if self.choices else self
+        """The config of the agent that has a run now, with the choices that were made for it."""
+        config = self.team.get(run.agent, self) if self.team else self
+        if not config.choices:
+            return config
+        return run.configs.get((run.started.scope, config.name), config)  # type: ignore[no-any-return]
 
     def for_run(self, started: ev.Started) -> AgentConfig:
         """Add the tools of a run's caller. If the agent has gained one's name, its own counts."""
@@ -190,10 +208,17 @@ class AgentConfig:
                 raise UsageError(f"The name of the caller's tool {taken[0]} is taken. Rename it.")
         window = self.model.context_window if self.model else None
         page = min(window // 2, ev.PAGE) if window else ev.PAGE  # an eighth of a small window
-        about = self.name, self.own_tools, page
-        if about == (started.agent, started.tools, started.page):
+        about = self.name, self.own_tools, page, (is_workflow := self.catch_up is not None)
+        if about == (started.agent, started.tools, started.page, started.is_workflow):
             return started
-        return replace(started, agent=self.name, tools=self.own_tools, page=page)
+        return replace(
+            started, agent=self.name, tools=self.own_tools, page=page, is_workflow=is_workflow
+        )
+
+
+class HasConfig(Protocol):
+    @property
+    def config(self) -> AgentConfig: ...
 
 
 class SubAgent(Tool):
@@ -201,7 +226,7 @@ class SubAgent(Tool):
 
     def __init__(
         self,
-        config: Callable[[], AgentConfig],
+        agent: HasConfig,
         run_alone: Callable[[str], Any],
         name: str,
         description: str,
@@ -213,15 +238,16 @@ class SubAgent(Tool):
         arguments = arguments_of(ask, {"task": "The whole task. Nothing else is passed on."})
         options.setdefault("parallel", True)
         super().__init__(name, ask, description, args_schema=arguments, **options)
-        self._config = config
+        self.agent = agent
 
     def config(self) -> AgentConfig:
-        config = self._config()
+        config = self.agent.config
         return config.with_limits(max_execution_time=self.timeout) if self.timeout else config
 
     def explain(self, run: Run) -> str:
         """Tell the calling model why this run of the agent ended with no answer."""
-        done = effects(run, self.config().of(run).tools.values())
+        config = self.config()
+        done = effects(run, (config.team_tools | config.of(run).tools).values())
         why = " ".join(filter(None, [run.reason or run.must_answer, run.error]))
         return f"Error: {self.name} gave no answer: {why}{done}"
 
@@ -246,15 +272,10 @@ class ActiveAgent:
     def __init__(
         self, writer: LogWriter, config: AgentConfig, run: Run, parent: ActiveAgent | None = None
     ) -> None:
-        self.writer, self.config, self.run = writer, config, run
-        self.limits: tuple[Limits, ...] = (config.limits, *(parent.limits if parent else ()))
-        """Its own limits, then those of the agents above it."""
-        self.has_budget: bool = config.limits.has_budget or bool(parent and parent.has_budget)
-        self.has_daily_budget: bool = self.has_budget and any(
-            limit.max_daily_cost is not None for limit in self.limits
-        )
-        self.hooks: Hooks = Hooks(config.hooks, parent.hooks if parent else None)
-        self.data_type: Any = config.data_type or (parent.data_type if parent else None)
+        self.writer, self.run, self.parent = writer, run, parent
+        self.first = config
+        """That of the agent which the run began with. `config` is that of whoever has it now."""
+        self.take_over()
         self.stored_replies: list[AIMessage] = []
         """Replies of this step that were paid for before a crash."""
         self.held_replies: list[ev.Replied] = []
@@ -263,6 +284,33 @@ class ActiveAgent:
         """This step's request holds earlier turns, and nothing else."""
         self.on_close: list[Callable[[], object]] = []
         """A sub-agent's cleanup callbacks. They run when it ends, pauses or is interrupted."""
+        self.course: Any = None
+        """A workflow's function, as far as it has come."""
+
+    def take_over(self) -> None:
+        first, parent = self.first, self.parent
+        self.config = config = first.of(self.run).for_run(self.run.started)
+        own = config.limits.within(first.limits) if config.name != first.name else first.limits
+        self.limits: tuple[Limits, ...] = (own, *(parent.limits if parent else ()))
+        """Its own limits, then those of the agents above it."""
+        self.has_budget: bool = own.has_budget or bool(parent and parent.has_budget)
+        self.has_daily_budget: bool = self.has_budget and any(
+            limit.max_daily_cost is not None for limit in self.limits
+        )
+        self.hooks: Hooks = Hooks(config.hooks, parent.hooks if parent else None)
+        above = first.data_type or (parent.data_type if parent else None)
+        self.data_type: Any = config.data_type or above
+
+    def transferred_to(self) -> str:
+        """Name the agent that the latest iteration has passed the run to, if any."""
+        made = (call for call in self.run.current_calls if call.ended and not call.ended.failed)
+        tools = filter(None, map(self.config.tool_of, made))
+        return next((tool.hands_to for tool in tools if tool.hands_to), "")
+
+    def known_tool(self, name: str) -> Tool | None:
+        """Find the tool of an earlier call, which another agent may have made."""
+        tools = self.first.team_tools | self.config.tools if self.first.team else self.config.tools
+        return tools.get(find_tool(name, tools) or "")
 
     def record(self, event: ev.Event) -> None:
         self.writer.record(event, self.run.started.scope)

@@ -68,8 +68,14 @@ def check_name(run: Run, config: AgentConfig) -> None:
 
 
 def _check_tools(run: Run, config: AgentConfig, denied: set[tuple[int, ...]]) -> None:
-    if config.choices:  # the session checks them, once it knows them
+    if (config := config.of(run)).choices:  # the session checks them, once it knows them
         return
+    if run.handoff and run.agent != config.name and run.open_calls:
+        raise UsageError(
+            f"Run {run.started.run_id} has open calls of the agent {run.agent}, which is not among "
+            f"the handoffs of {config.name}. Resume it with an agent that has them, or cancel it."
+        )
+    config = config.for_run(run.started)
     had = (run.chosen or run.started).tools
     for call in run.open_calls:
         was_there = call.started or call.asked or call.planned.tool in had
@@ -78,7 +84,7 @@ def _check_tools(run: Run, config: AgentConfig, denied: set[tuple[int, ...]]) ->
         is_denied = call.is_denied or (*run.started.scope, call.number) in denied
         child, agent = run.children.get(call.number), config.sub_agent(call)
         if child and agent:
-            _check_tools(child, agent.of(child), denied)
+            _check_tools(child, agent, denied)
         elif child or (was_there and not (config.tool_of(call) or is_builtin or is_denied)):
             raise UsageError(
                 f"Run {run.started.run_id} has an open call of {name}, a tool that {config.name} "

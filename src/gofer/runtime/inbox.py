@@ -18,6 +18,8 @@ from gofer.runtime.decisions import check_decisions
 from gofer.runtime.tool_step import settled_arguments
 from gofer.store.inbox import Item
 
+READS_NO_TEXT = "A workflow reads only the answers to its questions."
+
 
 def take_inbox(ctx: ActiveAgent, draft: str = "") -> Flow[bool]:
     """Record each item in turn, and say whether any has settled a call.
@@ -58,6 +60,8 @@ def _event_for(ctx: ActiveAgent, item: Item) -> Flow[Event]:
     event = item.event
     if isinstance(event, Decided) and (why := _why_not(ctx, item, event.decision)):
         return Ignored(item.kind, why)
+    if isinstance(event, Received) and ctx.run.started.is_workflow:
+        return Ignored("text", READS_NO_TEXT)
     if item.screened:
         return event
     if isinstance(event, Decided) and event.decision.verdict == "use":

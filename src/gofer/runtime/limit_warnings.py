@@ -15,11 +15,11 @@ _ANSWER = "Call no more tools in this turn. Give your answer now: your findings,
 _RAISED = "Your limit has been raised, so go on with the task."
 
 
-def new_warning(run: Run, config: AgentConfig) -> Warned | None:
+def new_warning(run: Run, config: AgentConfig, limits: Limits) -> Warned | None:
     """Give the warning that now holds, unless the model has had it."""
     if run.replies or not run.calls:
         return None
-    found, had = list(_warnings(run, config.limits)), run.warned
+    found, had = list(_warnings(run, limits)), run.warned
     if not (found or (had and had.limit)):
         return None
     now = max(found, key=lambda each: each.last) if found else Warned(None, _RAISED)

@@ -25,11 +25,17 @@ def advance(ctx: ActiveAgent) -> Flow[list[Pending]]:
     has_inbox = not ctx.run.started.scope
     if ctx.run.status == "running":
         record_choice(ctx)
+        if ctx.config.catch_up and ctx.run.open_calls:
+            yield from ctx.config.catch_up(ctx)
         if ctx.has_daily_budget:
             yield from ctx.writer.read(partial(read_daily_cost, ctx))
     while ctx.run.status == "running":
         if has_inbox and ctx.writer.log.inbox:
             yield from take_inbox(ctx)
+        if (ctx.first.team or ctx.run.handoff) and not ctx.run.open_calls:
+            from gofer.runtime.handoffs import hand_off
+
+            yield from hand_off(ctx)
         match ctx.run.next(ctx.limits, time.time()):
             case AskModel():
                 yield from model_step(ctx)
@@ -73,8 +79,9 @@ def _delegate(prepared: PreparedCall, agent: SubAgent) -> Flow[list[Pending]]:
     if number not in ctx.run.children:
         scope = (*ctx.run.started.scope, number)
         [task] = prepared.validated.values()
-        started = Started(ctx.run.started.run_id, {"input": task}, scope=scope)
-        chosen = (yield from activate(ctx.writer, config, Run(started, ctx.run), ctx)).config
+        files = prepared.state.planned.files
+        started = Started(ctx.run.started.run_id, {"input": task}, files=files, scope=scope)
+        chosen = (yield from activate(ctx.writer, config, Run(started, ctx.run), ctx)).first
         draft = ActiveAgent(ctx.writer, chosen, Run(chosen.stamp(started), ctx.run), ctx)
         started = yield from prepare_start(draft)
         ctx.record(CallStarted(number, agent.name, prepared.args))
@@ -83,7 +90,7 @@ def _delegate(prepared: PreparedCall, agent: SubAgent) -> Flow[list[Pending]]:
     try:
         if pending := (yield from advance(child)):
             return pending
-    except (ModelError, ToolException) as error:  # the second is a script's
+    except (ModelError, ToolException) as error:  # the second is a script's or a workflow's
         child.record(Failed(str(error)))
     finally:
         for callback in child.on_close:
@@ -94,7 +101,9 @@ def _delegate(prepared: PreparedCall, agent: SubAgent) -> Flow[list[Pending]]:
         output = thaw(answer.output)
         if limit := child.run.must_answer:
             output = f"[{agent.name} was stopped early ({limit}). It had found:]\n{as_text(output)}"
-        yield from prepared.end(ToolOutput.of(output))
+        # A model can use part of an answer, but a function would take it for the whole.
+        is_failure = bool(limit) and ctx.run.started.is_workflow
+        yield from prepared.end(ToolOutput.of(output), failed=is_failure)
     else:
         yield from prepared.end(ToolOutput.of(agent.explain(child.run)), failed=True)
     return []

@@ -25,7 +25,7 @@ def model_step(ctx: ActiveAgent) -> Flow[None]:
     if (changes := ctx.writer.recorded_changes(run)) is not None:
         for change in changes:
             ctx.record(change)
-    elif warning := new_warning(run, ctx.config):
+    elif warning := new_warning(run, ctx.config, ctx.limits[0]):
         ctx.record(warning)
     if changes is None and (ctx.config.has_memory or run.remembered):
         yield from read_facts(ctx)
@@ -60,6 +60,8 @@ def finish(ctx: ActiveAgent, answer: Finished) -> Flow[None]:
         try:
             answer = yield from _on_answer(ctx, answer)
         except Retry as retry:
+            if ctx.run.started.is_workflow:
+                raise HookFailed(f"A workflow cannot be sent its answer back. {retry}") from retry
             _record_calls(ctx, send_back(answer.log or as_text(answer.output), str(retry)))
             return
         except Exception:

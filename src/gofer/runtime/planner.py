@@ -89,7 +89,7 @@ class ToolCalling:
     def _opening(self, ctx: ActiveAgent) -> list[Message]:
         """The instructions, the earlier turns and the question."""
         run, started = ctx.run, ctx.run.started
-        system = [self.instructions or started.instructions, ctx.config.tool_instructions]
+        system = [self.instructions or run.instructions, ctx.config.tool_instructions]
         if self.output_type:
             system.append(self.output_type.instructions)
         if (history := run.earlier_messages()) is None:

@@ -62,7 +62,7 @@ def _note(ctx: ActiveAgent, turns: list[list[Message]]) -> list[Message]:
 
 
 def _tools(config: AgentConfig) -> Iterator[Tool]:
-    for tool in config.tools.values():
+    for tool in (tool for each in (config, *config.team.values()) for tool in each.tools.values()):
         yield tool
         if isinstance(tool, SubAgent):
             yield from _tools(tool.config())

@@ -221,7 +221,9 @@ def _exchanges(events: list[ev.Event]) -> dict[ev.Scope, deque[_Exchange]]:
         if isinstance(event, ev.Recalled) and own and own.recalled and own.replies:
             exchanges[-1].outcome = None  # in formats 1 and 2, that reply was a summary
         is_first_recall = isinstance(event, ev.Recalled) and not run.recalled
-        is_resumed = isinstance(event, ev.Resumed) and exchanges
+        if isinstance(event, ev.Reopened):
+            exchanges = found[*event.scope, event.call]  # those of its sub-agent, if it has one
+        is_resumed = isinstance(event, ev.Resumed | ev.Reopened) and exchanges
         if is_resumed and (run.reason == "loop" or isinstance(exchanges[-1].outcome, ev.Failed)):
             exchanges[-1].outcome = None  # what ended the run is asked again
         run.apply(event)

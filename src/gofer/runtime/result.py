@@ -76,6 +76,11 @@ class Result(Generic[Output]):
         error.run_id = self.run_id
         raise error
 
+    @property
+    def agent(self) -> str:
+        """The name of the agent that spoke last. It gets the conversation's next turn too."""
+        return self.run.agent
+
     @cached_property
     def steps(self) -> list[Step]:
         """Each call that ended, as `(action, observation)`, with its whole result."""
@@ -123,6 +128,7 @@ class Result(Generic[Output]):
             "output": thaw(run.finished.output) if run.finished else None,
             "error": run.error if self.status == "failed" else None,
             "run_id": self.run_id,
+            "agent": self.agent,
             "reason": self.reason,
             "question": run.started.question,
             "conversation": run.started.conversation,

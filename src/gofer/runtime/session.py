@@ -90,7 +90,7 @@ class Session:
             raise
         finally:
             _close(writer, *self.on_close)
-        return Result.of(self.run, self.config.read_output)
+        return Result.of(self.run, self.config.of(self.run).read_output)
 
     def stop(self) -> None:
         """Finish the calls under way, begin no more, and leave the run for another session."""
@@ -114,7 +114,7 @@ class Session:
         if not log.events:
             self._check_context()
         try:
-            self.config = (yield from activate(writer, self.config, self.run)).config
+            self.config = (yield from activate(writer, self.config, self.run)).first
         except GoferError as error:
             if log.events:
                 raise

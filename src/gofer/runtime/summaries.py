@@ -19,7 +19,6 @@ from gofer.core.text import as_text, estimate_tokens, shorten
 from gofer.core.turn import FAILED
 from gofer.drivers.jobs import Flow
 from gofer.models.files import files_in
-from gofer.parsing.coerce import find_tool
 from gofer.runtime.ask import ask
 from gofer.runtime.config import ActiveAgent
 
@@ -112,7 +111,7 @@ def summarise_turns(ctx: ActiveAgent, needed: bool = False) -> Flow[None]:
             args = {call["id"]: call["args"] for call in message.tool_calls}
             changes += changes_of(message.content)  # if it is a summary of the turn's steps
         elif isinstance(message, ToolMessage) and message.status == "success":
-            tool = ctx.config.tools.get(find_tool(message.name or "", ctx.config.tools) or "")
+            tool = ctx.known_tool(message.name or "")
             if tool and tool.keep_result:
                 kept.append(f"The result of {tool.name}:\n{message.content}")
             elif tool and not tool.idempotent:
@@ -140,7 +139,7 @@ def summarise_steps(ctx: ActiveAgent) -> Flow[None]:
     calls = [call for calls in older[:count] for call in calls]
     changes = list(before.changes)
     for call in calls:
-        tool = ctx.config.tools.get(call.started.tool) if call.started else None
+        tool = ctx.known_tool(call.started.tool) if call.started else None
         if tool and call.ended and not tool.idempotent:
             changes.append(change_line(tool.name, call.input, call.ended.text))
     first = calls[-1].number + 1

@@ -129,6 +129,8 @@ def _read(ctx: ActiveAgent, state: CallState, tool: Tool | None) -> PreparedCall
     allowed = ctx.run.last_request.allowed
     if tool is None or (allowed is not None and tool.name not in allowed):
         raise ToolException(_no_such_tool(ctx, state.planned.tool))
+    if tool.hands_to and (other := ctx.transferred_to()):
+        raise ToolException(f"The conversation has gone to {other}, so this call did not run.")
     try:
         return PreparedCall(ctx, state, tool, *settled_arguments(tool, state))
     except ArgumentError as error:

@@ -22,7 +22,7 @@ Delta = dict[str, str]
 class Deltas:
     def __init__(self, config: AgentConfig) -> None:
         self.hold: float = HOLD_CHARACTERS if config.tools or config.choices else 0
-        if not config.planner.answers_verbatim:
+        if not all(each.planner.answers_verbatim for each in (config, *config.team.values())):
             self.hold = inf  # ReAct text, or the like: the answer is not the reply as written
         self.held: list[ev.Token] = []
         self.sent = ""

@@ -19,6 +19,7 @@ from gofer.drivers.asynchronous import adrive, run_async
 from gofer.runners.local import Stopping
 from gofer.runners.sweep import EVERY_SECONDS
 from gofer.runtime.client import FIRST_POLL
+from gofer.runtime.hooks import Hooks
 from gofer.runtime.inputs import check_same_question, new_run_id
 from gofer.server.callers import Caller
 from gofer.server.pieces import Begun, Piece, Pieces, Said, is_said, path_of
@@ -135,7 +136,10 @@ class Turns:
 
     def pieces(self, run_id: str) -> Pieces:
         config = self.service.agent.config
-        is_whole = config.planner.answers_verbatim and not self.runs.hooks.on_answer
+        is_whole = all(
+            each.planner.answers_verbatim and not Hooks(each.hooks).on_answer
+            for each in (config, *config.team.values())
+        )
         return Pieces(run_id, self.caller, config.name if is_whole else None)
 
     async def follow(self, view: View) -> AsyncIterator[Iterable[Piece]]:

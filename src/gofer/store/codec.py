@@ -11,7 +11,7 @@ from hashlib import sha256
 from typing import Any, TypeAlias
 
 from gofer.core.errors import StoreError
-from gofer.core.events import Event, Recalled, Remembered, Requested, Started
+from gofer.core.events import Event, HandedOff, Recalled, Remembered, Requested, Started
 from gofer.core.messages import File
 from gofer.core.packing import PARTS, TAG, Files, to_json, tuple_fields
 from gofer.store.inbox import Item
@@ -36,6 +36,8 @@ def encode(event: Event, files: Files) -> str:
             repeated = ("instructions", "tools", "caller_tools")
         case Requested(kept=kept):
             repeated = ("tools",) if kept else ("tools", "messages")
+        case HandedOff():
+            repeated = ("instructions",)
         case Remembered():
             repeated = ("facts",)
         case Recalled():

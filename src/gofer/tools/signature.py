@@ -26,6 +26,12 @@ def signature_of(function: Callable[..., Any]) -> inspect.Signature:
     return inspect.signature(function, **options)
 
 
+def result_of(function: Callable[..., Any]) -> Parameter:
+    """Stand for a function's result, in the form that `hint_of` takes."""
+    annotation = signature_of(function).return_annotation
+    return Parameter("result", Parameter.POSITIONAL_ONLY, annotation=annotation)
+
+
 def bound_names(function: Callable[..., Any]) -> set[str]:
     """What a partial has bound may be a key, so the model neither sees nor sets it."""
     return set(function.keywords) if isinstance(function, partial) else set()
@@ -104,7 +110,7 @@ def _without_partial(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def hint_of(parameter: Parameter, function: Callable[..., Any]) -> Any:
-    """Evaluate one parameter's annotation, or raise NameError. The return type is never needed."""
+    """Evaluate one parameter's annotation, or raise NameError. The others may be unknown."""
     if parameter.annotation is Parameter.empty:
         return Any
     source = inspect.unwrap(_without_partial(function))

@@ -87,6 +87,8 @@ class Tool:
     """It works in the folder that holds the conversation's attachments, which a replay lacks."""
     in_memory = False
     """It works on the user's memory, which a replay lacks too. Its agent is shown their facts."""
+    hands_to = ""
+    """The agent that takes the run over, once a call of it has succeeded."""
     only_staff_approve = False
     """A call could reach what is not its user's, so on a server that user may not approve it."""
     database: object = None

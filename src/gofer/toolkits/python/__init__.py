@@ -17,9 +17,10 @@ from gofer.runtime.log_writer import LogWriter
 from gofer.runtime.session import Session
 from gofer.store.in_memory import MemoryStore
 from gofer.toolkits.folder import Folder
-from gofer.toolkits.python import results, stubs
+from gofer.toolkits.python import stubs
 from gofer.toolkits.python.interpreter import Interpreter, Sandbox
 from gofer.toolkits.python.script import Script, remarks
+from gofer.tools import results
 from gofer.tools.collect import as_tools, instructions_of
 from gofer.tools.tool import Tool
 

@@ -5,20 +5,18 @@ or a crash the script starts again, and is given the logged results up to where 
 """
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 from gofer.core.call_state import CallState
 from gofer.core.calls import Call
 from gofer.core.events import Finished, Planned
-from gofer.core.frozen import thaw
 from gofer.core.run import Run
-from gofer.core.tables import read_result_text
 from gofer.core.text import as_text, shorten
 from gofer.drivers.jobs import Flow, Job, wait
 from gofer.runtime.config import ActiveAgent
-from gofer.toolkits.python import results, stubs
+from gofer.toolkits.python import stubs
 from gofer.toolkits.python.interpreter import FunctionCall, Interpreter, Sandbox
+from gofer.tools import results
 from gofer.tools.execute import FOR_THE_MODEL
 from gofer.tools.tool import Tool
 
@@ -86,15 +84,8 @@ class Script:
         self._now = ended.at
         if ended.failed:
             return {"exception": RuntimeError(ended.text)}
-        result = thaw(ended.result)
-        if call.decision and call.decision.verdict == "use":  # a person gave it, as plain JSON
-            result = results.to_log(stubs.as_declared(tool, result))
-        is_json = tool.result_schema and tool.result_schema.get("type") != "string"
-        if is_json and isinstance(result, str):
-            with suppress(ValueError):
-                return {"return_value": read_result_text(result)}
         try:
-            return {"return_value": results.from_log(result)}
+            return {"return_value": results.value_of(call, tool)}
         except OverflowError as error:
             return {"exception": RuntimeError(str(error))}
 

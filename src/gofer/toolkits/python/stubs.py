@@ -6,17 +6,15 @@ import keyword
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from inspect import Parameter
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 
 from gofer.core.errors import UsageError
 from gofer.core.requests import LISTING_SEPARATOR
 from gofer.core.text import to_jsonable
 from gofer.parsing.coerce import Schema, choices
-from gofer.tools.signature import hint_of, signature_of
+from gofer.tools.results import UNKNOWN_TYPE, result_type
 from gofer.tools.tool import Tool
 
 MAX_DEPTH = 4
@@ -24,7 +22,6 @@ MAX_DEPTH = 4
 _NAMES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
 _NAMES |= {"array": "list", "object": "dict"}
 _KEPT = {"decimal": "Decimal"} | {n: n for n in ("bytes", "date", "datetime", "time", "timedelta")}
-_UNKNOWN_TYPE = (NameError, TypeError, ValueError, RuntimeError)  # then the model is not told
 
 
 def by_function_name(tools: list[Tool]) -> dict[str, Tool]:
@@ -106,29 +103,9 @@ def _identifier(name: str) -> str:
     return name + "_" * keyword.iskeyword(name)
 
 
-def as_declared(tool: Tool, result: Any) -> Any:
-    """Give a result that came as JSON the types that its tool declares, if it fits them."""
-    if declared := _result_type(tool):
-        with suppress(ValidationError):
-            typed = declared.validate_python(result)
-            if to_jsonable(typed) == result:
-                return typed
-    return result
-
-
-def _result_type(tool: Tool) -> TypeAdapter[Any] | None:
-    function = tool.func or tool.coroutine
-    if function and not tool.result_schema and tool.response_format == "content":
-        with suppress(*_UNKNOWN_TYPE):
-            annotation = signature_of(function).return_annotation
-            result = Parameter("result", Parameter.POSITIONAL_ONLY, annotation=annotation)
-            return TypeAdapter(hint_of(result, function))
-    return None
-
-
 def _result_schema(tool: Tool) -> Schema | None:
-    if declared := _result_type(tool):
-        with suppress(*_UNKNOWN_TYPE):
+    if declared := result_type(tool):
+        with suppress(*UNKNOWN_TYPE):
             return declared.json_schema(mode="serialization", schema_generator=_AsInAScript)
     return tool.result_schema
 

@@ -1,4 +1,4 @@
-"""The results of a script's calls, written to the log in a form that gives the same values back.
+"""The results of a script's or a workflow's calls, logged so that the same values come back.
 
 What JSON has no type for is written as `{"$type": "Decimal", "$value": "9.90"}`.
 """
@@ -6,12 +6,24 @@ What JSON has no type for is written as `{"$type": "Decimal", "$value": "9.90"}`
 import math
 from base64 import b64decode, b64encode
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 
-from gofer.core.text import MAX_ITEMS
-from gofer.tools.values import to_plain
+from pydantic import TypeAdapter, ValidationError
+
+from gofer.core.call_state import CallState
+from gofer.core.frozen import thaw
+from gofer.core.messages import File
+from gofer.core.tables import read_result_text
+from gofer.core.text import MAX_ITEMS, to_jsonable
+from gofer.tools import signature
+from gofer.tools.tool import Tool
+from gofer.tools.values import label_of, to_plain
+
+UNKNOWN_TYPE = (NameError, TypeError, ValueError, RuntimeError)
+"""What pydantic raises for an annotation that it cannot use."""
 
 _TAG = {"$type", "$value"}
 _END_OF_A_CUT = f"[cut after {MAX_ITEMS:,} items]"
@@ -64,3 +76,43 @@ def from_log(logged: Any) -> Any:
     if logged.keys() == _TAG:
         return _READERS[logged["$type"]](from_log(logged["$value"]))
     return {key: from_log(item) for key, item in logged.items()}
+
+
+def value_of(call: CallState, tool: Tool) -> Any:
+    """Give the result of a call that succeeded, in Python's own types."""
+    assert call.ended
+    result = thaw(call.ended.result)
+    if call.decision and call.decision.verdict in ("use", "answer"):  # it came as plain JSON
+        result = to_log(_as_declared(tool, result))
+    is_json = tool.result_schema and tool.result_schema.get("type") != "string"
+    if is_json and isinstance(result, str):
+        with suppress(ValueError):
+            return read_result_text(result)
+    return from_log(result)
+
+
+def with_files(value: Any, files: list[File]) -> Any:
+    """Put a result's files back in the places of their labels."""
+    if isinstance(value, dict):
+        return {key: with_files(item, files) for key, item in value.items()}
+    if isinstance(value, list):
+        return [with_files(item, files) for item in value]
+    return files.pop(0) if files and value == label_of(files[0]) else value
+
+
+def result_type(tool: Tool) -> TypeAdapter[Any] | None:
+    function = tool.func or tool.coroutine
+    if function and not tool.result_schema and tool.response_format == "content":
+        with suppress(*UNKNOWN_TYPE):
+            return TypeAdapter(signature.hint_of(signature.result_of(function), function))
+    return None
+
+
+def _as_declared(tool: Tool, result: Any) -> Any:
+    """Give a result that came as JSON the types that its tool declares, if it fits them."""
+    if declared := result_type(tool):
+        with suppress(ValidationError):
+            typed = declared.validate_python(result)
+            if to_jsonable(typed) == result:
+                return typed
+    return result

@@ -1,0 +1,480 @@
+import asyncio
+import random
+from collections import Counter
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from itertools import islice
+from threading import Barrier
+
+import pytest
+from pydantic import BaseModel, field_validator
+from support.running import last_text
+
+from gofer import (
+    Agent,
+    AIMessage,
+    Context,
+    File,
+    GoferError,
+    HookFailed,
+    ModelError,
+    ReplayDiffers,
+    Retry,
+    ScriptedModel,
+    StepFailed,
+    ToolException,
+    Usage,
+    UsageError,
+    Wait,
+    Workflow,
+    calculator,
+    events,
+    tool,
+)
+
+call = ScriptedModel.call
+made = Counter()
+
+
+@pytest.fixture(autouse=True)
+def nothing_made():
+    made.clear()
+
+
+@pytest.fixture
+def store(tmp_path):
+    return tmp_path / "runs.db"
+
+
+def pay(to: str, amount: int = 1) -> str:
+    made[to] += amount
+    return f"paid {to}"
+
+
+def fail(why: str) -> str:
+    made["fail"] += 1
+    raise ToolException(why)
+
+
+class Price(BaseModel):
+    cents: int
+
+    @field_validator("cents")
+    @classmethod
+    def from_dollars(cls, dollars):
+        return dollars * 100
+
+
+@dataclass
+class Order:
+    day: date
+    total: Decimal
+    lines: tuple[str, ...]
+
+
+ORDER = Order(date(2027, 1, 2), Decimal("9.90"), ("茶",))
+PLAIN = {1: [Decimal("0.10"), b"\xff", date(2027, 1, 2)], "$type": None}
+
+
+def read_order() -> Order:
+    return ORDER
+
+
+async def read_plain():
+    return PLAIN
+
+
+def test_results_have_their_own_types_before_and_after_a_resume(run, store):
+    pricer, seen = Agent(ScriptedModel(['{"cents": 3}']), output_type=Price), []
+
+    async def process(run, topic):
+        calls = run.call(pricer, topic), run.call(read_order), run.call(read_plain)
+        seen.append([*await run.gather(*calls), run.now()])
+        return await run.ask("Well?")
+
+    steps = [pricer, read_order, read_plain]
+    [asked] = run(Workflow(process, steps, store=store), "Tea", run_id="r").pending
+    assert Workflow(process, steps, store=store).resume("r", asked.answer("Yes.")).output == "Yes."
+    price, order, plain, now = seen[0]
+    assert (price.cents, order, plain, seen[1:]) == (300, ORDER, PLAIN, [seen[0]])
+    assert now.tzinfo is UTC
+    assert len(pricer.model.requests) == 1
+
+
+def test_a_result_that_its_type_would_change_is_refused_and_kept():
+    def price() -> Price:
+        made["price"] += 1
+        return Price(cents=3)
+
+    async def process(run, topic):
+        return await run.call(price)
+
+    workflow = Workflow(process, [price])
+    with pytest.raises(UsageError, match=r"step 0 \(price\) is stored, but does not fit"):
+        workflow.run("Go", run_id="r")
+    del price.__annotations__["return"]
+    mended = Workflow(process, [price], store=workflow.store)
+    assert (mended.resume("r").output, made) == ({"cents": 300}, {"price": 1})
+
+
+def test_the_question_and_the_answer_have_their_declared_types():
+    async def double(run, order: Order) -> Order:
+        return Order(order.day, order.total * 2, order.lines)
+
+    async def outer(run, topic):
+        return (await run.call(inner, ORDER)).total
+
+    inner = Workflow(double)
+    assert inner.run(ORDER, run_id="r").output.total == Decimal("19.80")
+    assert inner.resume("r").output.total == Decimal("19.80")
+    assert Workflow(outer, [inner]).run("Go").output == Decimal("19.80")
+    assert '"total"' in inner.as_tool().description
+    with pytest.raises(GoferError, match="total"):
+        inner.run('{"day": "2027-01-02"}')
+
+
+def test_steps_are_found_by_object_or_name_and_need_no_docstring_or_name():
+    first, second = (Agent(ScriptedModel([word])) for word in ("one", "two"))
+    quit = tool("quit", description="Quit.", return_direct=True)(pay)
+
+    async def process(run, topic):
+        calls = run.call(second, topic), run.call(first, {"a": 1}), run.call(pay, "a", amount=2)
+        found = [await run.call(quit, "b"), *await run.gather(*calls), *await run.gather()]
+        return [*found, await run.call("calculator", "6 * 7")]
+
+    result = Workflow(process, [first, second, pay, quit, calculator]).run("Go")
+    assert result.output == ["paid b", "two", "one", "paid a", "42"]
+    assert (last_text(first.model.requests[0]), result.agent) == ('{"a": 1}', "process")
+
+
+def test_files_go_from_the_caller_and_from_tools_to_an_agent():
+    photo, chart = (File(text, "image/png", "a.png") for text in (b"photo", b"chart"))
+    reader = Agent(ScriptedModel(["Read."]))
+
+    def draw() -> File:
+        return chart
+
+    async def process(run, topic):
+        return await run.call(reader, topic, files=[*run.files, await run.call(draw)])
+
+    Workflow(process, [reader, draw]).run("Go", files=[photo])
+    assert reader.model.requests[0].messages[0].files == (photo, chart)
+
+
+def test_gathered_agents_run_side_by_side(run):
+    both = Barrier(2, timeout=60)
+    checker = Agent(ScriptedModel(lambda request: f"{both.wait() * 0}{last_text(request)}"))
+
+    async def process(run, topic):
+        return await run.gather(run.call(checker, "a"), run.call(checker, "b"))
+
+    assert run(Workflow(process, [checker]), "Go").output == ["0a", "0b"]
+
+
+def test_a_loop_may_repeat_a_call_for_a_thousand_steps():
+    async def process(run, topic):
+        while await run.call(pay, "a") and len(seen) < 999:
+            seen.append(1)
+        return "Done."
+
+    seen = []
+    assert (Workflow(process, [pay]).run("Go").output, made) == ("Done.", {"a": 1000})
+
+
+def test_a_failed_step_raises_in_the_function_once_the_others_have_ended():
+    async def process(run, topic):
+        with pytest.raises(StepFailed, match=r"Step 0 \(fail\): No stock\."):
+            await run.gather(run.call(fail, "No stock."), run.call(pay, "a"))
+        with pytest.raises(StepFailed, match="amount"):
+            await run.call(pay, "b", "much")
+        error, _ = await run.gather(run.call(fail, "?"), run.call(pay, "a"), return_exceptions=True)
+        return error.step
+
+    assert (Workflow(process, [pay, fail]).run("Go").output, made) == (3, {"a": 2, "fail": 2})
+
+
+def test_an_agent_that_was_cut_short_gives_no_result():
+    script = [call("calculator", expression="1"), "Half."]
+    slow = Agent(ScriptedModel(script), [calculator], max_iterations=1)
+
+    async def process(run, topic):
+        return await run.call(slow, topic)
+
+    with pytest.raises(GoferError, match=r"(?s)stopped early.*Half"):
+        Workflow(process, [slow]).run("Go")
+
+
+def test_an_agent_whose_failure_was_not_caught_goes_on_where_it_was(store):
+    script = [call("pay", to="a"), ModelError("No balance."), "Paid."]
+    clerk = Agent(ScriptedModel(script), [tool(pay, description="Pay.")], name="clerk")
+
+    async def inner(run, topic):
+        try:
+            return await run.call(clerk, topic)
+        except StepFailed as error:
+            raise RuntimeError("The clerk is away.") from error
+
+    async def outer(run, topic):
+        return [await run.call(pay, "b"), await run.call(nested, topic)]
+
+    nested = Workflow(inner, [clerk])
+    workflow = Workflow(outer, [pay, nested], store=store)
+    with pytest.raises(GoferError, match=r"outer failed.*inner failed.*The clerk is away"):
+        workflow.run("Go", run_id="r")
+    assert (workflow.resume("r").output, made) == (["paid b", "Paid."], {"a": 1, "b": 1})
+    assert workflow.replay("r").output == ["paid b", "Paid."]
+
+
+def test_a_tool_whose_failure_was_not_caught_is_made_again_only_if_a_person_says_so():
+    async def process(run, topic):
+        return await run.call(fail, "Down.")
+
+    workflow = Workflow(process, [fail])
+    with pytest.raises(GoferError, match="Down") as caught:
+        workflow.run("Go", run_id="r")
+    assert isinstance(caught.value.__cause__, StepFailed)
+    [pending] = workflow.resume("r").pending
+    assert (pending.kind, made) == ("uncertain", {"fail": 1})
+    assert workflow.resume("r", pending.use("Up.")).output == "Up."
+
+
+def test_a_failure_that_was_made_up_for_stays_a_failure():
+    async def process(run, topic):
+        try:
+            await run.call(fail, "Down.")
+        finally:
+            await run.call(pay, "refund")
+
+    workflow = Workflow(process, [fail, pay])
+    for go in (lambda: workflow.run("Go", run_id="r"), lambda: workflow.resume("r")):
+        with pytest.raises(GoferError, match="Down"):
+            go()
+    assert made == {"fail": 1, "refund": 1}
+
+
+def test_approvals_questions_results_and_timers_pause_it(store):
+    tokens, guarded = [], tool(pay, description="Pay.", needs_approval=True)
+
+    def render(ctx: Context) -> Wait:
+        tokens.append(ctx.reply_token)
+        return Wait.result()
+
+    async def process(run, topic):
+        try:
+            amount = await run.ask("How much?", {"type": "integer"})
+            with pytest.raises(StepFailed, match="Too much"):
+                await run.call(guarded, "a", amount)
+            with pytest.raises(StepFailed, match="Nothing came"):
+                await run.ask("There?", timeout=0)
+            video = await run.call(render)
+            return [video, await run.sleep(0), await run.sleep(timedelta(days=1))]
+        finally:
+            await run.call(guarded, "last")
+
+    def resume(*decisions):
+        return Workflow(process, [guarded, render], store=store).resume("r", *decisions)
+
+    workflow = Workflow(process, [guarded, render], store=store)
+    [asked] = workflow.run("Go", run_id="r").pending
+    [approval] = resume(asked.answer(900)).pending
+    assert approval.args == {"to": "a", "amount": 900}
+    assert resume(approval.deny("Too much.")).pending[0].kind == "result"
+    workflow.reply(tokens[0], {"$type": "int", "$value": "ff"})
+    [timer] = resume().pending
+    assert timer.due - datetime.now(UTC).timestamp() > 80_000
+    [last] = resume(timer.use(None)).pending
+    assert resume(last.approve()).output == [{"$type": "int", "$value": "ff"}, None, None]
+    assert made == {"last": 1}
+
+
+async def other_arguments(run, topic):
+    await run.call(pay, "z")
+
+
+async def fewer_steps(run, topic):
+    await run.call(pay, "a")
+
+
+async def fewer_at_once(run, topic):
+    await run.call(pay, "a")
+    await run.call("guarded", "b")
+
+
+async def raising(run, topic):
+    return 1 / 0
+
+
+@pytest.mark.parametrize(
+    ("changed", "message"),
+    [
+        (other_arguments, r'step 0\.\n.*pay {"to": "a"}\n.*pay {"to": "z"}'),
+        (fewer_steps, r"step 1\.\n.*guarded .*\n.*it returns"),
+        (fewer_at_once, r'step 2\.\n.*pay {"to": "c"}\n.*nothing more'),
+        (raising, r"step 0\.\n.*\n.*ZeroDivisionError"),
+    ],
+)
+def test_another_course_stops_the_run_before_any_call_and_loses_nothing(store, changed, message):
+    async def process(run, topic):
+        await run.call(pay, "a")
+        return await run.gather(run.call("guarded", "b"), run.call(pay, "c"))
+
+    steps = [pay, tool("guarded", description="Pay.", needs_approval=True)(pay)]
+    workflow = Workflow(process, steps, store=store)
+    [pending] = workflow.run("Go", run_id="r").pending
+    with pytest.raises(ReplayDiffers, match=message):
+        Workflow(changed, steps, name="process", store=store).resume("r", pending.approve())
+    assert made == {"a": 1}
+    assert (workflow.resume("r").output, made) == (["paid b", "paid c"], {"a": 1, "b": 1, "c": 1})
+
+
+async def sleeps(run, topic):
+    await asyncio.sleep(1)
+
+
+async def yields(run, topic):
+    await asyncio.sleep(0)
+
+
+async def makes_a_task(run, topic):
+    await asyncio.wait_for(run.call(pay, "a"), 5)
+
+
+async def gathers_a_coroutine(run, topic):
+    coroutine = fewer_steps(run, topic)
+    try:
+        await run.gather(coroutine)
+    finally:
+        coroutine.close()
+
+
+async def forgets_to_await(run, topic):
+    run.call(pay, "a")
+
+
+async def awaits_twice(run, topic):
+    await run.gather(*[run.call(pay, "a")] * 2)
+
+
+async def calls_a_stranger(run, topic):
+    try:
+        await run.call(fail, "?")
+    except Exception:
+        return "swallowed"
+
+
+async def gives_too_much(run, topic):
+    await run.call(pay, "a", to="b")
+
+
+async def asks_a_model(run, topic):
+    return Agent(ScriptedModel(["Free."])).run(topic).output
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (sleeps, "can await only"),
+        (yields, "can await only"),
+        (makes_a_task, "can await only"),
+        (gathers_a_coroutine, "make a Workflow of them"),
+        (forgets_to_await, "pay was never awaited"),
+        (awaits_twice, "only once"),
+        (calls_a_stranger, "calls fail, so add that"),
+        (gives_too_much, "too many arguments"),
+        (asks_a_model, "cannot ask a model"),
+    ],
+)
+def test_what_would_not_be_stored_is_refused(run, function, message):
+    with pytest.raises(GoferError, match=message):
+        run(Workflow(function, [pay]), "Go")
+    assert not made
+
+
+def test_a_function_that_is_not_a_workflow_is_refused_at_once():
+    with pytest.raises(UsageError, match="async def"):
+        Workflow(lambda run, topic: None)
+
+
+def test_its_budget_and_hooks_cover_its_agents():
+    class Rules:
+        def after_tool(self, ctx, name, args, result):
+            return result.replace("secret", "***")
+
+        def on_answer(self, ctx, output):
+            return [*output, ctx.data]
+
+    costly = Agent(ScriptedModel(lambda request: AIMessage("secret", usage=Usage(1000, 0))))
+
+    async def process(run, topic):
+        return [await run.call(costly, f"{run.user} {run.data}") for _ in range(4)]
+
+    workflow = Workflow(process, [costly], hooks=[Rules()], max_total_tokens=2500)
+    stopped = workflow.run("Go", run_id="r", user="ann", context=7)
+    assert (stopped.reason, stopped.usage.total_tokens) == ("max_total_tokens", 3000)
+    workflow.max_total_tokens = None
+    assert workflow.resume("r").output == ["***"] * 4 + [7]
+    assert list(map(last_text, costly.model.requests)) == ["ann 7"] * 4
+
+
+def test_a_hook_cannot_send_its_answer_back():
+    class Picky:
+        def on_answer(self, ctx, output):
+            raise Retry("Longer, please.")
+
+    with pytest.raises(HookFailed, match="Longer, please"):
+        Workflow(fewer_steps, [pay], hooks=[Picky()]).run("Go")
+
+
+def test_the_time_limit_ends_a_function_that_never_awaits(run):
+    async def process(run, topic):
+        while not made["over"]:
+            pass
+
+    assert run(Workflow(process, max_execution_time=0.05), "Go").reason == "max_execution_time"
+    made["over"] = 1
+
+
+def test_as_an_agents_tool_it_pauses_that_run_and_its_failure_is_a_result():
+    async def confirm(run, topic):
+        """Confirm with the user."""
+        return 1 / int(await run.ask(topic))
+
+    model = ScriptedModel([call("confirm", task="How many?"), last_text])
+    agent = Agent(model, [Workflow(confirm)])
+    paused = agent.run("Go")
+    assert model.requests[0].tools[0].description == "Confirm with the user."
+    assert "ZeroDivisionError" in agent.resume(paused.run_id, paused.pending[0].answer("0")).output
+
+
+def test_a_text_is_known_to_be_unread_and_a_turn_is_only_the_question_and_the_answer():
+    async def process(run, topic):
+        return [await run.call(pay, "a"), await run.ask("Well?")][1]
+
+    workflow = Workflow(process, [pay])
+    [asked] = workflow.run("Go", run_id="r", conversation="c").pending
+    with pytest.raises(UsageError, match="reads only the answers"):
+        workflow.send("r", "Hurry.")
+    Agent(ScriptedModel([]), store=workflow.store).send("r", "Hurry.")
+    stream = list(workflow.resume_stream("r", asked.answer("Yes.")))
+    assert [event.kind for event in stream if isinstance(event, events.Ignored)] == ["text"]
+    assert [message.content for message in workflow.store.messages("c")] == ["Go", "Yes."]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_stream_that_is_closed_anywhere_goes_on_to_the_same_answer(seed):
+    dice = random.Random(seed)
+    echo = tool(lambda n: n, description="Echo.", idempotent=True)
+    shape = [dice.randint(1, 3) for _ in range(6)]
+
+    async def process(run, topic):
+        total = 0
+        for size in shape:
+            total += sum(await run.gather(*(run.call(echo, total + n) for n in range(size))))
+        return total
+
+    workflow = Workflow(process, [echo])
+    stream = workflow.stream("Go", run_id="r")
+    list(islice(stream, dice.randint(1, 30)))
+    stream.close()
+    assert workflow.resume("r").output == workflow.run("Go").output
