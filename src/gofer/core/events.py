@@ -33,12 +33,14 @@ HOOK_BLOCKED = "A hook blocked it."
 
 @dataclass(frozen=True, kw_only=True)
 class Event(Frozen):
-    """The base of all events. These two fields are filled in as one is recorded."""
+    """The base of all events. These fields are filled in as one is recorded."""
 
     at: float = field(default=0.0, compare=False, repr=False)
     """Seconds since the epoch."""
     scope: Scope = field(default=(), repr=False)
     """Empty for the run itself. In a sub-agent, the numbers of the calls that lead to it."""
+    hook_seconds: float = field(default=0.0, compare=False, repr=False)
+    """How long hooks were at work just before it."""
 
     def stamped(self, at: float, scope: Scope) -> Self:
         """Fill in a new event as it is recorded. One that has been recorded before is copied."""
@@ -231,7 +233,7 @@ class Requested(Event):
     history_at: int | None = None
     """In formats 1 and 2, where among `messages` those of the latest `Recalled` event belong."""
     options: dict[str, Any] | None = None
-    """The sampling options, for people to read. None if they are those of the previous request."""
+    """The options, for people to read. None if they are those of the previous request."""
     purpose: Purpose = "move"
     """What is asked for: the run's next move, or a summary."""
     reused: tuple[list[int], ...] = field(default=(), repr=False)
@@ -269,6 +271,10 @@ class Retried(Event):
     model: str
     error: str
     wait: float
+    fallback: str = ""
+    """The model that is asked next, unless that is the request's own."""
+    options: dict[str, Any] | None = field(default=None, repr=False)
+    """The fallback's, as in `Requested`."""
 
 
 @dataclass(frozen=True)

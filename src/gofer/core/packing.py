@@ -2,7 +2,7 @@
 
 import json
 import math
-from dataclasses import fields
+from dataclasses import MISSING, fields
 from datetime import date, datetime
 from functools import cache, lru_cache
 from typing import Any, TypeAlias
@@ -84,7 +84,9 @@ def pack_fields(instance: object, cls: type, files: Files | None) -> dict[str, A
     data = {}
     for name, default, is_tuple in _plan(cls):
         value = getattr(instance, name)
-        if value is default or (isinstance(value, type(default)) and value == default):
+        if value is default or (
+            default is not MISSING and isinstance(value, type(default)) and value == default
+        ):
             continue
         if type(value) not in _PLAIN:
             value = pack(list(value) if is_tuple else value, files)

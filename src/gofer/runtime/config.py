@@ -313,6 +313,10 @@ class ActiveAgent:
         return tools.get(find_tool(name, tools) or "")
 
     def record(self, event: ev.Event) -> None:
+        if self.hooks.seconds and not isinstance(event, ev.UNSTORED):
+            if seconds := round(self.hooks.seconds, 2):
+                event = replace(event, hook_seconds=seconds)
+            self.hooks.seconds = 0
         self.writer.record(event, self.run.started.scope)
 
     def owner_of(self, pending_id: str) -> ActiveAgent:

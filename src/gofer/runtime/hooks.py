@@ -4,6 +4,7 @@ A hook runs before what it looks at is stored. So what it removes is in no log, 
 finds its work done.
 """
 
+import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -36,10 +37,13 @@ class Hooks:
         self.before_tool = methods("before_tool", inherited=True)
         self.after_tool = methods("after_tool", inherited=True)
         self.on_answer = methods("on_answer")
+        self.seconds = 0.0
+        """How long they have taken since their agent last recorded an event."""
 
     def apply(self, name: str, *args: object, value: Any) -> Flow[Any]:
         """Pass a value through each hook's method of that name. None leaves it as it is."""
         for method in getattr(self, name):
+            began = time.monotonic()
             try:
                 changed = yield from call(method, *args, value)
             except _MAY_RAISE[name]:
@@ -48,6 +52,8 @@ class Hooks:
                 # The error's own text is left out, since it may quote what the hook was to remove.
                 where = getattr(method, "__qualname__", name)
                 raise HookFailed(f"The hook {where} raised {type(error).__name__}.") from error
+            finally:
+                self.seconds += time.monotonic() - began
             value = value if changed is None else changed
         return value
 
