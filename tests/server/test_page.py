@@ -62,7 +62,7 @@ def test_markdown_is_rendered_with_no_image_and_no_hidden_address(page, bank, sc
     shown = {
         "h3": ["账单"],
         "strong": ["注意："],
-        "ol[start='7'] > li > ul > li > code": ["List<int>"],
+        "ol > li > ul > li code": ["List<int>"],
         "td": ["1", "2"],
         "pre": ['print("<b>")'],
         "a": ["mybank.com", "Image: logo"],
@@ -75,9 +75,10 @@ def test_markdown_is_rendered_with_no_image_and_no_hidden_address(page, bank, sc
 
 
 def test_markdown_that_is_too_long_or_too_deep_is_left_as_written(bank):
-    texts = ["*a*", "a" * 200_001, "> " * 60 + "a", "*" * 2000 + "a" + "*" * 2000, "b"]
+    texts = ["*a*", "a" * 200_001, "> " * 60 + "a", "*a " * 60 + "b* " * 60, "b"]
     trees = bank.post("/markdown", json={"texts": texts}).json()
-    assert [tree is not None for tree in trees] == [True, False, False, False, True]
+    tags = [tree and tree[0]["tag"] for tree in trees]
+    assert tags == ["p", None, "pre", None, "p"]
 
 
 def test_a_conversation_is_one_thread_and_works_by_keyboard(page, bank, script):
@@ -125,7 +126,7 @@ def test_a_streaming_answer_is_followed_until_the_reader_scrolls_up(page, bank, 
     expect(figure(page, "Time")).not_to_have_text(figure(page, "Time").text_content())
     for last in ("a59", "b59"):
         turn.release()
-        expect(page.locator(f".markdown li:text-is('{last}')")).to_be_in_viewport()
+        expect(page.locator(f".markdown li > p:text-is('{last}')")).to_be_in_viewport()
     page.mouse.move(800, 300)
     page.mouse.wheel(0, -100_000)
     expect(page.locator("h1")).to_be_in_viewport()

@@ -1,47 +1,123 @@
-"""Markdown as models write it. The terminal and the page both show what this reads."""
+"""Markdown as models write it. The terminal and the page both show what this reads.
+
+Models mix Markdown with sums, paths and code, and do not escape those. So a mark is taken out only
+where it is plainly a mark. In doubt it is shown, which is at worst untidy.
+"""
 
 import re
-from unicodedata import east_asian_width
+from collections.abc import Callable
 
-from markdown_it import MarkdownIt
-from markdown_it.rules_inline import StateInline, emphasis
+from markdown_it import MarkdownIt, rules_block, rules_inline
+from markdown_it.parser_block import RuleFuncBlockType
+from markdown_it.rules_block import StateBlock
+from markdown_it.rules_block.table import escapedSplit, getLine
+from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
-_TIMES = re.compile(r"(?<=[\d)])\*+(?=[\d(])")
+MAX_DEPTH = 50
+
+InlineRule = Callable[[StateInline, bool], bool]
+
+# Most marks must stand outside words, unlike those of `长*宽*高` and `a_b`.
+_OPENS = re.compile(r"(?<![\w)\]}\\/.^])(\*|_|~~)(?![\s.,;:!?)\]}/=，。；：！？）、])")
+_CLOSES = re.compile(r"(?<![\s(\[{/\\])(\*|_|~~)(?![\w({/]|\.\w)")
+# Bold may touch Chinese, which has no spaces. It may not touch an operand, as in `a**2`.
+_OPENS_BOLD = re.compile(
+    r"(?<!\\)(?!(?<=[A-Za-z\d)\]}])\*++[!-~])\*{2,3}(?![\s*,;:!?)\]}/=，。；：！？）、])"
+)
+_CLOSES_BOLD = re.compile(r"(?<![\s(\[{])(?!(?<=[A-Za-z\d)])\*+-?\d)\*{2,3}(?!\*|/\*\.)")
+# From one mark to the next, if they do the same job: `长**2 + 宽**2`, or `*args和**kwargs`.
+_REPEATED = re.compile(r"\*[A-Za-z\d][^*]*(?<=[\w)])\*+[A-Za-z\d]")
+_ADDRESS = re.compile(r"\]\((https?://|mailto:)[^\s\\]+\)$", re.IGNORECASE)
+_LANGUAGE = re.compile(r"([A-Za-z][\w+#-]*)?", re.ASCII)
 
 
 def parse_markdown(text: str) -> list[Token]:
-    """HTML stays text, so `List<int>` is not lost as a tag. A line end stays a line end."""
+    """HTML, entities, backslashes, references, line ends and indents all stay text."""
     blocks = _parser.parse(text)
-    for token in (child for block in blocks for child in block.children or ()):
-        if token.type == "softbreak":
-            token.type = "hardbreak"
+    if any(block.level > MAX_DEPTH for block in blocks):  # the parser drops what is far deeper
+        return [Token("code_block", "code", 0, content=text)]
+    for block in blocks:
+        if block.type == "list_item_open":
+            block.attrs["marker"] = block.info + block.markup.replace("*", "•")
+        elif block.type == "fence" and not _LANGUAGE.fullmatch(block.info.strip()):
+            block.info, block.content = "", f"{block.info}\n{block.content}"
     return blocks
 
 
-def _keep_times(state: StateInline, silent: bool) -> bool:
-    """Markdown would show `3*10+2*6` as 310+26."""
-    if not (stars := _TIMES.match(state.src, state.pos, state.posMax)):
-        return False
-    if not silent:
-        state.pending += stars[0]
-    state.pos = stars.end()
-    return True
+def _paired(rule: InlineRule) -> InlineRule:
+    """Decide anew which of a rule's marks may open or close a span."""
+
+    def read(state: StateInline, silent: bool) -> bool:
+        text, start, known = state.src, state.pos, len(state.delimiters)
+        if not rule(state, silent):
+            return False
+        is_bold = text.startswith("**", start)
+        opens = (_OPENS_BOLD if is_bold else _OPENS).match(text, start)
+        closes = (_CLOSES_BOLD if is_bold else _CLOSES).match(text, start)
+        if is_bold and _REPEATED.match(text, max(text.rfind("*", 0, start), 0), state.pos + 1):
+            closes = None
+        for mark in state.delimiters[known:]:
+            mark.open = bool(opens and opens.end() == state.pos)
+            mark.close = bool(closes and closes.end() == state.pos)
+        return True
+
+    return read
 
 
-def _emphasis(state: StateInline, silent: bool) -> bool:
-    """Markdown wants a space after `**注意：**`, and Chinese has none."""
-    start, known = state.pos, len(state.delimiters)
-    if not emphasis.tokenize(state, silent):
+def _part_unequal(state: StateInline) -> None:
+    """Markdown would pair a `*` with half of a `**`."""
+    inside_links = [meta["delimiters"] for meta in state.tokens_meta if meta]
+    for marks in (state.delimiters, *inside_links):
+        for mark in marks:
+            if mark.end >= 0 and {mark.length, marks[mark.end].length} == {1, 2}:
+                mark.end = -1
+
+
+def _addressed(rule: InlineRule) -> InlineRule:
+    """A link needs an address and no more, so `handlers[name](event)` is none."""
+
+    def read(state: StateInline, silent: bool) -> bool:
+        start = state.pos
+        is_link = rule(state, True) and _ADDRESS.search(state.src, start, state.pos)
+        state.pos = start
+        return bool(is_link) and rule(state, silent)
+
+    return read
+
+
+def _unless(pattern: str, rule: RuleFuncBlockType) -> RuleFuncBlockType:
+    is_text = re.compile(pattern).match
+    return lambda state, line, *rest: not is_text(getLine(state, line)) and rule(state, line, *rest)
+
+
+def _table(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """A row's last cell also takes those that have no heading."""
+    known = len(state.tokens)
+    if not rules_block.table(state, start, end, silent):
         return False
-    before, after = state.src[start - 1 : start] or " ", state.src[state.pos : state.pos + 1] or " "
-    is_chinese = {east_asian_width(before), east_asian_width(after)} & {"W", "F"}
-    if is_chinese and state.src[start : state.pos] == "**":
-        for star in state.delimiters[known:]:
-            star.open, star.close = not after.isspace(), not before.isspace()
+    rows: dict[int, list[Token]] = {}
+    for token in state.tokens[known:]:
+        if token.type == "inline" and token.map:
+            rows.setdefault(token.map[0], []).append(token)
+    for line, cells in rows.items():
+        written = escapedSplit(re.sub(r"^\||(?<!\\)\|$", "", getLine(state, line).strip()))
+        cells[-1].content = "|".join(written[len(cells) - 1 :]).strip()
     return True
 
 
 _parser = MarkdownIt("js-default")
-_parser.inline.ruler.at("emphasis", _emphasis)
-_parser.inline.ruler.before("emphasis", "times", _keep_times)
+_parser.disable(["autolink", "entity", "escape", "lheading", "newline", "reference"])
+_inline, _block = _parser.inline.ruler, _parser.block.ruler
+_inline.at("emphasis", _paired(rules_inline.emphasis.tokenize))
+_inline.at("strikethrough", _paired(rules_inline.strikethrough.tokenize))
+_parser.inline.ruler2.after("balance_pairs", "unequal", _part_unequal)
+_inline.at("link", _addressed(rules_inline.link))
+_inline.at("image", _addressed(rules_inline.image))
+# `alt` names the blocks that a rule may cut short.
+_block.at("table", _table, {"alt": ["paragraph"]})
+_heading = _unless(r"(.*\s)?#+\s*$", rules_block.heading)
+_block.at("heading", _heading, {"alt": ["paragraph", "blockquote"]})
+# Not `>= 3`, `>>> print()` or `> 100`.
+_quote = _unless(r">(\S|\s*$| [$¥￥]?\d+(?!\d|[.)] ))", rules_block.blockquote)
+_block.at("blockquote", _quote, {"alt": ["paragraph", "blockquote", "list"]})

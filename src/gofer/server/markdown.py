@@ -7,12 +7,11 @@ from typing import Annotated
 from fastapi import APIRouter, Body, Response
 from markdown_it.token import Token
 
-from gofer.parsing.markdown import parse_markdown
+from gofer.parsing.markdown import MAX_DEPTH, parse_markdown
 from gofer.server.responses import Json
 
 MAX_CHARACTERS = 200_000
 """For all the texts of one request. The page shows a text that does not fit as it was written."""
-MAX_DEPTH = 50
 
 router = APIRouter(include_in_schema=False)
 
@@ -44,6 +43,8 @@ def _tree(text: str) -> list[Node | str] | None:
         else:
             tag = "pre" if token.type in ("fence", "code_block") else token.tag
             node = Node(tag, dict(token.attrs), [token.content] if token.content else [])
+            if token.info and tag == "pre":
+                node.attributes["language"] = token.info
             path[-1].children.append(node)
             if token.nesting:
                 path.append(node)
@@ -56,5 +57,5 @@ def _flat(blocks: Iterable[Token]) -> Iterator[Token]:
     for block in blocks:
         if block.type == "inline":
             yield from block.children or ()
-        elif not block.hidden:  # the paragraphs of a tight list
+        else:
             yield block
