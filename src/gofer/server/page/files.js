@@ -7,14 +7,27 @@ import { t } from "./language.js";
 /** Not SVG, which can hold scripts. */
 const PICTURES = /^image\/(png|jpeg|gif|webp)$/;
 
+/** The files in each box, by its name. They last until they are sent, or the page is reloaded. */
+const attached = new Map();
+
+const fileOf = (runId, digest) => getBlob(runPath(runId, `/files/${digest}`));
+
+/** A run's files, to be sent again. */
+export const copiesOf = (runId, files) =>
+  Promise.all(
+    files.map(
+      async ({ digest, media_type, name }) =>
+        new File([await fileOf(runId, digest)], name ?? media_type, { type: media_type }),
+    ),
+  );
+
 /** A button that saves each file, and shows it too if it is a picture. */
 export function fileList(runId, files = []) {
   if (!files.length) return null;
   const list = el("div.files");
   for (const { digest, media_type, name } of files) {
     // Through a blob, since a plain link could not send the token.
-    const fetchUrl = async () =>
-      URL.createObjectURL(await getBlob(runPath(runId, `/files/${digest}`)));
+    const fetchUrl = async () => URL.createObjectURL(await fileOf(runId, digest));
     const save = button(".file", name ?? media_type, () =>
       attempt(list, async () => {
         const href = await fetchUrl();
@@ -35,36 +48,41 @@ export function fileList(runId, files = []) {
 }
 
 export class Attachments {
-  files = [];
   element = el("div.files");
   picker = el("input", { type: "file", multiple: true });
   button = button(".quiet", t`Attach`, () => this.picker.click());
 
-  /** Files can be picked, or pasted or dropped into `box`. */
-  constructor(box, changed) {
-    this.changed = changed;
+  /** Files can be picked, pasted into `form`, or dropped anywhere. */
+  constructor(name, form) {
+    this.name = name;
+    this.set(this.files);
+    const add = (files) => this.set([...this.files, ...files]);
     this.picker.onchange = () => {
-      this.set([...this.files, ...this.picker.files]);
+      add(this.picker.files);
       this.picker.value = "";
     };
-    box.ondrop = box.onpaste = (event) => {
-      const data = event.dataTransfer ?? event.clipboardData;
+    form.addEventListener("files", ({ detail }) => add(detail));
+    form.onpaste = (event) => {
+      const { files, types } = event.clipboardData;
       // Cells copied from a spreadsheet come as text and as a picture, and the text is meant.
-      if (!data.files.length || data.types.includes("text/plain")) return;
+      if (!files.length || types.includes("text/plain")) return;
       event.preventDefault();
-      this.set([...this.files, ...data.files]);
+      add(files);
     };
   }
 
+  get files() {
+    return attached.get(this.name) ?? [];
+  }
+
   set(files) {
-    this.files = files;
+    attached.set(this.name, files);
     const chip = (file) => {
       const remove = () => this.set(files.filter((each) => each !== file));
       const element = button(".file", `${file.name} ×`, remove);
       return Object.assign(element, { ariaLabel: t`Remove ${file.name}` });
     };
     this.element.replaceChildren(...files.map(chip));
-    this.changed();
   }
 
   /** The files as the runs API takes them. */
@@ -80,5 +98,18 @@ function encode(file) {
     reader.onload = () => resolve({ ...about, data: reader.result.split(",").at(-1) });
     reader.onerror = () => reject(new Error(t`${file.name} cannot be read. Attach it again.`));
     reader.readAsDataURL(file);
+  });
+}
+
+// The browser would open a dropped file. It goes to the box under it, or else the foremost one.
+for (const type of ["dragover", "drop"]) {
+  addEventListener(type, (event) => {
+    if (!event.dataTransfer.types.includes("Files")) return;
+    event.preventDefault();
+    const boxes = [...document.querySelectorAll(".ask")].filter((box) => box.checkVisibility());
+    const box = event.target.closest(".ask") ?? boxes.at(-1);
+    if (!box) event.dataTransfer.dropEffect = "none";
+    if (type !== "drop") return;
+    box?.dispatchEvent(new CustomEvent("files", { detail: event.dataTransfer.files }));
   });
 }

@@ -2,17 +2,17 @@
 // its answer. A run outside any conversation is a thread of one.
 
 import { link } from "./address.js";
-import { findRuns, get, runPath, sleep } from "./api.js";
+import { findRuns, sleep } from "./api.js";
 import { AskBox } from "./ask.js";
-import { attempt, cached, el, excerpt, setChildren } from "./dom.js";
-import { fileList } from "./files.js";
-import { duration, facts, moment, spending } from "./format.js";
+import { briefTurn } from "./brief.js";
+import { attempt, button, cached, el, setChildren } from "./dom.js";
+import { showEditor } from "./edit.js";
 import { t } from "./language.js";
-import { isServed, RunView, statusMark, statusOf } from "./run.js";
-import { answerOf } from "./timeline.js";
+import { isServed, RunView, statusOf } from "./run.js";
 
 const POLL_SECONDS = 3;
 const NEAR_PIXELS = 40;
+const OPEN = ["running", "queued", "paused"];
 
 export class Thread {
   element = el("div.thread");
@@ -20,12 +20,14 @@ export class Thread {
   runs = [];
   /** What to keep in view as the thread grows: its "end", the chosen run's "start", or nothing. */
   pinned = null;
-  brief = cached(briefTurn);
+  brief = cached((run) => briefTurn(run, this));
+  replacedNotice = cached(replacedNotice);
 
   /** `changed` is called when the chosen run has a new status. */
   constructor(main, first, served, changed) {
     Object.assign(this, { main, served, changed, conversation: first.conversation });
-    this.box = new AskBox(t`Ask a follow-up`, this.conversation, this.conversation ?? first.id);
+    const { conversation } = this;
+    this.box = new AskBox(t`Ask a follow-up`, { conversation }, conversation ?? first.id);
     new ResizeObserver(() => this.scroll()).observe(this.element);
   }
 
@@ -37,7 +39,10 @@ export class Thread {
     this.view = new RunView(run, this.served, signal, () => {
       this.changed();
       this.draw();
+      // An edit takes the old turns out only once it begins.
+      if (run.queued) this.fetchRuns().then(() => this.draw());
     });
+    this.edit = null;
     await this.fetchRuns();
     if (signal.aborted) return;
     this.draw();
@@ -65,14 +70,56 @@ export class Thread {
 
   draw() {
     const { view, runs, box } = this;
-    const turns = runs.map((run) => (run.id === view.run.id ? view.element : this.brief(run)));
+    const standing = runs.filter((run) => !run.replaced);
+    if (runs.some((run) => run.id === view.run.id && run.replaced)) {
+      this.edit?.remove();
+      return setChildren(this.element, [this.replacedNotice(standing.at(-1)?.id), view.element]);
+    }
+    const turns = standing.map((run) => (run.id === view.run.id ? view.element : this.brief(run)));
     const status = view.status ?? statusOf(view.run);
-    const isOpen = ["running", "queued", "paused"].includes(status);
+    const isOpen = OPEN.includes(status);
+    this.edit ||= this.editButton({ ...view.run, status });
+    if (this.edit && !this.edit.parentNode) view.element.querySelector(".byline").append(this.edit);
     // Outside a conversation there is no follow-up, but what has been typed must stay in view.
     const isAlone = this.conversation === null;
-    const hasBox = isServed(view.run, this.served) && (isOpen || !isAlone || box.text.value);
+    const takesText = isOpen ? !view.isWorkflow : !isAlone;
+    const hasBox = isServed(view.run, this.served) && (takesText || box.text.value);
     box.aim(isOpen || isAlone ? view.run.id : null, status === "paused");
     setChildren(this.element, [...turns, view.element, hasBox && box.element]);
+  }
+
+  editButton(run) {
+    if (run.conversation === null || OPEN.includes(run.status)) return null;
+    if (!isServed(run, this.served)) return null;
+    const edit = button(".link", t`Edit or regenerate`, () =>
+      attempt(edit.parentNode, async () => {
+        await this.fetchRuns();
+        const after = this.runs.slice(this.runs.findIndex(({ id }) => id === run.id) + 1);
+        await showEditor(run, after.filter(({ replaced }) => !replaced).length);
+      }),
+    );
+    return edit;
+  }
+
+  /** Change a turn's height, and leave what is being read where it is. */
+  steadily(change) {
+    const { main } = this;
+    const { top, bottom } = main.getBoundingClientRect();
+    const inView = [...this.element.querySelectorAll(":scope > .run")].filter((turn) => {
+      const edges = turn.getBoundingClientRect();
+      return edges.bottom > top && edges.top < bottom;
+    });
+    // Turns load in any order, so one that has just loaded is not yet the one being read.
+    if (!inView.includes(this.anchor)) {
+      this.anchor = inView.find((turn) => !turn.matches(".loading")) ?? inView[0];
+    }
+    const { anchor } = this;
+    if (!anchor) return change();
+    const [place, scrolled] = [anchor.getBoundingClientRect().top, main.scrollTop];
+    change();
+    const moved = anchor.getBoundingClientRect().top - place;
+    if (Math.abs(moved) >= 1) main.scrollBy(0, moved);
+    this.top += main.scrollTop - scrolled;
   }
 
   scroll() {
@@ -98,26 +145,9 @@ export class Thread {
   }
 }
 
-/** The list has only the start of the question. The rest and the answer come once it is in view. */
-function briefTurn(run) {
-  const steps = el("a.link", { href: link({ run: run.id }) }, t`Show the steps`);
-  steps.onclick = () => void (steps.href = link({ run: run.id })); // the filters may have changed
-  const byline = el(
-    "p.byline",
-    run.status !== "finished" && statusMark(statusOf(run)),
-    el("span", facts(moment(run.started_at), duration(run.seconds), spending(run.usage))),
-    steps,
+const replacedNotice = (latest) =>
+  el(
+    "p.notice",
+    t`An edit replaced this turn, so it is no longer in its conversation. `,
+    latest && el("a.link", { href: link({ run: latest }) }, t`Show the conversation as it stands`),
   );
-  const element = el("article.run.brief", el("h2.question", run.question), byline);
-  const observer = new IntersectionObserver((entries) => {
-    if (!entries.some(({ isIntersecting }) => isIntersecting)) return;
-    observer.disconnect();
-    attempt(element, async () => {
-      const { question, status, output, error, files } = await get(runPath(run.id));
-      const ending = status === "finished" ? answerOf(output) : excerpt("p.problem", error ?? "");
-      setChildren(element, [excerpt("h2.question", question), byline, ending, fileList(run.id, files)]);
-    });
-  });
-  observer.observe(element);
-  return element;
-}

@@ -26,6 +26,16 @@ export default {
   "Attach": "附件",
   "Remove {0}": "移除 {0}",
   "{0} cannot be read. Attach it again.": "无法读取 {0}，请重新添加。",
+  "It was not sent. Attach {0} again.": "未能发送，请重新添加 {0}。",
+  "Edit or regenerate": "编辑或重新生成",
+  "Your question": "你的问题",
+  "A new answer replaces this turn. What its calls did is not undone.":
+    "新的回答将替换这一轮。已执行的工具调用不会撤销。",
+  "The {0} later turn(s) will leave the conversation too.": "之后的 {0} 轮也将从对话中移除。",
+  "An edit replaced this turn, so it is no longer in its conversation. ":
+    "这一轮已被编辑替换，不再属于当前对话。",
+  "Show the conversation as it stands": "查看当前对话",
+  "Answered by {0}": "由 {0} 回答",
   "Show the steps": "查看步骤",
   "Show all {0} characters": "展开全部 {0} 字",
   "Show less": "收起",
