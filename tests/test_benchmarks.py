@@ -165,3 +165,9 @@ waiting.WAITING, waiting.SAMPLES, waiting.IDLE_SECONDS = 100, 2, 0.1
 waiting.measure("SQLite", waiting.Path("runs.db").resolve())
 """
     assert run(program).count("median") == 4
+
+
+def test_workflows(run):
+    measure = "workflows.measure({'with_gofer': sys.executable}, [500])"
+    said = run(f"import sys, workflows; workflows.SAMPLES = 1; print({measure})")
+    assert said.startswith("{('with_gofer', 500): [")

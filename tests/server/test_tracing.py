@@ -185,3 +185,16 @@ def test_tracing_can_be_stopped(tracing):
     instrument(tracing)()
     Agent(ScriptedModel(["Done."])).run("Go.")
     assert tracing.spans() == ()
+
+
+def test_a_specialists_span_is_inside_the_first_agents(tracing):
+    to = ScriptedModel.call
+    billing = Agent(ScriptedModel([to("transfer_to_desk")]), name="billing")
+    desk = Agent(
+        ScriptedModel([to("transfer_to_billing"), "Bye."]), name="desk", handoffs=[billing]
+    )
+    desk.run("Hi.")
+    first = "chat scripted", "execute_tool transfer_to_billing"
+    second = ["invoke_agent billing", "chat scripted", "execute_tool transfer_to_desk"]
+    third = ["invoke_agent desk", "chat scripted"]
+    assert tree(tracing.spans()) == [["invoke_agent desk", *first, second, third]]

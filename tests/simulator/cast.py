@@ -30,6 +30,7 @@ from gofer import (
     TransientError,
     Usage,
     Wait,
+    Workflow,
     Workspace,
     create_tool_calling_agent,
     events,
@@ -44,6 +45,7 @@ AMOUNT, LIMIT, CONTEXT, TOKENS = 40, 100, 3000, 1000
 BUDGET, DAILY_BUDGET = 4 * TOKENS, 7 * TOKENS
 """Each reply is billed as `TOKENS`, at a dollar a million."""
 EFFECTS = ("pay", "wire", "refund", "wipe", "hang", "order", "book", "quit")
+EXPERT = "You are the expert."
 UNREAD = "https://unread.test/page"
 ROOT = TemporaryDirectory()
 WORKSPACE = Workspace(ROOT.name)
@@ -231,12 +233,38 @@ def raw_call(ref, call):
         args = {"fact": f"<fact {asker.ask.user} {asker.id} {ref}> {words}"}
     elif name == "search_conversations":
         args = {"query": "ada bo"}
-    elif name == "helper":
+    elif name == "transfer":
+        is_away = Stage.world.current.process.session.run.agent == "expert"
+        name, args = "transfer_to_agent" if is_away else "transfer_to_expert", {}
+    elif name in ("helper", "flow"):
         args = {"task": f"{ref} {call.inner} {call.result}"}
     elif name == "script":
         lines = (f"print({call.inner}('{ref}.{n}', {AMOUNT}, '{call.result}'))" for n in range(2))
         name, args = "python", {"code": "\n".join(lines)}
     return replace(ScriptedModel.call(name, **args), id=f"[{ref}]{next(Stage.world.numbers)}")
+
+
+async def flow(run, task):
+    """Make two calls."""
+    ref, name, result = task.split()
+    calls = (raw_call(f"{ref}.{n}", Call(_unless_hidden(name), result)) for n in range(2))
+    return " ".join([str(await run.call(each.name, **each.arguments)) for each in calls])
+
+
+async def follow_the_plan(run, text):
+    """Do as the model would. Where that would have trouble, let a step's failure end the run."""
+    question = Stage.world.current
+    for step, move in enumerate(question.moves):
+        calls = (replace(each, tool=_unless_hidden(each.tool)) for each in move.calls)
+        calls = (raw_call(f"{question.job}.{step}.{n}", each) for n, each in enumerate(calls))
+        steps = (run.call(each.name, **each.arguments) for each in calls)
+        await run.gather(*steps, return_exceptions=not move.trouble)
+    return f"Answered. {question.mark}"
+
+
+def _unless_hidden(name):
+    """`Hide` takes a tool away only from models."""
+    return "look" if name == "wipe" else name
 
 
 PLAIN_TOOLS = [
@@ -256,6 +284,7 @@ TOOLS = [
     tool(nap, idempotent=True),
     tool("quit", return_direct=True)(act),
     Agent(Provider(), PLAIN_TOOLS, name="helper").as_tool(),
+    Workflow(flow, PLAIN_TOOLS).as_tool(),
     PythonTool(tools=[each for each in PLAIN_TOOLS if each.name != "wipe"]),
 ]
 MEMORY = MemoryToolkit().get_tools()
@@ -282,6 +311,13 @@ def agent_for(features, store):
     options |= {"store": store, "tool_search": False}
     options["hooks"] = [hook() for name, hook in HOOKS.items() if name in features]
     tools = TOOLS + (MEMORY if "memory" in features else [])
+    if "workflow" in features:
+        del options["tool_search"]
+        return Workflow(follow_the_plan, tools, **options)
+    if "handoffs" in features:
+        parts = (lambda ctx: model, lambda ctx: tools) if "chosen" in features else (model, tools)
+        expert = Agent(*parts, name="expert", instructions=lambda ctx: EXPERT, tool_search=False)
+        options["handoffs"] = [expert]
     if "classic" in features:
         planner = create_tool_calling_agent(model, tools, PROMPT)
         return AgentExecutor(agent=planner, tools=tools, handle_parsing_errors=True, **options)

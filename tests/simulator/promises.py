@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from copy import copy
 from typing import NamedTuple
 
-from gofer import ModelError, Result, RunBusy, RunNotFound, WrongUser, events
+from gofer import ModelError, Result, RunBusy, RunNotFound, StepFailed, WrongUser, events
 from gofer.core.run import Run
 from simulator.cast import (
     AMOUNT,
@@ -14,6 +14,7 @@ from simulator.cast import (
     CARD,
     DAILY_BUDGET,
     DRAFT,
+    EXPERT,
     LIMIT,
     TEXTS,
     UNREAD,
@@ -21,7 +22,7 @@ from simulator.cast import (
     text_of,
 )
 
-CHANGES = ("Recalled", "Shrunk", "Summarised", "Withheld", "Remembered")
+CHANGES = ("Recalled", "Shrunk", "Summarised", "Withheld", "Remembered", "HandedOff")
 """The events after which a request need not only add to the one before."""
 
 
@@ -139,6 +140,7 @@ class Promises:
         self._shows_none_replaced(question, text)
         self._has_own_facts(question, request)
         if request.tools:
+            self._is_the_right_agent(question, run, request)
             self._only_adds(question, run.started.scope, request)
             self.last_seen[question.id, run.started.scope] = re.sub(
                 r"<result \d+>|\]\d+|until \S+", "", text
@@ -218,6 +220,8 @@ class Promises:
         elif isinstance(error, ModelError):
             is_own_fault = question.words & {"filtered", "long"} or "key has expired" in str(error)
             assert is_own_fault, f"7: {question.id} failed through no fault of its own: {error}"
+        elif error and isinstance(error.__cause__, StepFailed):
+            assert any(move.trouble for move in question.moves), f"14: {question.id}: {error}"
         elif error:
             raise error
         elif session.run.reason == "blocked":
@@ -326,6 +330,26 @@ class Promises:
         for each in (each for each in self.forgotten if each.conversation):
             facts = str(self.world.store.memories(each.ask.user))
             assert f" {each.id} " not in facts, f"12: a fact has outlasted {each.id}"
+
+    # 13. The agent that was last handed a conversation is the one that is asked.
+
+    def _is_the_right_agent(self, question, run, request):
+        world = self.world
+        if run.started.scope or not world.has("handoffs") or world.has("trim"):
+            return
+        is_expert = any(m.type == "system" and EXPERT in m.content for m in request.messages)
+        assert is_expert == ("transfer_to_agent" in str(request.tools)), "13: two are mixed"
+        made = [s.action.tool for s in run.steps() if "has the conv" in str(s.observation)]
+        if not made and world.story.in_turn and not world.has("small_context", "declared_context"):
+            results = (m for turn in run.earlier.turns for m in turn if m.type == "tool")
+            made = [m.name for m in results if "transfer" in str(m.name) and m.status == "success"]
+            if run.earlier.messages != (run.as_recalled or run.earlier).messages:
+                return  # some turns are withheld
+            made = ["", *made]
+        if made:
+            assert is_expert == (made[-1] == "transfer_to_expert"), f"13: {question.id} went astray"
+
+    # 14. A workflow fails only for a step that it did not catch, and keeps to its log: see `ended`.
 
     def at_the_end(self):
         self._keeps_no_deleted_fact()

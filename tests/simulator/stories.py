@@ -11,13 +11,13 @@ FEATURES = (
     "mask", "limit", "hide", "moderate", "review", "stamp", "trim", "sources",
     # The agent
     "classic", "streamed", "max_total_tokens", "max_cost", "max_iterations", "max_execution_time",
-    "max_daily_cost", "memory", "chosen",
+    "max_daily_cost", "memory", "chosen", "handoffs", "workflow",
     # Its surroundings. A small context is either declared, or known only from refusals.
     "database", "served", "many_processes", "replayed", "small_context", "declared_context",
 )  # fmt: skip
 TOOLS = (
     "look", "pay", "wire", "refund", "wipe", "hang", "order", "ask", "book", "deliver", "nap",
-    "helper", "script", "quit",
+    "helper", "script", "flow", "quit",
 )  # fmt: skip
 MEMORY_TOOLS = ("remember", "search_conversations")
 WORDS = ("plain", "card", "filtered", "moderated", "long")
@@ -42,7 +42,7 @@ class Call(Part):
     tool: str = "look"
     result: str = "plain"
     inner: str = "pay"
-    """The tool that a helper or a script calls in its turn."""
+    """The tool that a helper, a script or a workflow calls in its turn."""
 
 
 @part
@@ -117,7 +117,8 @@ def seldom(usual, others, times=3):
 
 
 STEPS = st.none() | st.integers(0, 12) | st.integers(0, 60)
-ON = st.tuples(*(seldom(False, [True], 2 if each == "database" else 3) for each in FEATURES))
+ODDS = {"database": 2, "workflow": 7}
+ON = st.tuples(*(seldom(False, [True], ODDS.get(each, 3)) for each in FEATURES))
 
 
 @st.composite
@@ -125,8 +126,12 @@ def stories(draw):
     """Each story keeps to a few tools, words, troubles and acts, and so meets those again and
     again. If each could use them all, few would pile up enough of any two to find a fault."""
     features = tuple(compress(FEATURES, draw(ON)))
+    if "workflow" in features or "classic" in features:  # a story has one kind of agent
+        others = ("handoffs", "classic") if "workflow" in features else ("handoffs",)
+        features = tuple(each for each in features if each not in others)
     tools = draw(some(TOOLS, 1, 3))
     tools += draw(some(MEMORY_TOOLS, 1, 2)) if "memory" in features else []
+    tools += ["transfer"] if "handoffs" in features else []
     inner = [each for each in tools if each in TOOLS[:10]] or ["pay"]
     kinds, troubles = draw(some(WORDS[1:], 0, 2)), draw(some(TROUBLES[1:], 0, 2))
     in_turn = draw(seldom(False, [True], 4))

@@ -191,7 +191,7 @@ class World:
         earlier = [
             q for q in self.questions if (q.conversation, q.ask.user) == (conversation, ask.user)
         ]
-        is_repeat = ask.again and conversation and earlier
+        is_repeat = ask.again and conversation and earlier and not self.has("workflow")
         job, moves = (earlier[-1].job, earlier[-1].moves) if is_repeat else (id, ask.moves)
         self.questions.append(question := Question(id, ask, conversation, job, moves))
         question.words = {ask.words, ask.file, *(c.result for move in moves for c in move.calls)}
@@ -218,7 +218,9 @@ class World:
                     self.resume(question)
                 case "send":
                     mark = f"<text {next(self.numbers)}>"
-                    self.agent.send(question.id, f"{mark} {question.mark} {TEXTS[act.words]}")
+                    # A workflow would refuse it at once, so it comes from somebody who cannot know.
+                    runs = Runs(self.store) if self.has("workflow") else self.agent._runs()
+                    run_sync(runs.send(question.id, f"{mark} {question.mark} {TEXTS[act.words]}"))
                     question.texts.append(mark)
                     question.words.add(act.words)
                     self.notify(question, cancel=False)
@@ -259,7 +261,7 @@ class World:
             return
         pending = waiting[0]
         verdict = verdict or ("deny" if pending.kind == "uncertain" else "approve")
-        ref = pending.args.get("ref")  # a helper or a script has none, and is not run twice
+        ref = pending.args.get("ref")  # a helper, a script or a flow has none, and is not run twice
         with suppress(UsageError, RunEnded):  # it has been decided already, or is cancelled
             if verdict == "deny" or not ref:
                 self.agent.send(question.id, pending.deny(f"No. {TEXTS[words]}"))

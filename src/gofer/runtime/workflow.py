@@ -95,7 +95,8 @@ class WorkflowRun(Generic[Data]):
         files = kwargs.get("files")
         is_attached = isinstance(files, list | tuple) and all(isinstance(f, File) for f in files)
         files = tuple(kwargs.pop("files")) if is_attached and hasattr(step, "as_tool") else ()
-        self._unawaited[made := _Step(step, to_jsonable(args), to_jsonable(kwargs), files)] = None
+        made = _Step(step, list(map(to_jsonable, args)), to_jsonable(kwargs), files)
+        self._unawaited[made] = None
         return made
 
     def ask(
@@ -144,7 +145,7 @@ class Function:
             step = self.tools[each.name] = copy(each)
             # A function ends when it returns, and needs the whole of each result, as a script does.
             step.return_direct, step.in_script = False, True
-            source = each.agent if isinstance(each, SubAgent) else each.func or each.coroutine
+            source = getattr(each, "agent", None) or each.func or each.coroutine
             with suppress(TypeError):
                 self._names.setdefault(source, each.name)
 
@@ -161,15 +162,14 @@ class Function:
             raise DeadlineExceeded
         if not isinstance(move, Exception):
             return move
-        latest = ctx.run.current_calls
-        causes = (each for each in (move, move.__context__) if isinstance(each, StepFailed))
-        if any(cause.step == call.number for cause in causes for call in latest):
-            for call in latest:  # otherwise a resume would only meet the same failure again
-                if call.ended and call.ended.failed and call.started and not call.decision:
-                    ctx.record(Reopened(call.number))
         why = str(move) if isinstance(move, GoferError) else mask(f"{type(move).__name__}: {move}")
-        failure = ToolException if ctx.run.started.scope else GoferError
-        raise failure(f"The workflow {ctx.config.name} failed. {why}") from move
+        why = f"The workflow {ctx.config.name} failed. {why}"
+        if ctx.run.started.scope:
+            raise ToolException(why) from move
+        causes = [each.step for each in (move, move.__context__) if isinstance(each, StepFailed)]
+        if any(call.number in causes for call in ctx.run.current_calls):
+            _reopen(ctx, ctx.run)
+        raise GoferError(why) from move
 
     def catch_up(self, ctx: ActiveAgent) -> Flow[None]:
         yield from self.plan(ctx)
@@ -298,6 +298,15 @@ class _NoModels:
         )
 
     count = check
+
+
+def _reopen(ctx: ActiveAgent, run: Run) -> None:
+    """Take back the latest failures, or a resume would only meet them again."""
+    for call in run.current_calls:
+        if call.ended and call.ended.failed and call.started and not call.decision:
+            ctx.writer.record(Reopened(call.number), run.started.scope)
+            if (child := run.children.get(call.number)) and child.started.is_workflow:
+                _reopen(ctx, child)
 
 
 def _output_of(tool: SubAgent, child: Run | None, value: Any) -> Any:

@@ -1,0 +1,132 @@
+"""The front desk and the review process of examples/, wherever an agent can be run."""
+
+import json
+from pathlib import Path
+
+import pytest
+from support.chat_server import call
+from support.served import Served, until
+
+from gofer import Workers
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+DESK, REVIEW = f"{EXAMPLES}/front_desk.py:desk", f"{EXAMPLES}/review.py:review"
+
+
+@pytest.fixture
+def gofer(command, provider):
+    command.env |= {**provider.env, "no_proxy": "127.0.0.1", "MODEL": "openai:m"}
+    return command
+
+
+def newsroom(request):
+    """The first draft is rude, and a post about cats never gets any better."""
+    role, task = (message["content"] for message in request["messages"])
+    if role.startswith("Write"):
+        is_mended = "Mend" in task and "Cats" not in task
+        return "Kind words." if is_mended else f"You fool: {task[-4:]}"
+    is_rude = "tone" in role and "fool" in task
+    return json.dumps({"passed": not is_rude, "problem": "Rude." * is_rude})
+
+
+def test_the_front_desk_in_the_command(gofer, script):
+    replies = call("transfer_to_repairs"), "Which day?", call("transfer_to_billing")
+    requests = script(*replies, call("refund", number=1042, dollars=499), "Refunded.")
+    about = "--agent", DESK, "--conversation", "c"
+    first = gofer("run", "It leaks.", *about)
+    assert (first.stdout, "repairs has the conversation" in first.stderr) == ("Which day?\n", True)
+    paused = json.loads(gofer("run", "Monday. And I paid twice.", *about, "--json").stdout)
+    assert (paused["agent"], paused["pending"][0]["tool"]) == ("billing", "refund")
+    assert requests[2]["messages"][0]["content"].startswith("You arrange repairs.")
+    about = paused["run_id"], "--store", "desk.db"
+    assert gofer("runs", "approve", *about).stdout == "Refunded.\n"
+    shown = gofer("runs", "show", *about).stdout
+    assert shown.index("repairs has the") < shown.index("billing has the") < shown.index("Refunded")
+
+
+def test_the_front_desk_keeps_its_specialist_across_a_servers_restart(gofer, script):
+    script(call("transfer_to_billing"), "Which invoice?", "Found it.")
+    server = Served(gofer, "serve", DESK)
+    run_id = server.start("My bill is wrong.", conversation="c")
+    said = [
+        event.get("agent") for _, event in server.follow(run_id) if event["type"] == "HandedOff"
+    ]
+    assert said == ["billing"]
+    server.process.kill()
+    server = Served(gofer, "serve", DESK)
+    second = server.settled(server.start("1042.", conversation="c"))
+    assert (second["output"], second["answered_by"]) == ("Found it.", "billing")
+
+
+def test_the_review_on_a_server_that_is_killed_while_it_waits(gofer, script):
+    requests = script(newsroom, repeat=True)
+    server = Served(gofer, "serve", REVIEW)
+    run_id = server.start("Tide")
+    [pending] = server.settled(run_id)["pending"]
+    assert (pending["tool"], pending["args"], len(requests)) == (
+        "schedule",
+        {"text": "Kind words."},
+        6,
+    )
+    assert server.post(f"/runs/{run_id}/messages", json={"input": "Hurry."}).status_code == 409
+    server.process.kill()
+    server = Served(gofer, "serve", REVIEW)
+    server.post(
+        f"/runs/{run_id}/approve", json={"call": pending["id"], "args": {"text": "Kinder."}}
+    )
+    [timer] = server.settled(run_id)["pending"]
+    assert (timer["kind"], list(gofer.folder.glob("post-*"))) == ("timer", [])
+    server.post(
+        f"/runs/{run_id}/resume", json={"decisions": [{"call": timer["id"], "verdict": "use"}]}
+    )
+    assert server.settled(run_id)["output"] == f"Published as post-{run_id}.md."
+    assert ((gofer.folder / f"post-{run_id}.md").read_text(), len(requests)) == ("Kinder.", 6)
+
+
+def test_the_review_through_the_chat_protocols(gofer, script):
+    script(newsroom, repeat=True)
+    server = Served(gofer, "serve", REVIEW)
+    message = {"role": "user", "content": "Cats"}
+    chunks = server.openai().chat.completions.create(
+        model="review_post", messages=[message], stream=True
+    )
+    assert "".join(c.choices[0].delta.content or "" for c in chunks).startswith("No draft passed")
+    message = {"id": "m", "role": "user", "parts": [{"type": "text", "text": "Cats"}]}
+    lines = server.post("/api/chat", json={"id": "c", "messages": [message]}).text.splitlines()
+    parts = [json.loads(line[6:]) for line in lines if line.startswith("data: {")]
+    assert "".join(p["delta"] for p in parts if p["type"] == "text-delta").startswith("No draft")
+
+
+def test_the_review_in_a_batch_and_an_evaluation(gofer, script):
+    script(newsroom, repeat=True)
+    gofer.write("topics.csv", "question,expected,must_call\nCats,No draft passed,tone\n")
+    gofer("batch", "topics.csv", "--agent", REVIEW, "-o", "out.csv")
+    assert "No draft passed its checks: Rude." in (gofer.folder / "out.csv").read_text("utf-8-sig")
+    done = gofer("eval", "topics.csv", "--agent", REVIEW)
+    assert (done.returncode, "1 of 1" in done.stdout + done.stderr) == (0, True)
+
+
+@pytest.mark.temporal
+def test_a_workflows_timer_on_workers(gofer, temporal_address, postgres_url):
+    source = """
+from gofer import Workflow
+
+def double(n: int) -> int:
+    return 2 * n
+
+async def process(run, n: int):
+    first = await run.call(double, n)
+    await run.sleep(0.5)
+    return first + await run.call(double, int(await run.ask("And?")))
+
+workflow = Workflow(process, [double])
+"""
+    gofer.write("flow.py", source)
+    flags = "--temporal", temporal_address, "--task-queue", "flows", "--store", postgres_url
+    gofer.start("worker", "flow.py:workflow", *flags)
+    workers = Workers(temporal_address, postgres_url, task_queue="flows")
+    run_id = workers.submit("20")
+    [asked] = until(lambda: [p for p in workers.result(run_id, 90).pending if p.question])
+    workers.resume(run_id, asked.answer("1"))
+    assert workers.result(run_id, 90).output == 42
+    workers.store.close()
