@@ -222,14 +222,15 @@ def seems_done(ref, messages):
     return f"done {ref}" in text_of(messages) or not all(map(is_in_doubt, results + listed))
 
 
-def raw_call(ref, call):
+def raw_call(ref, call, asker=None):
     name, args = call.tool, {"ref": ref, "amount": AMOUNT, "result": call.result}
     if name == "deliver":
         args = {"path": "notes.txt"}
     elif name == "script" and call.inner == "deliver":
         name, args = "python", {"code": "print(deliver('notes.txt'))"}
     elif name == "remember":  # no hook is asked about a model's own words, so it says no card
-        asker, words = Stage.world.current, "" if call.result == "card" else TEXTS[call.result]
+        asker = asker or Stage.world.current
+        words = "" if call.result == "card" else TEXTS[call.result]
         args = {"fact": f"<fact {asker.ask.user} {asker.id} {ref}> {words}"}
     elif name == "search_conversations":
         args = {"query": "ada bo"}
@@ -253,10 +254,12 @@ async def flow(run, task):
 
 async def follow_the_plan(run, text):
     """Do as the model would. Where that would have trouble, let a step's failure end the run."""
-    question = Stage.world.current
+    question = Stage.world.questions[int(run.run_id[1:])]
     for step, move in enumerate(question.moves):
         calls = (replace(each, tool=_unless_hidden(each.tool)) for each in move.calls)
-        calls = (raw_call(f"{question.job}.{step}.{n}", each) for n, each in enumerate(calls))
+        calls = (
+            raw_call(f"{question.job}.{step}.{n}", each, question) for n, each in enumerate(calls)
+        )
         steps = (run.call(each.name, **each.arguments) for each in calls)
         await run.gather(*steps, return_exceptions=not move.trouble)
     return f"Answered. {question.mark}"

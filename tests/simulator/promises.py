@@ -342,9 +342,9 @@ class Promises:
         made = [s.action.tool for s in run.steps() if "has the conv" in str(s.observation)]
         if not made and world.story.in_turn and not world.has("small_context", "declared_context"):
             results = (m for turn in run.earlier.turns for m in turn if m.type == "tool")
-            made = [m.name for m in results if "transfer" in str(m.name) and m.status == "success"]
-            if run.earlier.messages != (run.as_recalled or run.earlier).messages:
-                return  # some turns are withheld
+            made = [m.name for m in results if "has the conv" in m.content]
+            if re.search(r"left out, as a hook|\[This call ", text_of(run.earlier.messages)):
+                return  # a turn is withheld, or ended before its transfer could take effect
             made = ["", *made]
         if made:
             assert is_expert == (made[-1] == "transfer_to_expert"), f"13: {question.id} went astray"

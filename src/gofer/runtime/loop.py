@@ -48,7 +48,8 @@ def advance(ctx: ActiveAgent) -> Flow[list[Pending]]:
                 outcomes = yield from gather([_make(prepared) for prepared in batch])
                 if pending := [question for outcome in outcomes for question in outcome]:
                     return pending + (yield from questions_after(batch[-1]))
-                if has_inbox and not ctx.run.open_calls:  # for what was sent while they ran
+                # For a text that was sent while they ran. A workflow reads none.
+                if has_inbox and not (ctx.run.started.is_workflow or ctx.run.open_calls):
                     yield from ctx.writer.read_inbox()
     return []
 
@@ -68,7 +69,8 @@ def _make(prepared: PreparedCall) -> Flow[list[Pending]]:
         return (yield from _delegate(prepared, tool))
     else:
         yield from prepared.run()
-    if prepared.state.waiting and (question := (yield from prepared.pending_decision())):
+    state = prepared.state
+    if state.waiting and not state.ended and (question := (yield from prepared.pending_decision())):
         return [question]
     return []
 

@@ -156,7 +156,8 @@ class _Replay(LogWriter):
         place = run.started.scope, call
         delivered = (each for each in self.recording.delivered if (each.scope, each.call) == place)
         edits = [] if edit is None else [ev.Decided(Decision(str(call), "approve", edit))]
-        return [*edits, was.started, *delivered, end] if was.started else [*edits, end]
+        waits = [was.waiting] if was.waiting and was.ended else []
+        return [*edits, was.started, *waits, *delivered, end] if was.started else [*edits, end]
 
     def is_recorded_answer(self, run: Run) -> bool:
         return not any(each.outcome for each in islice(self.exchanges[run.started.scope], 1))

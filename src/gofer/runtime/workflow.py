@@ -23,6 +23,7 @@ from gofer.core.calls import Call, short_arguments
 from gofer.core.context import Data
 from gofer.core.errors import GoferError, ReplayDiffers, StepFailed, ToolException, UsageError
 from gofer.core.events import Finished, Planned, Reopened
+from gofer.core.frozen import thaw
 from gofer.core.messages import File
 from gofer.core.run import Run
 from gofer.core.text import as_text, to_jsonable
@@ -194,18 +195,18 @@ class Function:
         assert ended
         if ended.failed:
             return StepFailed(f"Step {call.number} ({tool.name}): {ended.text}", call.number)
-        if tool.name == sleep.name:
-            return None
+        if call.waiting:  # its result came from outside, and is not what its tool returned
+            return None if tool.name == sleep.name else thaw(ended.result)
         value = results.value_of(call, tool)
         try:
             if isinstance(tool, SubAgent):
                 return _output_of(tool, run.children.get(call.number), value)
             if ended.files:
                 return results.with_files(value, list(ended.files))
-            if call.waiting or not (declared := self._type_of(tool)):
+            if not (declared := self._type_of(tool)):
                 return value
             typed = declared.validate_python(value, strict=False)
-            if call.decision or not differs(ended.result, results.to_log(typed)):
+            if call.decision or not differs(to_jsonable(value), to_jsonable(typed)):
                 return typed
             why = "It comes out otherwise when it is read as that"
         except ValueError as error:

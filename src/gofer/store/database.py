@@ -191,9 +191,10 @@ class Database(ABC):
         return self.read(sql, *values)
 
     @abstractmethod
-    def write(self, *statements: Statement, patience: float = 0) -> Written:
+    def write(self, *statements: Statement, patience: float = 0, sync: bool = True) -> Written:
         """Commit all of them or none. Wait up to `patience` seconds for a server that is away.
 
+        Without `sync` the commit outlasts the process, but perhaps not a power cut before the next.
         Raises `Unread` if the check on an inbox refuses, and `RunBusy` if a fence or a key does.
         """
 

@@ -62,9 +62,16 @@ class SqlLog(LeasedLog):
         # While a sub-agent writes, a call may be under way beside it.
         is_dear = any(isinstance(event, _PAID_FOR) or event.scope for event in events)
         patience = PATIENCE_SECONDS if is_dear else 0
+        # A workflow's next write follows at once, and takes this one to the disk with it.
+        is_between_steps = (
+            run.started.is_workflow and run.status == "running" and not run.open_calls
+        )
+        sync = not (is_between_steps and [CallEnded] == [type(event) for event in events])
         statements = (*self._state(run, wake_at), *self._statements(events, run), self._unread())
         try:
-            written = self.database.write(*self.lease.fence, *statements, patience=patience)
+            written = self.database.write(
+                *self.lease.fence, *statements, patience=patience, sync=sync
+            )
         except Unread:
             self.saved_files, self.indexed_length = set(), None
             self.read_inbox()

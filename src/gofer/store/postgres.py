@@ -154,7 +154,7 @@ class Postgres(Database):
         with self.process.slot():
             return self._send("read", _Binary((sql, *values))).rows
 
-    def write(self, *statements: Statement, patience: float = 0) -> Written:
+    def write(self, *statements: Statement, patience: float = 0, sync: bool = True) -> Written:
         lock = (f"SELECT pg_advisory_xact_lock_shared({_WRITE_LOCK})",)
         give_up, is_retry = time.monotonic() + patience, False
         while True:

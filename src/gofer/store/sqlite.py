@@ -92,12 +92,19 @@ class Sqlite(Database):
         with self._connected("read") as connection:
             return connection.execute(sql, values).fetchall()
 
-    def write(self, *statements: Statement, patience: float = 0) -> Written:
-        with self._connected("write to") as connection, self._only_writer(), connection:
-            cursor = connection.execute("BEGIN IMMEDIATE")
-            for sql, *values in statements:
-                cursor.execute(sql, values)
-            return Written(cursor.fetchall(), cursor.rowcount)
+    def write(self, *statements: Statement, patience: float = 0, sync: bool = True) -> Written:
+        with self._connected("write to") as connection, self._only_writer():
+            if not sync:
+                connection.execute("PRAGMA synchronous = NORMAL")
+            try:
+                with connection:
+                    cursor = connection.execute("BEGIN IMMEDIATE")
+                    for sql, *values in statements:
+                        cursor.execute(sql, values)
+                    return Written(cursor.fetchall(), cursor.rowcount)
+            finally:
+                if not sync:
+                    connection.execute("PRAGMA synchronous = FULL")
 
     def erase(self, rewrite: bool = False) -> None:
         if rewrite:  # `secure_delete` misses what a row left behind when it moved between pages
