@@ -3,7 +3,7 @@ import random
 from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
-from decimal import Decimal
+from decimal import Decimal, localcontext
 from itertools import islice
 from threading import Barrier
 
@@ -116,6 +116,29 @@ def test_a_result_that_its_type_would_change_is_refused_and_kept():
     del price.__annotations__["return"]
     mended = Workflow(process, [price], store=workflow.store)
     assert (mended.resume("r").output, made) == ({"cents": 300}, {"price": 1})
+
+
+def test_an_argument_that_its_type_would_change_is_refused():
+    def charge(price: Price, order: Order) -> int:
+        made["charged"] += price.cents
+        return order == ORDER
+
+    async def process(run, dollars: int):
+        return await run.call(charge, order=ORDER, price=Price(cents=dollars))
+
+    assert Workflow(process, [charge]).run(0).output == 1
+    with pytest.raises(UsageError, match="cents=30000"):
+        Workflow(process, [charge]).run(3)
+    assert made == {"charged": 0}
+
+
+def test_context_variables_last_from_step_to_step(run):
+    async def process(run, topic):
+        with localcontext(prec=2):
+            await run.call(pay, "a")
+            return Decimal(1) / 3
+
+    assert run(Workflow(process, [pay]), "Go").output == Decimal("0.33")
 
 
 def test_the_question_and_the_answer_have_their_declared_types():
@@ -380,7 +403,7 @@ async def asks_a_model(run, topic):
         (gathers_a_coroutine, "make a Workflow of them"),
         (forgets_to_await, "pay was never awaited"),
         (awaits_twice, "only once"),
-        (calls_a_stranger, "calls fail, so add that"),
+        (calls_a_stranger, "calls fail. Add that to its tools, which are: pay."),
         (gives_too_much, "too many arguments"),
         (asks_a_model, "cannot ask a model"),
     ],

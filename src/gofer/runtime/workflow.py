@@ -9,6 +9,7 @@ from __future__ import annotations
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Generator, Hashable, Iterable
 from contextlib import suppress
+from contextvars import copy_context
 from copy import copy
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -16,7 +17,7 @@ from functools import partial
 from itertools import zip_longest
 from typing import Any, Generic, NoReturn
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from gofer.core.call_state import CallState
 from gofer.core.calls import Call, short_arguments
@@ -26,7 +27,7 @@ from gofer.core.events import Finished, Planned, Reopened
 from gofer.core.frozen import thaw
 from gofer.core.messages import File
 from gofer.core.run import Run
-from gofer.core.text import as_text, to_jsonable
+from gofer.core.text import as_text, shorten, to_jsonable
 from gofer.core.wait import Wait
 from gofer.drivers.jobs import DeadlineExceeded, Flow, Job, wait
 from gofer.models.retry import current_meter
@@ -60,8 +61,11 @@ class _Step:
     """A call that the function has asked for. To await one hands it to the planner."""
 
     target: object
-    args: list[Any]
-    kwargs: dict[str, Any]
+    values: list[object]
+    """Its arguments. The last of them are those of `keywords`."""
+    keywords: list[str]
+    json: list[Any]
+    """The same, as they were when it was asked for."""
     files: tuple[File, ...]
 
     def __await__(self) -> Generator[_Steps, list[Any], Any]:
@@ -96,7 +100,8 @@ class WorkflowRun(Generic[Data]):
         files = kwargs.get("files")
         is_attached = isinstance(files, list | tuple) and all(isinstance(f, File) for f in files)
         files = tuple(kwargs.pop("files")) if is_attached and hasattr(step, "as_tool") else ()
-        made = _Step(step, list(map(to_jsonable, args)), to_jsonable(kwargs), files)
+        values = [*args, *kwargs.values()]
+        made = _Step(step, values, list(kwargs), list(map(to_jsonable, values)), files)
         self._unawaited[made] = None
         return made
 
@@ -156,8 +161,7 @@ class Function:
             ctx.writer.cleanups.append(ctx.course.close)
         # As a job, so that the last result is stored before the user's code goes on.
         deadline = None if ctx.run.open_calls else ctx.deadline()
-        job = Job(partial(ctx.course.advance, ctx.run), deadline=deadline)
-        job.context.run(current_meter.set, _NoModels())
+        job = Job(partial(ctx.course.context.run, ctx.course.advance, ctx.run), deadline=deadline)
         move: Planned | Finished | Exception = yield from wait(job)
         if deadline and time.monotonic() >= deadline:  # its move may come of the interruption
             raise DeadlineExceeded
@@ -181,13 +185,17 @@ class Function:
         is_named = isinstance(target, str) or hasattr(target, "args_schema")  # as any tool has
         key = name if is_named else isinstance(target, Hashable) and self._names.get(target)
         if not (tool := self.tools.get(str(key))):
-            raise UsageError(f"The workflow calls {name}, so add that to its list of tools.")
-        args = dict(zip(tool.args, step.args, strict=False))
-        if len(args) < len(step.args) or args.keys() & step.kwargs.keys():
+            known = shorten(", ".join(list(self.tools)[:-2]), 300) or "none"
+            raise UsageError(
+                f"The workflow calls {name}. Add that to its tools, which are: {known}."
+            )
+        names = [*list(tool.args)[: len(step.values) - len(step.keywords)], *step.keywords]
+        if len(args := dict(zip(names, step.json, strict=False))) < len(step.values):
             raise UsageError(f"{tool.name} was given too many arguments: it takes {[*tool.args]}.")
-        args |= step.kwargs
         if isinstance(tool, SubAgent):
             args = {name: as_text(value) for name, value in args.items()}
+        else:
+            _check_models(tool, args, dict(zip(names, step.values, strict=True)))
         return Call(tool.name, args, files=step.files)
 
     def result_of(self, run: Run, call: CallState) -> Any:
@@ -239,6 +247,8 @@ class _Course:
         self.function, self.handle, self.answered = function, WorkflowRun[Any](ctx), 0
         self.coroutine = function.start(self.handle, ctx.run.started.question)
         self.move: Planned | Finished | Exception | None = None
+        self.context = copy_context()
+        self.context.run(current_meter.set, _NoModels())
 
     def advance(self, run: Run) -> Planned | Finished | Exception:
         """Run the function as far as the log goes, and give what it does then."""
@@ -287,7 +297,7 @@ class _Course:
 
     def close(self) -> None:
         with suppress(Exception):  # a `finally` may await a step, which is then not made
-            self.coroutine.close()
+            self.context.run(self.coroutine.close)
 
 
 class _NoModels:
@@ -299,6 +309,19 @@ class _NoModels:
         )
 
     count = check
+
+
+def _check_models(tool: Tool, args: dict[str, Any], given: dict[str, object]) -> None:
+    """A tool reads its arguments from JSON. A validator must not turn cents into cents again."""
+    for name, value in given.items():
+        first = value[0] if isinstance(value, list) and value else value
+        if isinstance(first, BaseModel):
+            with suppress(ValidationError):  # the call will fail, and say why
+                if (read := tool.validate(args).get(name, value)) not in (value, args[name]):
+                    raise UsageError(
+                        f"The {name} for {tool.name} would come out of the log as {read!r:.200}. "
+                        "Pass plain values, or a model that reads its own JSON back unchanged."
+                    )
 
 
 def _reopen(ctx: ActiveAgent, run: Run) -> None:
