@@ -11,9 +11,26 @@ from gofer.core.messages import AIMessage, Message, text_of
 from gofer.core.requests import Request, ToolSpec
 from gofer.core.text import to_jsonable
 
-_SAMPLING = {"stop", "reasoning", "reasoning_effort", "thinking", "verbosity"}
-"""The options that are logged besides numbers and switches. Any other might hold a key."""
+_KEPT = {
+    "stop", "reasoning", "reasoning_effort", "thinking", "verbosity", "response_format",
+    "tool_choice",
+}  # fmt: skip
+"""The options whose values are logged besides numbers and switches. Any other might hold a key."""
+NOT_KEPT = "[not kept]"
 SHORTEST_TAIL = 100
+
+
+def logged_options(request: Request, defaults: Mapping[str, Any]) -> dict[str, Any]:
+    """Name all that a model is sent besides messages and tools. `defaults` are its own options."""
+    options = {**defaults, **request.options}
+    for name, value in options.items():
+        is_safe = isinstance(value, int | float) or name in _KEPT
+        options[name] = to_jsonable(value) if is_safe else NOT_KEPT
+    if request.output_schema:
+        options["output_schema"] = request.output_schema
+    if request.react:
+        options["react"] = True
+    return options
 
 
 @dataclass
@@ -58,7 +75,6 @@ class LastRequest:
         purpose: Purpose = "move",
         restricted: bool = False,
     ) -> Requested:
-        """`defaults` are the model's own options."""
         before, after = self.messages, list(request.messages)
         kept = len(before)
         if after[:kept] != before:
@@ -66,11 +82,7 @@ class LastRequest:
         added, is_known = after[kept:], kept < len(before) or (self.history and not before)
         left_out = self._leave_out(added, kept) if is_known else {}
         tools = None if request.tools == self.tools else request.tools
-        options = {
-            name: to_jsonable(value)
-            for name, value in {**defaults, **request.options}.items()
-            if isinstance(value, int | float) or name in _SAMPLING
-        }
+        options = logged_options(request, defaults)
         changed = None if options == self.options else options
         return Requested(
             model, kept, added, tools=tools, tool_choice=request.tool_choice, options=changed,

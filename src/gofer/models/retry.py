@@ -19,6 +19,7 @@ from gofer.core.errors import (
 )
 from gofer.core.events import NO_CALL, Event, Replied, Retried, Spent, Token
 from gofer.core.messages import AIMessage
+from gofer.core.request_diff import logged_options
 from gofer.core.requests import Request
 from gofer.core.text import estimate_tokens
 from gofer.core.usage import NO_USAGE, Usage
@@ -89,6 +90,7 @@ class Attempts:
         self.tokens = TokenFilter(self.emit, self.can_reset)
         self.wasted = NO_USAGE
         self.has_warned = False
+        self.next_model = self.model
 
     def flow(self) -> Flow[AIMessage]:
         everyone = [_Candidate(model) for model in (self.model, *self.model.fallbacks)]
@@ -130,9 +132,12 @@ class Attempts:
             if failed or seconds:
                 self._check_deadline(ready_at)
             if failed:
-                self.emit(Retried(failed.model.name, str(failed.errors[-1]), seconds))
+                self._tell(failed.model, str(failed.errors[-1]), seconds, chosen.model)
             elif seconds:
-                self.emit(Retried(name, limit.reason, seconds))
+                self._tell(chosen.model, limit.reason, seconds, chosen.model)
+            elif chosen.model is not self.next_model:
+                why = "It was not asked, since it is still rate limited."
+                self._tell(self.next_model, why, 0, chosen.model)
             if until > now and seconds > 2 and not self.has_warned:
                 log.warning("%s is rate limited. Waiting for the limit to lift.", name)
                 self.has_warned = True
@@ -142,13 +147,23 @@ class Attempts:
                 return chosen
             failed = None
 
+    def _tell(self, failed: Model, why: str, wait: float, next_model: Model) -> None:
+        retried, self.next_model = Retried(failed.name, why, wait), next_model
+        if next_model is not self.model:
+            options = logged_options(self._request_to(next_model), next_model.options)
+            retried = replace(retried, fallback=next_model.name, options=options)
+        self.emit(retried)
+
+    def _request_to(self, fallback: Model) -> Request:
+        return self.request._replace(options={**self.request.options, **fallback.bound.options})
+
     def _attempt(self, model: Model, has_spare: bool) -> Flow[AIMessage]:
         """Ask once more after an empty reply. A second is left to a fallback, or to the parser."""
         message, reported = yield from self._ask(model)
         if _is_empty(message):
             self._waste(model, message.usage)
             self.tokens.clear()
-            self.emit(Retried(model.name, "The reply was empty.", 0))
+            self._tell(model, "The reply was empty.", 0, model)
             message, reported = yield from self._ask(model)
             if _is_empty(message) and has_spare:
                 self._waste(model, message.usage)
@@ -168,9 +183,7 @@ class Attempts:
 
     def _ask(self, model: Model) -> Flow[tuple[AIMessage, str]]:
         """Give a reply, and the provider's name for the model that wrote it."""
-        request = self.request
-        if model is not self.model and model.bound.options:
-            request = request._replace(options={**request.options, **model.bound.options})
+        request = self.request if model is self.model else self._request_to(model)
         if self.stream or self.deadline:
             request = request._replace(stream=self.stream, deadline=self.deadline)
         if any(not model.takes_file(file.media_type) for file in files_in(request.messages)):

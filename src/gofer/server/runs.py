@@ -8,8 +8,9 @@ from anyio.to_thread import run_sync
 from fastapi import APIRouter, Header, Query, Response
 
 from gofer.core.errors import StoreError
-from gofer.core.events import UNEXPLAINED, Reason, Requested, Status, Stopped
+from gofer.core.events import UNEXPLAINED, Reason, Requested, Retried, Status, Stopped
 from gofer.core.packing import pack
+from gofer.core.request_diff import NOT_KEPT
 from gofer.core.run import Run
 from gofer.drivers.asynchronous import adrive
 from gofer.runtime.base import BaseAgent
@@ -83,13 +84,19 @@ def read_routes(client: Runs, agent: BaseAgent | None) -> APIRouter:
 
     @router.get("/{run_id:path}/requests/{position:int}", response_model=ModelRequest)
     def read_request(run_id: str, position: int) -> Response:
-        """Rebuild the whole request of the `Requested` event that has this id."""
-        events = store.events(run_id)
-        if position >= len(events) or not isinstance(asked := events[position], Requested):
+        """Rebuild the whole request that followed the `Requested` or `Retried` of this id."""
+        events = store.events(run_id)[: position + 1]
+        if position >= len(events) or not isinstance(last := events[-1], Requested | Retried):
             raise HTTPError(404, f"Run {run_id} has no request at position {position}.")
-        sent = Run.of(events[: position + 1]).at(asked.scope).last_request
+        asked = [e for e in events if isinstance(e, Requested) and e.scope == last.scope][-1]
+        sent = Run.of(events).at(last.scope).last_request
+        model, options = asked.model, sent.options
+        if isinstance(last, Retried) and last.options is not None:
+            model, options = last.fallback, last.options
+        not_kept = [name for name in options if options[name] == NOT_KEPT]
+        options = {name: options[name] for name in options if name not in not_kept}
         messages, tools = pack(sent.messages), pack(list(sent.tools))
-        return Json(ModelRequest(asked.model, messages, tools, asked.tool_choice, sent.options))
+        return Json(ModelRequest(model, messages, tools, asked.tool_choice, options, not_kept))
 
     @router.get("/{run_id:path}/files/{digest}", response_class=Response)
     def read_file(caller: CallerOf, run_id: str, digest: str) -> Response:
@@ -130,6 +137,7 @@ def run_detail(
         names = "status", "reason", "pending", "output", "error", "files"
         shared = {name: result[name] for name in names}
         detail = replace(detail, question=run.started.question, limit=_limit(run, agent), **shared)
+        detail.answered_by = None if run.agent == run.started.agent else run.agent
         detail.attachments = tuple(
             DeliveredFile(f.name, f.media_type, len(f.data), f.digest) for f in run.started.files
         )

@@ -119,6 +119,8 @@ class DeliveredFile:
 class RunDetail(RunSummary):
     output: Any = None
     files: tuple[DeliveredFile, ...] = ()
+    answered_by: str | None = None
+    """The agent that spoke last, if a hand-off made it another than `agent`."""
     attachments: tuple[DeliveredFile, ...] = ()
     """The files that came with the question."""
     error: str | None = None
@@ -136,6 +138,8 @@ class ModelRequest:
     tools: list[dict[str, Any]]
     tool_choice: str
     options: dict[str, Any]
+    not_kept: list[str]
+    """The other options that were sent. Their values might hold a key, and are never stored."""
 
 
 @dataclass
