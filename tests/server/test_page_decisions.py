@@ -1,5 +1,8 @@
 """Acting on runs in a browser, with double clicks, two tabs, lost responses and kills."""
 
+import json
+from pathlib import Path
+
 import pytest
 from playwright.sync_api import expect
 from support.browser import BANK, answer, button, figure, press, seconds, status
@@ -77,9 +80,11 @@ def test_cancelling_is_confirmed_and_tells_of_the_call_in_hand(page, bank, scrip
 
     press(page, "Cancel the run")
     press(page, "Cancel it")
-    ending = page.locator(".ending.stopped")
+    ending = page.locator(".ending.cancelled")
     expect(ending).to_contain_text("send had been called, and may have taken effect")
     expect(ending).to_contain_text(gate.file)
+    expect(status(page)).to_have_text("Cancelled")
+    expect(page.locator("#runs [aria-current] .status")).to_have_text("Cancelled")
     expect(page.locator("footer button")).to_have_count(0)
 
 
@@ -126,6 +131,78 @@ def test_the_tab_that_loses_the_race_is_told(new_page, bank, script):
     assert results(bank, run_id) == ["paid 1 CNY"]
     press(loser, "Deny")
     expect(winner.locator(".notice")).to_have_text("Someone else denied pay.")
+
+
+def test_an_edited_call_shows_its_new_values_while_it_waits_for_another(page, bank, script):
+    script([call("pay", amount=1), call("pay", amount=900)], "Done.")
+    page.goto(f"{bank.url}/#run={bank.start()}")
+    expect(button(page, "Edit the arguments")).to_have_count(2)
+    button(page, "Edit the arguments").last.click()
+    page.get_by_label("Arguments").fill('{"amount": 90}')
+    press(page, "Run with these arguments")
+    expect(page.locator(".call .tag")).to_have_text("edited and approved")
+    expect(page.locator(".call .args")).to_have_text(['{"amount": 1}', '{"amount": 90}'])
+    expect(page.locator(".result")).to_have_count(0)
+
+
+@pytest.mark.parametrize(
+    ("theirs", "notice"),
+    [
+        ({}, ["Someone else approved pay. Your edit was not used."]),
+        (
+            {"args": {"amount": 9}},
+            ["Someone else edited and approved pay. Your edit was not used."],
+        ),
+        ({"args": {"amount": 90}}, []),
+    ],
+)
+def test_an_edit_that_got_no_response_is_held_against_what_ran(page, bank, script, theirs, notice):
+    script(call("pay", amount=900), "Done.")
+    page.goto(f"{bank.url}/#run={(run_id := bank.start())}")
+    press(page, "Edit the arguments")
+    page.get_by_label("Arguments").fill('{"amount": 90}')
+    page.route("**/resume", lambda route: route.abort())
+    press(page, "Run with these arguments")
+    expect(page.locator(".pending .problem")).to_contain_text("No answer came")
+    bank.post(f"/runs/{run_id}/approve", json=theirs).raise_for_status()
+    for _ in range(2):
+        expect(status(page)).to_have_text("Finished")
+        expect(page.locator(".notice")).to_have_text(notice)
+        page.reload()
+
+
+def test_the_cancel_dialog_names_its_run_keeps_up_and_goes_with_it(page, bank, script, gate):
+    script([call("pay", amount=1), call("send", file=gate.file)], "Done.")
+    run_id = bank.settled(bank.start("Pay the rent."))["id"]
+    page.goto(bank.url)
+    page.locator(f"#runs a[href*='{run_id}']").click()
+    dialog = page.get_by_role("dialog")
+    press(page, "Cancel the run")
+    expect(dialog).to_contain_text(f"Pay the rent.{run_id}")
+    page.go_back()
+    expect(dialog).to_have_count(0)
+    page.go_forward()
+    press(page, "Cancel the run")
+    expect(dialog.locator(".warning")).to_have_count(0)
+    bank.post(f"/runs/{run_id}/approve").raise_for_status()
+    expect(dialog).to_contain_text("send has been called")
+    gate.open()
+    expect(dialog).to_contain_text("nothing to cancel")
+    expect(dialog.get_by_role("button")).to_have_text(["Close"])
+    expect(status(page)).to_have_text("Finished")
+
+
+def test_a_click_that_comes_too_soon_is_told_why_it_did_nothing(page, bank, script):
+    script(call("pay", amount=1), "Done.")
+    run_id = bank.settled(bank.start())["id"]
+    page.clock.install()  # which keeps the explanation from going before it is read
+    page.goto(f"{bank.url}/#run={run_id}")
+    expect(button(page, "Approve")).to_be_enabled()
+    page.clock.pause_at(page.evaluate("Date.now() / 1000 + 60"))
+    press(page, "Edit the arguments")
+    button(page, "Run with these arguments").click(force=True)
+    expect(page.locator(".resting")).to_contain_text("so that a stray click does nothing")
+    assert results(bank, run_id) == []
 
 
 def test_a_reason_and_a_draft_outlast_updates_and_a_reload(page, bank, script):
@@ -210,9 +287,32 @@ def test_a_crashed_programs_run_is_shown_as_such_and_resumed(
     assert figure(page, "Time").text_content() == time
     gate.open()
     press(page, "Resume")
-    press(page, "Run it again")
+    expect(status(page)).to_have_text("Needs checking")
+    expect(page.locator(".pending .primary")).to_have_text("Skip it")
+    press(page, "Edit the arguments")
+    (other := Path(gate.file).with_name("other")).touch()
+    page.get_by_label("Arguments").fill(json.dumps({"file": str(other)}))
+    press(page, "Run with these arguments")
     expect(answer(page)).to_have_text("Done.")
-    assert gate.calls() == 2
+    expect(page.locator(".attempt")).to_contain_text("Attempt 1 was interrupted, and may have")
+    attempts = [json.loads(text) for text in page.locator(".call .args").all_text_contents()]
+    assert attempts == [{"file": gate.file}, {"file": str(other)}]
+
+
+def test_a_call_that_is_run_again_as_it_was_shows_both_attempts(page, serve_bank, script, gate):
+    script(call("send", file=gate.file))
+    first = serve_bank()
+    page.goto(f"{first.url}/#run={first.start()}")
+    until(gate.calls)
+    first.process.kill()
+    first.process.wait()
+    serve_bank(port=first.port)
+    press(page, "Run it again")
+    until(lambda: gate.calls() == 2)
+    expect(page.locator(".call .args")).to_contain_text([gate.file, gate.file])
+    press(page, "Cancel the run")
+    press(page, "Cancel it")
+    expect(page.locator(".ending .warning")).to_contain_text(["may have taken effect"] * 2)
 
 
 def test_cancelling_a_crashed_run_does_not_count_its_downtime(page, bank, command, script, gate):
@@ -226,7 +326,7 @@ def test_cancelling_a_crashed_run_does_not_count_its_downtime(page, bank, comman
     time = figure(page, "Time").text_content()
     press(page, "Cancel the run")
     press(page, "Cancel it")
-    expect(page.locator(".ending.stopped")).to_contain_text("may have taken effect")
+    expect(page.locator(".ending.cancelled")).to_contain_text("may have taken effect")
     assert seconds(figure(page, "Time").text_content()) == pytest.approx(seconds(time), abs=0.11)
     expect(page.locator(".note")).to_have_count(0)
 

@@ -16,6 +16,7 @@ const WORDS = {
   timer: { no: t`Stop waiting`, commands: "use|deny" },
 };
 const EDITED = t`A hook or a validator changed the edit. The tool will get these arguments.`;
+const TWICE = t`Find out whether it took effect. Running it again may do the same thing twice.`;
 
 /** `decide` sends a decision. Without it, the card only shows the call. */
 export function decisionCard(runId, call, decide) {
@@ -26,6 +27,7 @@ export function decisionCard(runId, call, decide) {
   const subject = el(
     "div",
     wasEdited && el("p.warning", EDITED),
+    kind === "uncertain" && el("p.warning", TWICE),
     question ? el("p.text", visible(question)) : argumentList(args),
     schema && el("p.facts", t`The answer is JSON that fits: `, el("code", json(schema))),
   );
@@ -49,14 +51,14 @@ export function decisionCard(runId, call, decide) {
   // Each of these offers only the buttons that act on what it shows.
   function choosing() {
     const reason = field("input", "reason", t`Why not? (optional)`);
+    const approve = (style) => yes && send(style, yes, () => ({ verdict: "approve" }));
+    const deny = (style) => send(style, no, () => ({ verdict: "deny", reason: reason.value }));
+    // What may have run already is safest left alone.
+    const choices =
+      kind === "uncertain" ? [deny(".primary"), approve("")] : [approve(".primary"), deny("")];
     return [
       subject,
-      el(
-        "div.buttons",
-        yes && send(".primary", yes, () => ({ verdict: "approve" })),
-        send("", no, () => ({ verdict: "deny", reason: reason.value })),
-        reason,
-      ),
+      el("div.buttons", ...choices, reason),
       el(
         "div.links",
         yes && button(".link", t`Edit the arguments`, () => show(editing)),

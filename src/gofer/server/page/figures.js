@@ -38,6 +38,7 @@ export class Figures {
       ]),
     );
     this.charts.hidden = spans.length < 2;
+    this.spending.hidden = !requests.length;
     this.time.replaceChildren(...timeChart(spans, seconds));
 
     // These change only with a reply, and a redraw would take away the tooltip that is being read.
@@ -51,12 +52,12 @@ export class Figures {
   }
 }
 
-/** A lane for each model and tool, marked wherever it was at work. */
+/** A lane for each model and tool and one for hooks, marked wherever it was at work. */
 function timeChart(spans, total) {
   const lane = (name, spans) => ({ name, spans, seconds: covered(spans) });
   const closed = spans.map((span) => ({ to: Math.max(total, span.from), ...span }));
   const lanes = [...Map.groupBy(closed, ({ kind, name }) => `${kind} ${name}`).values()]
-    .map((spans) => lane(spans[0].name, spans))
+    .map((spans) => lane(spans[0].name ?? t`Hooks`, spans))
     .sort((a, b) => b.seconds - a.seconds);
   if (lanes.length > MOST_LANES) {
     const rest = lanes.splice(MOST_LANES - 1);

@@ -28,6 +28,8 @@ export function duration(seconds) {
   return t`${Math.floor(minutes / 60)} h ${minutes % 60} min`;
 }
 
+export const hookTime = (seconds) => seconds > 0 && t`hooks ${duration(seconds)}`;
+
 export function moment(seconds) {
   const date = new Date(seconds * 1000);
   return (date.toDateString() === new Date().toDateString() ? clock : calendar).format(date);

@@ -1,5 +1,7 @@
 // The sums of a run, from its events: where its time, tokens and money went, and what it waits for.
 
+import { asText } from "./format.js";
+
 const ENDINGS = { Paused: "paused", Finished: "finished", Stopped: "stopped", Failed: "failed" };
 const COUNTS = ["input_tokens", "output_tokens", "cached_tokens"];
 
@@ -29,26 +31,34 @@ export class Ledger {
   /** Seconds spent running, up to the latest event. Pauses and downtime are left out. */
   clock = 0;
   last = null;
+  /** Seconds that hooks took just before the latest event. */
+  hooked = 0;
+  question = "";
+  isWorkflow = false;
   /** Every request in order, those of sub-agents and tools too. The first is number 1. */
   requests = [];
   calls = 0;
-  /** Stretches of a model's or a tool's work, by the run's clock. `to` is unset while it lasts. */
+  /** Stretches of a model's, tool's or hook's work, by the run's clock. `to` is unset while it lasts. */
   spans = [];
   /** The pending calls, by place. One that `wasEdited` is asked about again for that reason. */
   waiting = new Map();
-  /** The verdict on each pending id that has had one. */
-  verdicts = new Map();
+  /** The decision on each pending id that has had one, with the call's `tool` and `kind`. */
+  decisions = new Map();
   /** The tools that were called and have given no result, by place. */
   inFlight = new Map();
 
   #agents = new Map();
+  /** Each scope's latest request, and the model that it went to first. */
+  #asked = new Map();
   #open = new Map();
   #edited = new Set();
+  #previous = null;
 
   apply(event) {
     const { type, at, scope } = event;
     if (this.status === "running" && type !== "Resumed") this.clock = this.clockAt(at);
     this.last = at;
+    this.#countHooks(event);
     this[`on${type}`]?.(event, scope.join("."), [...scope, event.call].join("."));
     if (!scope.length && (type in ENDINGS || type === "Resumed")) {
       this.status = ENDINGS[type] ?? "running";
@@ -63,11 +73,20 @@ export class Ledger {
     return this.status === "finished" || ["cancelled", "blocked"].includes(this.reason);
   }
 
+  /** When the model or the tool of the latest event was done. */
+  get beforeHooks() {
+    return this.clock - this.hooked;
+  }
+
   clockAt(time) {
     return this.clock + Math.max(time - (this.last ?? time), 0);
   }
 
-  onStarted({ agent }, scope) {
+  onStarted({ agent, inputs, is_workflow = false }, scope) {
+    if (!scope) {
+      this.question = asText(inputs.input ?? Object.values(inputs)[0] ?? "");
+      this.isWorkflow = is_workflow;
+    }
     this.#agents.set(scope, agent);
     // The time of a call that runs a sub-agent is that of the requests and calls inside it.
     const span = this.#open.get(`call ${scope}`);
@@ -75,15 +94,23 @@ export class Ledger {
     this.inFlight.delete(scope);
   }
 
+  onHandedOff({ agent }, scope) {
+    this.#agents.set(scope, agent);
+  }
+
   onRequested({ model, position }, scope) {
     const agent = this.#agents.get(scope);
-    this.requests.push({ number: this.requests.length + 1, position, scope, agent, model });
+    const request = { number: this.requests.length + 1, position, scope, agent, model };
+    this.requests.push(request);
+    this.#asked.set(scope, { request, own: model });
     this.#begin(`model ${scope}`, "model", model);
   }
 
-  onRetried({ model, wait }, scope) {
+  onRetried({ model, wait, fallback }, scope) {
+    const { request, own } = this.#asked.get(scope);
+    request.model = fallback ?? own;
     this.#end(`model ${scope}`, true, model);
-    this.#begin(`model ${scope}`, "model", model, wait);
+    this.#begin(`model ${scope}`, "model", request.model, wait);
   }
 
   onReplied({ model, message }, scope) {
@@ -135,9 +162,18 @@ export class Ledger {
   onDecided({ decision }) {
     const place = placeOf(decision.call);
     // A reply or a timer names only the place, which may also be the id of an earlier approval.
-    if (this.waiting.has(place)) this.verdicts.set(this.waiting.get(place).id, decision.verdict);
+    const { id, tool, kind } = this.waiting.get(place) ?? {};
+    if (id) this.decisions.set(id, { ...decision, tool, kind });
     this.waiting.delete(place);
     if (decision.args) this.#edited.add(place);
+  }
+
+  #countHooks({ type, hook_seconds = 0 }) {
+    const seconds = this.status === "running" ? Math.min(hook_seconds, this.clock) : 0;
+    // A delivery comes between the hooks and the end of their call.
+    if (this.#previous !== "Delivered") this.hooked = seconds;
+    this.#previous = type;
+    if (seconds) this.spans.push({ kind: "hook", from: this.clock - seconds, to: this.clock });
   }
 
   #begin(key, kind, name, delay = 0) {
@@ -147,12 +183,12 @@ export class Ledger {
     this.spans.push(span);
   }
 
-  /** A fallback model is named only when it answers or fails. */
+  /** In formats 1 and 2, a fallback is named only when it answers or fails. */
   #end(key, failed, name) {
     const span = this.#open.get(key);
     if (!span) return;
-    const from = Math.min(span.from, this.clock);
-    Object.assign(span, { from, to: this.clock, failed, name: name ?? span.name });
+    const to = this.beforeHooks;
+    Object.assign(span, { from: Math.min(span.from, to), to, failed, name: name ?? span.name });
     this.#open.delete(key);
   }
 }

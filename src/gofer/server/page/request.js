@@ -13,7 +13,13 @@ const ROLES = {
   ToolMessage: "tool",
 };
 
-export function showRequest(id, position) {
+const NOTES = {
+  output_schema: t`output_schema goes as the provider's response format, where that can be enforced.`,
+  react: t`The tools are described in the messages, and are not sent apart.`,
+};
+
+/** `asked` is the model that the timeline names. */
+export function showRequest(id, position, asked) {
   const body = el("div.body", { tabIndex: 0 });
   const close = button(".close", t`Close`, () => dialog.close());
   const dialog = showDialog(".request", t`What the model was sent`, close, body);
@@ -21,13 +27,22 @@ export function showRequest(id, position) {
     // The backdrop closes it, though not with the second half of the double click that opened it.
     if (target === dialog && detail === 1) dialog.close();
   });
+  addEventListener("hashchange", () => dialog.close(), { once: true });
   attempt(body, async () => {
     const request = await get(runPath(id, `/requests/${position}`));
-    const { model, messages, tools, tool_choice, options } = request;
+    const { model, messages, tools, tool_choice, options, not_kept } = request;
     const settings = Object.entries({ tool_choice, ...options });
+    const notes = [
+      asked !== model && t`It went on to ${asked}, whose own options were not stored.`,
+      not_kept.length &&
+        t`Also sent, but not stored, as a key could be in them: ${not_kept.join(", ")}`,
+      ...Object.keys(options).map((name) => NOTES[name]),
+      t`This is the request before it was fitted to the provider's format and limits.`,
+    ];
     body.append(
       el("p.facts", facts(model, t`${messages.length} message(s)`)),
       el("ul.chips", ...settings.map(([name, value]) => el("li", `${name}: ${asText(value)}`))),
+      ...notes.filter(Boolean).map((note) => el("p.facts", note)),
       folded(t`${tools.length} tool(s)`, () => tools.map(tool)),
       folded(t`As JSON`, () => [el("pre", json(request))]),
       ...messages.map((each) => message(id, each)),

@@ -5,7 +5,7 @@ import { Controls } from "./controls.js";
 import { cached, el, excerpt, setChildren } from "./dom.js";
 import { Figures } from "./figures.js";
 import { fileList } from "./files.js";
-import { asText, moment, STATUSES } from "./format.js";
+import { moment, STATUSES } from "./format.js";
 import { t } from "./language.js";
 import { Ledger } from "./ledger.js";
 import { Timeline } from "./timeline.js";
@@ -13,10 +13,22 @@ import { Timeline } from "./timeline.js";
 const TICK_SECONDS = 0.2;
 const POLL_SECONDS = 2;
 
-const MARKS = { ...STATUSES, queued: t`Queued` };
+const MARKS = {
+  ...STATUSES,
+  queued: t`Queued`,
+  cancelled: t`Cancelled`,
+  uncertain: t`Needs checking`,
+};
 
-export const statusOf = ({ status, interrupted, queued }) =>
+export const stateOf = ({ status, interrupted, queued }) =>
   interrupted ? "interrupted" : queued ? "queued" : status;
+
+/** What a run is marked as. A cancel is no mere stop, and an uncertain call no mere pause. */
+export function statusOf(run) {
+  const state = stateOf(run);
+  if (state === "stopped" && run.reason === "cancelled") return "cancelled";
+  return state === "paused" && run.uncertain ? "uncertain" : state;
+}
 
 export const statusMark = (status) => el(`span.status.${status}`, MARKS[status]);
 
@@ -28,9 +40,13 @@ export class RunView {
   ledger = new Ledger();
   figures = new Figures();
   title = el("div");
+  agent = el("span");
   badge = el("span", { role: "status" });
   position = -1;
+  /** How many tokens and resets have come since that position. */
+  unstored = 0;
   status = null;
+  mark = null;
   isFollowing = false;
   wake = () => {};
   part = cached(excerpt);
@@ -40,10 +56,11 @@ export class RunView {
     Object.assign(this, { run, signal, changed });
     this.timeline = new Timeline(run.id, this.ledger);
     this.controls = new Controls(run.id, this.ledger, isServed(run, served), () => this.wake());
+    this.agent.textContent = run.agent;
     const byline = el(
       "p.byline",
       this.badge,
-      el("span", run.agent),
+      this.agent,
       run.user && el("span", { title: t`User` }, run.user),
       el("time", moment(run.started_at)),
       el("code", { title: t`The run's id` }, run.id),
@@ -53,6 +70,10 @@ export class RunView {
     this.element = el("article.run", this.title, byline, ...parts);
     this.followEvents();
     this.keepTime();
+  }
+
+  get isWorkflow() {
+    return this.ledger.isWorkflow;
   }
 
   get isLive() {
@@ -69,9 +90,15 @@ export class RunView {
     while (this.isLive) {
       const woken = new Promise((resolve) => (this.wake = resolve));
       this.isFollowing = true;
+      // Those come again if the connection broke, unless the run has moved on.
+      let repeats = this.unstored;
       try {
         for await (const events of follow(this.run.id, this.position, this.signal)) {
-          for (const event of events) this.take(event);
+          for (const event of events) {
+            if (event.position !== undefined) repeats = 0;
+            if (repeats) repeats--;
+            else this.take(event);
+          }
           if (events.some(({ position }) => position !== undefined)) this.draw();
         }
         await this.askServer();
@@ -101,16 +128,17 @@ export class RunView {
   }
 
   take(event) {
-    if (event.position === 0) this.drawTitle(event);
-    if (event.position !== undefined) {
-      this.position = event.position;
+    if (event.position === undefined) this.unstored++;
+    else {
+      Object.assign(this, { position: event.position, unstored: 0 });
       this.ledger.apply(event);
     }
+    if (event.position === 0) this.drawTitle(this.ledger, event.files);
     this.timeline.apply(event);
   }
 
-  drawTitle({ inputs, files }) {
-    const question = asText(inputs.input ?? Object.values(inputs)[0] ?? "");
+  drawTitle({ question, isWorkflow }, files) {
+    if (isWorkflow) this.agent.append(" ", el("span.tag", t`workflow`));
     document.title = `${question.slice(0, 60)} · gofer`;
     setChildren(this.title, [excerpt("h1.question", question), fileList(this.run.id, files)]);
   }
@@ -128,14 +156,16 @@ export class RunView {
     const isBehind = this.position < 0 || ledger.last < run.updated_at;
     if (this.signal.aborted || (isBehind && !isUnbegun)) return;
     const isCurrent = isUnbegun || ledger.last === run.updated_at;
-    const status = isCurrent ? statusOf(run) : ledger.status;
+    const status = isCurrent ? stateOf(run) : ledger.status;
     if (isUnbegun) this.drawUnbegun(run);
     else this.figures.draw(ledger, status === "running" ? ledger.clockAt(now()) : ledger.clock);
     this.controls.draw(status, status === "stopped" && (isCurrent ? run.limit : ledger.reason));
-    if (status === this.status) return;
-    this.status = status;
+    const uncertain = [...ledger.waiting.values()].some(({ kind }) => kind === "uncertain");
+    const mark = statusOf({ status, uncertain, reason: ledger.reason });
+    if (mark === this.mark) return;
+    Object.assign(this, { status, mark });
     if (status === "interrupted") this.timeline.interrupt();
-    this.badge.replaceChildren(statusMark(status));
+    this.badge.replaceChildren(statusMark(mark));
     this.changed(status);
   }
 }

@@ -8,7 +8,7 @@ import { briefTurn } from "./brief.js";
 import { attempt, button, cached, el, setChildren } from "./dom.js";
 import { showEditor } from "./edit.js";
 import { t } from "./language.js";
-import { isServed, RunView, statusOf } from "./run.js";
+import { isServed, RunView, stateOf } from "./run.js";
 
 const POLL_SECONDS = 3;
 const NEAR_PIXELS = 40;
@@ -76,7 +76,7 @@ export class Thread {
       return setChildren(this.element, [this.replacedNotice(standing.at(-1)?.id), view.element]);
     }
     const turns = standing.map((run) => (run.id === view.run.id ? view.element : this.brief(run)));
-    const status = view.status ?? statusOf(view.run);
+    const status = view.status ?? stateOf(view.run);
     const isOpen = OPEN.includes(status);
     this.edit ||= this.editButton({ ...view.run, status });
     if (this.edit && !this.edit.parentNode) view.element.querySelector(".byline").append(this.edit);

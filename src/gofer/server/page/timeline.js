@@ -1,17 +1,14 @@
 // A run's events as a timeline. Each event changes only its own part, however long the run is.
 
-import { button, el, excerpt } from "./dom.js";
+import { Call } from "./call.js";
+import { copyButton, el, excerpt, moveInto } from "./dom.js";
 import { fileList } from "./files.js";
-import {
-  asText, count, duration, facts, json, money, spending, visible, waitText,
-} from "./format.js";
+import { asText, json } from "./format.js";
 import { t } from "./language.js";
-import { isWait, placeOf, totalOf, UNREADABLE } from "./ledger.js";
+import { isWait, placeOf } from "./ledger.js";
 import { Markdown } from "./markdown.js";
-import { showRequest } from "./request.js";
+import { Turn } from "./turn.js";
 
-const VERDICTS = { approve: t`approved`, deny: t`denied`, use: t`given its result` };
-const ENDS_OF_WAITS = { answer: t`answered`, deny: t`given up` };
 const IGNORED = {
   text: t`A text was not used.`,
   decision: t`A decision was not used.`,
@@ -25,11 +22,10 @@ const REASONS = {
   max_daily_cost: t`It reached its user's daily cost limit.`,
   loop: t`It was repeating the same calls.`,
   blocked: t`A hook blocked it.`,
-  cancelled: t`It was cancelled.`,
 };
 
 /** An answer is Markdown, unless it is data. */
-export const answerOf = (output) =>
+const answerOf = (output) =>
   typeof output === "string" ? new Markdown(output).element : el("pre", json(output));
 
 /**
@@ -38,21 +34,38 @@ export const answerOf = (output) =>
  */
 export class Timeline {
   element = el("ol.timeline");
-  delivered = el("div.files.delivered");
+  delivered = el("section.delivered");
   files = [];
   calls = [];
+  /** The calls of the latest reply. */
+  planned = [];
   turn = null;
-  /** It is inside a call, and has asked no model. */
-  isScript = false;
+  /** The agent that speaks, once there has been a hand-off. */
+  agent = null;
 
-  constructor(runId, ledger) {
-    Object.assign(this, { runId, ledger });
+  constructor(runId, ledger, isInside = false) {
+    Object.assign(this, { runId, ledger, isInside });
   }
 
   apply(event, scope = event.scope) {
     if (event.type === "Delivered") this.addFiles(event); // a sub-agent's are for the user too
-    else if (scope.length) this.calls[scope[0]].applyInside(event, scope.slice(1));
+    else if (scope.length) this.applyInside(event, scope);
     else this[`on${event.type}`]?.(event);
+  }
+
+  applyInside(event, [number, ...deeper]) {
+    const call = this.calls[number];
+    if (!call.timeline) call.nest(new Timeline(this.runId, this.ledger, true));
+    const wasBusy = call.state === "busy";
+    call.noteInside(event);
+    if (!wasBusy && call.state === "busy") this.setBeside(call);
+    call.timeline.apply(event, deeper);
+  }
+
+  /** Only calls that are at work together are parallel, whatever else their reply asked for. */
+  setBeside(call) {
+    const other = this.planned.find((each) => each !== call && each.state === "busy");
+    if (other) call.runBeside(other);
   }
 
   add(kind, ...children) {
@@ -65,6 +78,10 @@ export class Timeline {
     return deeper.length ? call.timeline.callAt(deeper.join(".")) : call;
   }
 
+  unfinished() {
+    return this.calls.flatMap((call) => call.unfinished());
+  }
+
   /** Nothing that was under way will end by itself. */
   interrupt() {
     this.turn?.interrupt();
@@ -73,6 +90,20 @@ export class Timeline {
 
   onRecalled({ summary }) {
     if (summary) this.add("note", t`Earlier turns of the conversation were given as a summary`);
+  }
+
+  onHandedOff({ agent }) {
+    this.agent = agent;
+    const title = this.turn ? t`Handed off to ${agent}` : t`${agent} keeps the conversation`;
+    this.add("handed", el("h2", title));
+  }
+
+  onWithheld() {
+    this.add("note", t`The request was refused, so parts of earlier turns were left out`);
+  }
+
+  onRemembered({ withheld }) {
+    if (withheld) this.add("note", t`The request was refused, so the user's facts were left out`);
   }
 
   onReceived({ text, draft }) {
@@ -86,7 +117,7 @@ export class Timeline {
 
   onRequested({ purpose }) {
     this.turn?.interrupt();
-    this.turn = new Turn(this.runId, this.ledger, purpose === "summary");
+    this.turn = new Turn(this, purpose === "summary");
     this.element.append(this.turn.element);
   }
 
@@ -95,30 +126,30 @@ export class Timeline {
   }
 
   onReset() {
-    this.turn?.blank();
+    this.turn?.rewrite();
   }
 
-  onRetried({ model, error, wait }) {
-    const next = wait ? t`Trying again in ${duration(wait)}.` : t`Trying again.`;
-    this.turn.blank();
-    const cause = error.replace(`${model}: `, "");
-    const why = t`${model} failed: ${cause}`;
-    this.turn.said.before(excerpt("p.retry", `${why} ${next}`));
+  onRetried(event) {
+    this.turn.retry(event);
   }
 
   onReplied(event) {
     this.turn.end(event);
   }
 
-  onPlanned(event) {
-    const calls = event.calls.map((call) => new Call(call, this));
-    this.calls.push(...calls);
-    const group = this.add("calls", ...calls.map((call) => call.element));
-    for (const call of calls) Object.assign(call, { group, siblings: calls });
+  onPlanned({ calls }) {
+    this.planned = calls.map((call) => new Call(call, this));
+    this.calls.push(...this.planned);
+    this.add("calls", ...this.planned.map((call) => call.element));
+  }
+
+  onCallChecked(event) {
+    this.calls[event.call].check(event);
   }
 
   onCallStarted(event) {
     this.calls[event.call].start(event);
+    this.setBeside(this.calls[event.call]);
   }
 
   onCallDeferred(event) {
@@ -133,8 +164,10 @@ export class Timeline {
   addFiles({ files }) {
     const isNew = (file) => !this.files.some((f) => f.digest === file.digest && f.name === file.name);
     const fresh = files.filter(isNew);
+    if (!fresh.length) return;
+    if (!this.files.length) this.delivered.append(el("h2", t`Delivered files`));
     this.files.push(...fresh);
-    if (fresh.length) this.delivered.append(fileList(this.runId, fresh));
+    this.delivered.append(fileList(this.runId, fresh));
   }
 
   onSpent(event) {
@@ -148,6 +181,10 @@ export class Timeline {
 
   onCallEnded(event) {
     this.calls[event.call].end(event);
+  }
+
+  onReopened(event) {
+    this.calls[event.call].reopen();
   }
 
   onShrunk() {
@@ -168,7 +205,7 @@ export class Timeline {
 
   onPaused({ pending }) {
     this.interrupt();
-    for (const each of pending) if (!isWait(each)) this.callAt(placeOf(each.id)).ask();
+    for (const each of pending) if (!isWait(each)) this.callAt(placeOf(each.id)).ask(each);
   }
 
   onDecided({ decision }) {
@@ -183,16 +220,21 @@ export class Timeline {
   }
 
   onFinished({ output }) {
-    if (this.isScript) return; // what it printed is no Markdown, and is shown as its call's result
+    // What a script or a workflow gives is no Markdown, and is shown as its call's result.
+    if (this.isInside && !this.turn) return;
     this.answered = true;
-    const written = this.turn?.takeIfSame(output);
-    this.add("answer", el("h2", t`Answer`), written ?? answerOf(output));
+    const title = this.agent ? t`Answer from ${this.agent}` : t`Answer`;
+    const answer = this.add("answer", el("h2", title));
+    moveInto(answer, this.turn?.takeIfSame(output) ?? answerOf(output));
+    answer.append(copyButton(asText(output)));
   }
 
   onStopped({ reason, detail = "" }) {
+    const why = el("p", `${REASONS[reason]} ${detail}`);
+    if (reason !== "cancelled") return this.endEarly("stopped", t`Stopped`, why);
     // Cancelling a crashed run takes it up only to end it.
-    if (reason === "cancelled" && this.resumed === this.element.lastChild) this.resumed?.remove();
-    this.endEarly("stopped", t`Stopped`, el("p", `${REASONS[reason]} ${detail}`));
+    if (this.resumed === this.element.lastChild) this.resumed?.remove();
+    this.endEarly("cancelled", t`Cancelled`);
   }
 
   onFailed({ error }) {
@@ -200,185 +242,10 @@ export class Timeline {
   }
 
   endEarly(status, title, why) {
-    const unsure = this.calls.flatMap((call) => call.unfinished());
     this.interrupt();
-    this.add(`ending.${status}`, el("h2", title), why, ...unsure.map(warning));
+    this.add(`ending.${status}`, el("h2", title), why, ...this.unfinished().map(warning));
   }
-}
-
-/** As JSON, unless they are one text of several lines, such as a script. */
-function argumentsText(args) {
-  const [first, ...others] = typeof args === "string" ? [args] : Object.values(args ?? {});
-  const isCode = typeof first === "string" && first.includes("\n") && !others.length;
-  return isCode ? visible(first) : json(args);
 }
 
 const warning = ({ tool, input }) =>
   el("p.warning", t`${tool} had been called, and may have taken effect: `, el("code", input));
-
-/** A request to a model, and its reply. */
-class Turn {
-  said = el("div");
-  facts = el("span.facts", t`thinking…`);
-
-  constructor(runId, ledger, isSummary) {
-    Object.assign(this, { ledger, isSummary });
-    this.began = ledger.clock;
-    const { number, model, position } = (this.request = ledger.requests.at(-1));
-    this.name = el("span.name", model);
-    const open = button(".link", t`Request`, () => showRequest(runId, position));
-    open.ariaLabel = t`Request ${number}`;
-    const tag = isSummary && el("span.tag", t`summary`);
-    const head = el("div.head", el("b", `${number}`), this.name, tag, this.facts, open);
-    this.element = el("li.turn.busy", head, this.said);
-    this.blank();
-  }
-
-  blank() {
-    this.reasoning = el("p.reasoning");
-    this.text = new Markdown();
-    this.said.replaceChildren(this.reasoning, this.text.element);
-  }
-
-  write({ text, reasoning }) {
-    (reasoning ? this.reasoning : this.text).append(text);
-  }
-
-  end({ model, message: { content = "", reasoning = "", usage, cut_off } }) {
-    const used = totalOf([this.request]);
-    this.element.classList.remove("busy");
-    this.name.textContent = model;
-    this.facts.textContent = facts(
-      duration(this.ledger.clock - this.began),
-      usage && t`${count(used.input_tokens)} in, ${count(used.output_tokens)} out`,
-      used.cached_tokens && t`${count(used.cached_tokens)} cached`,
-      used.cost && money(used.cost),
-      cut_off && t`cut off`,
-    );
-    if (this.isSummary) return this.said.replaceChildren(excerpt("p.reasoning", asText(content)));
-    if (this.text.text !== content) this.text = new Markdown(asText(content));
-    this.said.replaceChildren(excerpt("p.reasoning", reasoning.trim()), this.text.element);
-  }
-
-  /** Give up the reply's text if it is the answer, which is not to be shown twice. */
-  takeIfSame(answer) {
-    const isSame = typeof answer === "string" && answer.trim() === this.text.text.trim();
-    return isSame ? this.text.element : null;
-  }
-
-  interrupt() {
-    if (!this.element.matches(".busy")) return;
-    this.element.classList.remove("busy");
-    this.facts.textContent = t`no reply`;
-    this.blank();
-  }
-}
-
-class Call {
-  facts = el("span.facts");
-  /** The run's clock when the tool was called. It is null before that, and after a result. */
-  began = null;
-  /** What a sub-agent, or the tool itself, has asked a model. */
-  requests = [];
-  /** The tool has returned a wait, and so is known to have run. */
-  waits = false;
-
-  constructor({ tool, tool_input }, { runId, ledger }) {
-    Object.assign(this, { tool, runId, ledger, input: argumentsText(tool_input) });
-    this.args = excerpt("pre.args", this.input);
-    const isCall = tool !== UNREADABLE;
-    const head = el("div.head", el("b", isCall ? tool : t`Unreadable reply`), this.facts);
-    this.element = el("section.call", head, isCall && this.args);
-  }
-
-  say(state, facts) {
-    this.element.dataset.state = this.state = state;
-    this.facts.textContent = facts;
-  }
-
-  tag(text) {
-    this.facts.before(el("span.tag", text));
-  }
-
-  start({ args }) {
-    this.began = this.ledger.clock;
-    if (argumentsText(args) !== this.input) {
-      // They were repaired or edited. Show what the tool got.
-      this.input = argumentsText(args);
-      this.args.replaceWith((this.args = excerpt("pre.args", this.input)));
-    }
-    if (this.siblings.some((call) => call.state === "busy") && !this.group.matches(".parallel")) {
-      this.group.classList.add("parallel");
-      this.group.prepend(el("p.label", t`In parallel`));
-    }
-    this.say("busy", t`running…`);
-  }
-
-  /** Only the latest report is shown, since a tool may make thousands. */
-  report({ data }) {
-    this.progress?.remove();
-    this.args.after((this.progress = excerpt("pre.progress", asText(data))));
-  }
-
-  beginWait(event) {
-    this.waits = true;
-    if (event.question) this.element.append(excerpt("p.text", event.question));
-    this.say("waiting", waitText(event));
-  }
-
-  ask() {
-    if (this.state === "decided") this.tag(t`asked again`);
-    this.say("waiting", t`waits for a person`);
-  }
-
-  end({ result, failed, timed_out, files }) {
-    const ran = this.began !== null && !this.skipped;
-    const broke = failed && !this.skipped;
-    const spent = this.requests.length && spending(totalOf(this.requests));
-    const took = ran && duration(this.ledger.clock - this.began);
-    this.say(broke ? "failed" : "done", facts(broke && t`failed`, took, spent));
-    if (timed_out) this.tag(t`may have taken effect`);
-    this.began = null;
-    if (failed || !this.timeline?.answered) {
-      this.element.append(excerpt("pre.result", asText(result)));
-    }
-    if (files) this.element.append(fileList(this.runId, files));
-  }
-
-  decide({ verdict, args }) {
-    this.skipped = verdict !== "approve";
-    const label = (this.waits ? ENDS_OF_WAITS : VERDICTS)[verdict];
-    if (label) this.tag(args ? t`edited and approved` : label);
-    this.say("decided", "");
-  }
-
-  /** This call or the ones inside it, if a tool was called and has given no result. */
-  unfinished() {
-    if (this.began === null || this.waits) return [];
-    return this.timeline ? this.timeline.calls.flatMap((call) => call.unfinished()) : [this];
-  }
-
-  interrupt() {
-    this.timeline?.interrupt();
-    if (this.state !== "busy" && this.state !== "waiting") return;
-    if (this.waits && !this.ledger.isOver) return;
-    if (this.unfinished().length) this.say("unsure", t`may have taken effect`);
-    else this.say("left", this.began === null ? t`not run` : t`not ended`);
-  }
-
-  applyInside(event, scope) {
-    if (!this.timeline) {
-      this.timeline = new Timeline(this.runId, this.ledger);
-      this.element.classList.add("nested");
-      this.element.append(this.timeline.element);
-    }
-    if (event.type === "Requested" && !this.isAgent) this.tag(t`sub-agent`);
-    this.isAgent ||= event.type === "Requested";
-    const isRequest = event.type === "Requested" || event.type === "Spent";
-    if (isRequest) this.requests.push(this.ledger.requests.at(-1));
-    this.timeline.isScript = !this.timeline.turn;
-    // A tool that timed out may still ask a model, after this call has ended.
-    if (this.state !== "busy" && event.type !== "Spent") this.say("busy", t`running…`);
-    this.timeline.apply(event, scope);
-  }
-}

@@ -22,6 +22,8 @@ export default {
   "Interrupted": "已中断",
   "Finished": "已完成",
   "Stopped": "已停止",
+  "Cancelled": "已取消",
+  "Needs checking": "待核实",
   "Failed": "失败",
   "{0} ms": "{0} 毫秒",
   "{0} s": "{0} 秒",
@@ -45,6 +47,8 @@ export default {
   "Agent": "智能体",
   "Model": "模型",
   "Share": "占比",
+  "Hooks": "钩子",
+  "hooks {0}": "钩子 {0}",
 
   // The thread and the timeline
   "User": "用户",
@@ -58,10 +62,18 @@ export default {
   "{0} in, {1} out": "输入 {0}，输出 {1}",
   "{0} cached": "缓存命中 {0}",
   "{0} failed: {1}": "{0} 请求失败：{1}",
-  "Trying again.": "正在重试。",
-  "Trying again in {0}.": "{0}后重试。",
+  "Trying again": "重试",
+  "Trying {0}": "改用 {0}",
+  "{0}.": "随即{0}。",
+  "{0} in {1}.": "{1}后{0}。",
+  "Request to {0}": "发给 {0} 的请求",
   "Unreadable reply": "无法解析的回复",
   "In parallel": "并行",
+  "workflow": "工作流",
+  "Handed off to {0}": "已转交给 {0}",
+  "{0} keeps the conversation": "对话继续由 {0} 负责",
+  "Answer from {0}": "{0} 的回答",
+  "Attempt {0} failed": "第 {0} 次执行失败",
   "sub-agent": "子智能体",
   "running…": "执行中…",
   "failed": "失败",
@@ -70,6 +82,9 @@ export default {
   "edited and approved": "已修改并批准",
   "denied": "已拒绝",
   "given its result": "结果由外部提供",
+  "not run again": "未再次执行",
+  "Attempt {0}": "第 {0} 次执行",
+  "Attempt {0} was interrupted, and may have taken effect": "第 {0} 次执行被中断，可能已生效",
   "asked again": "再次请求批准",
   "waits for an answer": "等待回答",
   "waits for its result": "等待结果",
@@ -78,12 +93,17 @@ export default {
   "answered": "已回答",
   "given up": "已放弃等待",
   "may have taken effect": "可能已生效",
+  "not run yet": "尚未执行",
   "not run": "未执行",
   "not ended": "未结束",
   "Resumed": "已恢复",
   "Answer": "回答",
   "Earlier turns of the conversation were given as a summary": "较早的对话以摘要形式提供给了模型",
   "The context was full, so earlier results were cut": "上下文已满，较早的结果已被截短",
+  "The request was refused, so parts of earlier turns were left out":
+    "请求被拒绝，已略去较早对话的部分内容",
+  "The request was refused, so the user's facts were left out": "请求被拒绝，已略去关于用户的记忆",
+  "Delivered files": "交付的文件",
   "summary": "摘要",
   "Earlier turns were summarised": "较早的对话已归纳为摘要",
   "Earlier steps were summarised": "较早的步骤已归纳为摘要",
@@ -103,19 +123,32 @@ export default {
   "It reached its user's daily cost limit.": "已达到该用户的每日费用上限。",
   "It was repeating the same calls.": "它一直在重复相同的调用。",
   "A hook blocked it.": "已被钩子拦截。",
-  "It was cancelled.": "已取消。",
   "{0} had been called, and may have taken effect: ": "{0} 已被调用，可能已经生效：",
 
   // A request
   "What the model was sent": "发给模型的内容",
   "{0} message(s)": "{0} 条消息",
   "{0} tool(s)": "{0} 个工具",
+  "output_schema goes as the provider's response format, where that can be enforced.":
+    "在能够强制输出格式时，output_schema 会作为服务商的响应格式发送。",
+  "The tools are described in the messages, and are not sent apart.":
+    "工具写在消息里，没有单独发送。",
+  "It went on to {0}, whose own options were not stored.": "请求随后转给了 {0}，其参数没有保存。",
+  "Also sent, but not stored, as a key could be in them: {0}":
+    "以下参数也已发送，但因可能含有密钥而未保存：{0}",
+  "This is the request before it was fitted to the provider's format and limits.":
+    "这是按服务商的格式和限制转换之前的请求。",
   "As JSON": "JSON 原文",
   "Close": "关闭",
 
   // Decisions
   "needs your approval": "需要你批准",
   "was interrupted, and may have run": "被中断，可能已经执行",
+  "Find out whether it took effect. Running it again may do the same thing twice.":
+    "请先核实它是否已经生效。再执行一次可能造成重复操作。",
+  "Buttons wait a second after a click or a change, so that a stray click does nothing.":
+    "为防止误触，点击或页面变化后，按钮要等一秒才能使用。",
+  "You can decide once the run has paused again.": "运行再次暂停后才能做决定。",
   "Approve": "批准",
   "Approve all {0}": "全部批准（{0} 项）",
   "Deny": "拒绝",
@@ -146,6 +179,9 @@ export default {
   "Back": "返回",
   "Decide in a terminal: ": "请在终端中决定：",
   "Someone else approved {0}.": "其他人已批准 {0}。",
+  "Someone else edited and approved {0}.": "其他人已修改并批准 {0}。",
+  "Your edit was not used.": "你的修改未被采用。",
+  "{0} got something other than what you sent.": "{0} 收到的内容与你提交的不同。",
   "Someone else denied {0}.": "其他人已拒绝 {0}。",
   "Someone else gave the result of {0}.": "其他人已填写 {0} 的结果。",
   "Someone else answered {0}.": "其他人已回答 {0}。",
@@ -164,6 +200,7 @@ export default {
   "It cannot be resumed, and what its tools have done is not undone.":
     "取消后无法恢复，工具已经完成的操作也不会撤销。",
   "{0} has been called, and may still take effect.": "{0} 已被调用，仍可能生效。",
+  "The run has ended, so there is nothing to cancel.": "运行已经结束，无需取消。",
   "Keep the run": "不取消",
   "Cancel it": "确认取消",
 
