@@ -1,9 +1,9 @@
-"""Load a real `gofer serve` process on SQLite, and time the page on a long run.
+"""Load a real `gofer serve` process on SQLite, and time the page on a long run and thread.
 
-    python benchmarks/server.py [streams] [routes] [memory] [page]
+    python benchmarks/server.py [streams] [routes] [memory] [page] [thread]
 
-The model is a stand-in inside the server, so the figures are the server's own. `page` needs
-Chromium on PATH. The exit status is 1 if a target is missed.
+The model is a stand-in inside the server, so the figures are the server's own. `page` and
+`thread` need Chromium on PATH. The exit status is 1 if a target is missed.
 """
 
 import asyncio
@@ -25,7 +25,9 @@ import psutil
 from gofer import Agent, ScriptedModel, Usage, events
 from gofer.models.model import Reply
 
-CLIENTS, RUNS, STEPS, ROUNDS = 200, 10_000, 1_000, 9
+CLIENTS, RUNS, TURNS, ROUNDS = 200, 10_000, 200, 9
+SECONDS_TO_OPEN = {200: 1, 1_000: 1.5}
+"""The targets for the page, by a run's steps."""
 WORDS = [f"word{number} " for number in range(100)]
 
 
@@ -167,26 +169,56 @@ def memory(url, process):
 def page(url, process):
     from playwright.sync_api import sync_playwright
 
-    ((_, run_id),) = asyncio.run(ask(url, f"step {STEPS}", 1, 1))
+    runs = {steps: asyncio.run(ask(url, f"step {steps}", 1, 1))[0][1] for steps in SECONDS_TO_OPEN}
     drawn = """() => [".answer", ".columns", ".figures"].every((s) => document.querySelector(s))
         && new Promise((done) => requestAnimationFrame(
             () => setTimeout(() => done(performance.now() / 1000))))"""
-    times = []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+    def is_quick(browser, steps):
+        times = []
         for _ in range(5):
             tab = browser.new_page(bypass_csp=True)  # for the waiting function
-            tab.goto(f"{url}/#run={run_id}")
+            tab.goto(f"{url}/#run={runs[steps]}")
             times.append(tab.wait_for_function(drawn).json_value())
-            assert tab.locator(".call").count() == STEPS
+            assert tab.locator(".call").count() == steps
+            tab.close()
+        median, most = statistics.median(times), max(times)
+        print(f"page: {steps:,} steps open in {median:.2f} s (median of 5, at most {most:.2f})")
+        return median < SECONDS_TO_OPEN[steps]
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        met = [is_quick(browser, steps) for steps in runs]
+    return all(met)
+
+
+def thread(url, process):
+    from playwright.sync_api import sync_playwright
+
+    # The turns in view have their answers.
+    drawn = """() => document.querySelector(".answer")
+        && [...document.querySelectorAll(".loading")].at(-1).getBoundingClientRect().bottom < 0
+        && performance.now() / 1000"""
+    times = []
+    with sync_playwright() as playwright:
+        http = playwright.request.new_context(base_url=url)
+        for number in range(TURNS):
+            http.post("/runs", data={"input": "step 0", "conversation": "c", "run_id": f"{number}"})
+            http.get(f"/runs/{number}/events")  # which lasts as long as the run
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        for _ in range(5):
+            tab = browser.new_page(bypass_csp=True)
+            tab.goto(f"{url}/#run={TURNS - 1}")
+            times.append(tab.wait_for_function(drawn).json_value())
+            assert tab.locator(".run").count() == TURNS
             tab.close()
     median = statistics.median(times)
-    print(f"page: {STEPS:,} steps open in {median:.2f} s (median of 5, at most {max(times):.2f})")
-    return median < 1.5
+    print(f"thread: {TURNS} turns open in {median:.2f} s (median of 5, at most {max(times):.2f})")
+    return median < 1
 
 
 def main():
-    parts = {part.__name__: part for part in (streams, routes, memory, page)}
+    parts = {part.__name__: part for part in (streams, routes, memory, page, thread)}
     if unknown := set(sys.argv[1:]) - parts.keys():
         sys.exit(f"There is no part {min(unknown)!r}. There are: {', '.join(parts)}.")
     met = []

@@ -94,15 +94,16 @@ def test_search(run, xquad, postgres_server):
 def test_server(run):
     program = """
 import server
-server.RUNS, server.STEPS = 20, 3
+server.RUNS, server.TURNS, server.SECONDS_TO_OPEN = 20, 40, {3: 1}
 with server.server() as served:
-    for part in server.streams, server.memory, server.page:
+    for part in server.streams, server.memory, server.page, server.thread:
         part(*served)
 """
     programs.program("chromium")
     said = run(program)
     assert "200 of 200 answers whole" in said
     assert "page: 3 steps" in said
+    assert "thread: 40 turns" in said
 
 
 def test_spreadsheets(run):
