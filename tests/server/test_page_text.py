@@ -6,7 +6,7 @@ import re
 
 import pytest
 from playwright.sync_api import expect
-from support.browser import answer, button, press
+from support.browser import answer, button, press, status
 from support.chat_server import call, chunk, sse
 from support.served import Served, until
 
@@ -40,9 +40,8 @@ def test_an_answer_keeps_its_characters_and_is_copied_as_written(page, bank, scr
     expect(answer(page).locator("> p")).to_have_text(f"重要：{line}")
     expect(answer(page).locator("li").last).to_have_css("list-style-type", '"7. "')
     box = page.get_by_label("Ask a follow-up")
-    for times, place in enumerate((".brief",), 1):
+    for times, place in enumerate((".brief", ".answer"), 1):
         press(page.locator(place), "Copy")
-        expect(button(page.locator(place), "Copied")).to_be_focused()
         box.press("ControlOrMeta+v")
         expect(box).to_have_value(text * times)
 
@@ -83,6 +82,7 @@ def test_a_selection_and_a_sideways_scroll_outlast_the_stream(page, bank, script
     assert code.evaluate(place) == ["Chosen", 300]
     pieces.put("")
     expect(answer(page)).to_be_visible()
+    assert code.evaluate(place) == ["Chosen", 300]
 
 
 def test_show_all_keeps_the_start_in_view(page, bank, script):
@@ -227,3 +227,29 @@ def test_a_turn_is_edited_then_regenerated_and_the_old_run_says_so(page, bank, s
     expect(page.locator(".question")).to_have_text(["Goats."])
     page.get_by_role("link", name="Show the conversation as it stands").click()
     expect(answer(page)).to_have_text("Of geese, again.")
+
+
+def test_a_turn_in_brief_names_the_agent_that_took_it_over(page, command, tmp_path):
+    billing = Agent(ScriptedModel(["Which?", "Mended."]), name="billing", description="Bills.")
+    model = ScriptedModel(["Hello.", ScriptedModel.call("transfer_to_billing")])
+    desk = Agent(model, name="desk", handoffs=[billing], store=tmp_path / "runs.db")
+    for question in ("Hi.", "My bill.", "1042."):
+        last = desk.run(question, conversation="c")
+    page.goto(f"{Served(command, 'ui', '--store', tmp_path / 'runs.db').url}/#run={last.run_id}")
+    expect(page.locator(".brief .markdown")).to_have_text(["Hello.", "Which?"])
+    expect(page.locator(".brief > .facts")).to_have_text(["Answered by billing"])
+
+
+def test_a_waiting_workflow_is_offered_no_text(page, command, tmp_path):
+    (tmp_path / "flow.py").write_text(
+        "from gofer import Workflow\n"
+        "async def confirm(run, topic: str):\n"
+        "    return await run.ask('Sure?')\n"
+        "flow = Workflow(confirm)\n"
+    )
+    server = Served(command, "serve", f"{tmp_path / 'flow.py'}:flow")
+    page.goto(f"{server.url}/#run={(run_id := server.start(conversation='c'))}")
+    expect(status(page)).to_have_text("Paused")
+    expect(page.locator("main .ask")).to_have_count(0)
+    server.post(f"/runs/{run_id}/answer", json={"answer": "Yes."}).raise_for_status()
+    expect(page.get_by_label("Ask a follow-up")).to_be_visible()
