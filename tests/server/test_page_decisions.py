@@ -142,7 +142,7 @@ def test_an_edited_call_shows_its_new_values_while_it_waits_for_another(page, ba
     press(page, "Run with these arguments")
     expect(page.locator(".call .tag")).to_have_text("edited and approved")
     expect(page.locator(".call .args")).to_have_text(['{"amount": 1}', '{"amount": 90}'])
-    expect(page.locator(".result")).to_have_count(0)
+    expect(page.locator(".call .facts")).to_have_text(["waits for a person", "not run yet"])
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,17 @@ from support.chat_server import call, chunk, error, sse
 from support.served import Served
 from support.strict_servers import MessagesServer, StrictChatServer
 
-from gofer import Agent, AIMessage, GoferError, ModelError, ScriptedModel, Usage, Workflow, tool
+from gofer import (
+    Agent,
+    AIMessage,
+    GoferError,
+    ModelError,
+    ScriptedModel,
+    Usage,
+    Workflow,
+    Workspace,
+    tool,
+)
 
 
 @tool(idempotent=True)
@@ -142,6 +152,16 @@ def test_a_hooks_time_is_its_own(page, show, store, hook):
     assert lanes["Hooks"] >= 0.3
     events = agent.store.events(run_id)
     assert sum(lanes.values()) <= events[-1].at - events[0].at + 0.2  # so none of it counts twice
+
+
+def test_a_delivered_file_is_under_the_answer(page, show, store, tmp_path):
+    write = ScriptedModel.call("write_file", path="报价.txt", content="40")
+    model = ScriptedModel([write, ScriptedModel.call("deliver", path="报价.txt"), "Here."])
+    show(Agent(model, [Workspace(tmp_path / "work")], store=store).run("Quote.").run_id)
+    expect(page.locator(".delivered h2")).to_have_text("Delivered files")
+    with page.expect_download() as saving:
+        press(page, "报价.txt")
+    assert saving.value.path().read_text() == "40"
 
 
 def test_a_hand_off_says_who_spoke_in_that_turn_and_the_next(page, show, store):

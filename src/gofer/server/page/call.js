@@ -84,8 +84,10 @@ export class Call {
 
   /** A sub-agent goes on where it failed, and its own timeline has the error. */
   reopen() {
-    if (!this.timeline) this.failure = this.result;
-    else this.result.remove();
+    if (this.timeline) {
+      this.result.remove();
+      this.began = this.ledger.clock;
+    } else this.failure = this.result;
   }
 
   start({ args }) {
