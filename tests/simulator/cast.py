@@ -216,7 +216,8 @@ def reply_for(move, ref, request, marks, is_repeat):
 def seems_done(ref, messages):
     """As a careless model would judge: what may have happened is worth another try."""
     results = [m.content for m in messages if m.type == "tool" and f"[{ref}]" in m.tool_call_id]
-    is_in_doubt = re.compile("not run|timed out|may (still take|have taken) effect").search
+    doubts = "(?s)not run(?!.*calls had been made)|timed out|may (still take|have taken) effect"
+    is_in_doubt = re.compile(doubts).search
     lists = (m.content.partition("Calls that were made")[2] for m in messages)
     listed = re.findall(rf"(?m)^.*(?:{re.escape(ref)}\b|are left out).*", "\n".join(lists))
     return f"done {ref}" in text_of(messages) or not all(map(is_in_doubt, results + listed))
