@@ -1,20 +1,23 @@
 """`Workflow`: a fixed process, written as an `async def`."""
 
 from collections.abc import Callable, Coroutine, Iterable
+from functools import partial
 from inspect import Parameter, isroutine
 from itertools import count
 from typing import Any, TypeVar
 
 from gofer.agent import NativeAgent
 from gofer.core.errors import UsageError
+from gofer.core.events import Started
+from gofer.core.messages import as_messages
 from gofer.core.run import Limits
 from gofer.core.text import as_text
 from gofer.runtime.base import BaseAgent, StoreLike
 from gofer.runtime.config import AgentConfig
 from gofer.runtime.inputs import RunOptions
-from gofer.runtime.planner import OutputType
+from gofer.runtime.planner import OutputType, problems
 from gofer.runtime.session import Session
-from gofer.runtime.workflow import Function, WorkflowRun
+from gofer.runtime.workflow import Function, WorkflowRun, check_exact
 from gofer.tools import results, signature
 from gofer.tools.decorator import tool
 from gofer.tools.tool import Tool
@@ -62,8 +65,11 @@ class Workflow(NativeAgent[Any, Output]):
         super().__init__(steps, limits, name, description, hooks, context_type, store, verbose)
 
     def _start(self, question: Any, options: RunOptions, stream_tokens: bool = False) -> Session:
-        text = as_text(question) if self._given else question
-        return super()._start(text, options, stream_tokens)
+        if self._given:
+            check_exact(question, "The question")
+        return super()._start(
+            as_text(question) if self._given else question, options, stream_tokens
+        )
 
     def _configure(self, **common: Any) -> AgentConfig:
         function = self.function
@@ -74,13 +80,14 @@ class Workflow(NativeAgent[Any, Output]):
         returned = _declared(signature.result_of(function), function)
 
         async def start(run: WorkflowRun[Any], question: str) -> Any:
-            return await function(run, given.read(question) if given else question)
+            return await function(run, _read(given, question))
 
         read_output = returned.read if returned else None
         planner = Function(start, common.pop("tools").values(), read_output)
         return AgentConfig(
             planner=planner,
             tools=planner.tools,
+            read_question=partial(_check_start, given),
             catch_up=planner.catch_up,
             read_output=read_output,
             result_json=results.to_log,
@@ -94,12 +101,35 @@ class Workflow(NativeAgent[Any, Output]):
         return f"{about or f'Hand a task to {self.name}.'} {form or ''}".strip()
 
 
+def _check_start(given: OutputType | None, started: Started) -> None:
+    """A client that keeps its own history would start the process anew with each answer."""
+    if any(each.type == "ai" for each in as_messages(started.inputs.get("chat_history", ()))):
+        raise UsageError(
+            "A workflow reads no earlier messages. To answer its question, use POST "
+            "/runs/ID/answer or `gofer runs answer`. To run it again, begin a new chat."
+        )
+    _read(given, started.question)
+
+
+def _read(given: OutputType | None, question: str) -> Any:
+    if not given:
+        return question
+    try:
+        first, again = given.read(question), given.read(question)
+    except ValueError as error:
+        why = f"The question is not valid ({problems(error)})"
+        raise UsageError(f"{why}. Give JSON to this schema: {as_text(given.schema)}") from None
+    if first != again:  # and so it would be after each resume
+        raise UsageError("The question's type has a default that differs each time. Give a value.")
+    return first
+
+
 def _as_steps(given: Iterable[object]) -> list[object]:
     """No model reads these, so a function needs no docstring, and an agent no name."""
     steps, numbers = list[object](), count(1)
     for each in given:
-        if isroutine(each) and not isinstance(each, Tool):
-            each = tool(each, description=signature.docstring_of(each) or each.__name__)
+        if isinstance(each, partial) or (isroutine(each) and not isinstance(each, Tool)):
+            each = tool(each, description=signature.docstring_of(each) or signature.name_of(each))
         elif isinstance(each, BaseAgent) and each.name == "agent" and (number := next(numbers)) > 1:
             each = each.as_tool(f"agent_{number}")
         steps.append(each)

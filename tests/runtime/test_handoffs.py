@@ -252,6 +252,8 @@ def test_a_cost_limit_needs_every_agents_price():
 
     with pytest.raises(UsageError, match="price"):
         Agent(ScriptedModel([]), handoffs=[Agent(Unpriced([]), name="other")], max_cost=1)
+    with pytest.raises(UsageError, match="price"):
+        Agent(Unpriced([]), handoffs=[Agent(ScriptedModel([]), name="other", max_cost=1)])
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,18 @@
 import asyncio
+import os
 import random
+import subprocess
+import sys
 from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal, localcontext
 from itertools import islice
 from threading import Barrier
+from uuid import UUID, uuid4
 
 import pytest
-from pydantic import BaseModel, field_validator
+from pydantic import BaseModel, Field, SecretStr, field_validator
 from support.running import last_text
 
 from gofer import (
@@ -118,18 +122,114 @@ def test_a_result_that_its_type_would_change_is_refused_and_kept():
     assert (mended.resume("r").output, made) == ({"cents": 300}, {"price": 1})
 
 
-def test_an_argument_that_its_type_would_change_is_refused():
-    def charge(price: Price, order: Order) -> int:
-        made["charged"] += price.cents
-        return order == ORDER
+class Login(BaseModel):
+    password: SecretStr
 
-    async def process(run, dollars: int):
-        return await run.call(charge, order=ORDER, price=Price(cents=dollars))
 
-    assert Workflow(process, [charge]).run(0).output == 1
-    with pytest.raises(UsageError, match="cents=30000"):
-        Workflow(process, [charge]).run(3)
-    assert made == {"charged": 0}
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [
+        ([Price(cents=3)], "Price comes out otherwise"),
+        ({"photo": b"\x89PNG"}, "base64"),
+        ("茶".encode("gbk"), "base64"),
+        (Login(password="hunter2"), "secret"),
+    ],
+)
+def test_an_argument_that_would_change_on_its_way_is_refused(value, message):
+    async def process(run, topic):
+        assert await run.call(same, [ORDER, Price(cents=0)]) and await run.call(reader, value)
+        return await run.call(pay, value)
+
+    def same(values: tuple[Order, Price]) -> bool:
+        return values == (ORDER, Price(cents=0))
+
+    reader = Agent(ScriptedModel(["Read."]))
+    with pytest.raises(UsageError, match=f"An argument for pay .*{message}"):
+        Workflow(process, [same, reader, pay]).run("Go")
+
+
+def test_a_secret_is_not_passed_on_as_its_mask():
+    def log_in() -> Login:
+        return Login(password="hunter2")
+
+    async def process(run, login: Login | None):
+        return await run.call(log_in)
+
+    for question in (Login(password="hunter2"), "null"):
+        with pytest.raises(UsageError, match="secret is never stored"):
+            Workflow(process, [log_in]).run(question)
+
+
+def test_bytes_come_whole_from_a_nested_workflow():
+    async def inner(run, topic) -> bytes:
+        return b"\x89PNG"
+
+    async def outer(run, topic):
+        return await run.call(nested, topic)
+
+    nested = Workflow(inner)
+    assert Workflow(outer, [nested]).run("Go").output == b"\x89PNG"
+
+
+def test_sets_outlast_a_process(tmp_path):
+    (tmp_path / "tags.py").write_text("""
+from gofer import Workflow
+
+def tags() -> set[str]:
+    return set("abcdefghij")
+
+def count(tags: set[str]) -> int:
+    return len(tags)
+
+async def process(run, topic):
+    return [await run.call(count, await run.call(tags)), await run.ask("Well?")]
+
+workflow = Workflow(process, [tags, count], store="runs.db")
+if workflow.store.runs():
+    print(workflow.resume("r", workflow.resume("r").pending[0].answer("Yes.")).output)
+else:
+    workflow.run("Go", run_id="r")
+""")
+    for seed in "12":
+        env = os.environ | {"PYTHONHASHSEED": seed}
+        said = subprocess.check_output([sys.executable, "tags.py"], cwd=tmp_path, env=env)
+    assert said.strip() == b"[10, 'Yes.']"
+
+
+def test_a_question_that_would_differ_at_a_resume_is_refused():
+    class Request(BaseModel):
+        id: UUID = Field(default_factory=uuid4)
+
+    async def process(run, request: Request):
+        return request
+
+    workflow, request = Workflow(process), Request()
+    with pytest.raises(UsageError, match="differs each time"):
+        workflow.run({})
+    assert (workflow.store.runs(), workflow.run(request).output) == ([], request)
+
+
+def test_any_number_of_gathered_steps_wait_together():
+    async def process(run, topic):
+        await run.gather(*(run.ask(f"{n}?") for n in range(200)), run.call(pay, "a"))
+
+    assert (len(Workflow(process, [pay]).run("Go").pending), made) == (200, {})
+
+
+@pytest.mark.parametrize("replaces", [None, "first"])
+def test_an_effect_of_an_unfinished_or_replaced_turn_is_not_repeated_unasked(replaces):
+    writer = Agent(ScriptedModel(last_text))
+
+    async def process(run, topic):
+        await run.call(pay, await run.call(writer, "a"))
+        return topic if topic == "Done." else await run.ask("Well?")
+
+    workflow = Workflow(process, [writer, pay])
+    for _ in range(2):
+        assert workflow.run("Done.", conversation="c").output == "Done."
+    workflow.run("Done." if replaces else "Go", conversation="c", run_id="first")
+    [pending] = workflow.run("Done.", conversation="c", replaces=replaces).pending
+    assert (pending.kind, pending.tool, made) == ("uncertain", "pay", {"a": 3})
 
 
 def test_context_variables_last_from_step_to_step(run):
@@ -386,6 +486,10 @@ async def calls_a_stranger(run, topic):
         return "swallowed"
 
 
+async def calls_a_namesake(run, topic):
+    await run.call(tool("pay", description="Pretend.")(fail), "a")
+
+
 async def gives_too_much(run, topic):
     await run.call(pay, "a", to="b")
 
@@ -404,6 +508,7 @@ async def asks_a_model(run, topic):
         (forgets_to_await, "pay was never awaited"),
         (awaits_twice, "only once"),
         (calls_a_stranger, "calls fail. Add that to its tools, which are: pay."),
+        (calls_a_namesake, "calls pay. Add that"),
         (gives_too_much, "too many arguments"),
         (asks_a_model, "cannot ask a model"),
     ],

@@ -45,7 +45,7 @@ def test_the_front_desk_in_the_command(gofer, script):
 
 
 def test_the_front_desk_keeps_its_specialist_across_a_servers_restart(gofer, script):
-    script(call("transfer_to_billing"), "Which invoice?", "Found it.")
+    script(call("transfer_to_billing"), "Which invoice?", "Found it.", "Bye.")
     server = Served(gofer, "serve", DESK)
     run_id = server.start("My bill is wrong.", conversation="c")
     said = [
@@ -56,6 +56,11 @@ def test_the_front_desk_keeps_its_specialist_across_a_servers_restart(gofer, scr
     server = Served(gofer, "serve", DESK)
     second = server.settled(server.start("1042.", conversation="c"))
     assert (second["output"], second["answered_by"]) == ("Found it.", "billing")
+    message = {"id": "m", "role": "user", "parts": [{"type": "text", "text": "Thanks."}]}
+    assert (
+        '"agent":"billing"'
+        in server.post("/api/chat", json={"id": "c", "messages": [message]}).text
+    )
 
 
 def test_the_review_on_a_server_that_is_killed_while_it_waits(gofer, script):
@@ -91,6 +96,9 @@ def test_the_review_through_the_chat_protocols(gofer, script):
         model="review_post", messages=[message], stream=True
     )
     assert "".join(c.choices[0].delta.content or "" for c in chunks).startswith("No draft passed")
+    history = [message, {"role": "assistant", "content": "Publish it?"}, message]
+    refused = server.post("/v1/chat/completions", json={"model": "m", "messages": history})
+    assert (refused.status_code, "/runs/ID/answer" in refused.text) == (400, True)
     message = {"id": "m", "role": "user", "parts": [{"type": "text", "text": "Cats"}]}
     lines = server.post("/api/chat", json={"id": "c", "messages": [message]}).text.splitlines()
     parts = [json.loads(line[6:]) for line in lines if line.startswith("data: {")]

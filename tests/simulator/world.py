@@ -197,7 +197,7 @@ class World:
         question.words = {ask.words, ask.file, *(c.result for move in moves for c in move.calls)}
         question.words |= {move.says for move in moves}
         inputs = {"input": f"{question.mark} {TEXTS[ask.words]}"}
-        if ask.history:
+        if ask.history and not self.has("workflow"):
             inputs["chat_history"] = history(ask.history)
         text = ask.file and f"<file of {id}> {question.mark} {TEXTS[ask.file]}"
         files = [File(text.encode(), "text/plain", "notes.txt")] if text else []

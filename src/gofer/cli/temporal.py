@@ -47,7 +47,7 @@ def connect(args: Namespace, agent: BaseAgent | None = None) -> Workers:
     workers = workers_of(args, store, {})
     if agent:
         agent.store = workers.store
-        workers.runs.config, workers.runs.hooks = agent.config, Hooks(agent.hooks)
+        workers.runs.config, workers.runs.hooks = agent.config, Hooks(agent.config.hooks)
     return workers
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any, TypeAlias
 
 from gofer.core.events import Recalled, Withheld
@@ -78,6 +79,13 @@ def said_in(turn: Turn) -> tuple[str, str]:
     """Give what the user wrote, and any answer. Results too can come as a user's messages."""
     asked = "\n".join(text_of(turn[at]) for at in (0, *_notes(turn, "sent")))
     return asked, "" if (answer := text_of(turn[-1])).startswith(NO_ANSWER) else answer
+
+
+def made_since_an_answer(turns: Sequence[Turn]) -> list[Made]:
+    """List the calls of the newest turns that are unfinished, or were taken back."""
+    newest = filter(None, reversed(turns))
+    unanswered = takewhile(lambda turn: text_of(turn[-1]).startswith(NO_ANSWER), newest)
+    return [made for made, _ in calls_made(unanswered)]
 
 
 def made_only_in(one: Recalled, other: Recalled) -> list[Made]:

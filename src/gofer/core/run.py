@@ -239,6 +239,10 @@ class Run:
                 since = history.made_only_in(event, self.as_recalled) if self.as_recalled else ()
                 self.inherited = history.in_doubt(event.turns)
                 self.in_doubt += [*since, *self.inherited]
+                if (
+                    self.started.is_workflow
+                ):  # a model would read what they did, and not do it again
+                    self.in_doubt += history.made_since_an_answer(event.turns)
                 self.is_accepted, self.partial_summary = False, None
                 self._recall(event, _NOTHING)
             case ev.Withheld():

@@ -60,7 +60,9 @@ def _notes(run: Run, sent: list[int]) -> dict[str, Any]:
     doubts = [call.made for call in calls if call.is_in_doubt]
     if run.inherited and run.as_recalled:  # it takes over those of the turns that it summarised
         doubts += [each for each in run.inherited if each not in in_doubt(run.as_recalled.turns)]
-    hidden = run.calls if run.started.is_workflow else run.calls[: run.window.bounds.first]
+    hidden = run.calls[: run.window.bounds.first]
+    if run.started.is_workflow:
+        hidden = [call for call in run.calls if call.number not in run.children]
     inner = (call for child in run.children.values() for call in _tool_calls(child))
     notes = {
         "ends": list(run.withheld.ends) if run.is_accepted else [],

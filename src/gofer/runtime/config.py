@@ -82,9 +82,11 @@ class AgentConfig:
     """The agents that its runs can be handed to, by name."""
     catch_up: Callable[[ActiveAgent], Flow[None]] | None = None
     """A workflow's. It checks that the function still asks for the calls that the log has open."""
+    read_question: Callable[[ev.Started], object] | None = None
+    """A workflow's too. It refuses a run that the function could not begin on."""
 
     def __post_init__(self) -> None:
-        if self.limits.needs_prices:
+        if any(each.limits.needs_prices for each in (self, *self.team.values())):
             require_prices(self.models())
 
     @cached_property
@@ -201,9 +203,11 @@ class AgentConfig:
         """Note in a new run's first event which agent works on it."""
         if self.limits.max_daily_cost is not None and not started.scope:
             user_of(started, "max_daily_cost")
+        if self.read_question and not started.scope:
+            self.read_question(started)
         if offered := started.caller_tools:
             if not self.takes_caller_tools:
-                raise UsageError("A classic agent cannot offer a caller's tools. Use gofer.Agent.")
+                raise UsageError("A classic agent or a workflow cannot offer a caller's tools.")
             if taken := taken_names(offered, self.own_tools):
                 raise UsageError(f"The name of the caller's tool {taken[0]} is taken. Rename it.")
         window = self.model.context_window if self.model else None

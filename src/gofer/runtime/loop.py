@@ -16,7 +16,7 @@ from gofer.runtime.config import ActiveAgent, SubAgent
 from gofer.runtime.inbox import take_inbox
 from gofer.runtime.metering import read_daily_cost
 from gofer.runtime.model_step import finish, model_step
-from gofer.runtime.tool_step import PreparedCall, next_calls, questions_after
+from gofer.runtime.tool_step import MOST_AT_ONCE, PreparedCall, next_calls, questions_after
 from gofer.tools.execute import ToolOutput
 
 
@@ -47,11 +47,24 @@ def advance(ctx: ActiveAgent) -> Flow[list[Pending]]:
                 batch = yield from next_calls(ctx, calls)
                 outcomes = yield from gather([_make(prepared) for prepared in batch])
                 if pending := [question for outcome in outcomes for question in outcome]:
-                    return pending + (yield from questions_after(batch[-1]))
+                    return pending + (yield from _beside(batch))
                 # For a text that was sent while they ran. A workflow reads none.
                 if has_inbox and not (ctx.run.started.is_workflow or ctx.run.open_calls):
                     yield from ctx.writer.read_inbox()
     return []
+
+
+def _beside(batch: list[PreparedCall]) -> Flow[list[Pending]]:
+    """Before a pause, make the calls that were left out only because their batch was full."""
+    ctx, pending = batch[0].ctx, []
+    while len(batch) == MOST_AT_ONCE:
+        later = [call for call in ctx.run.open_calls if call.number > batch[-1].state.number]
+        if not (more := (yield from next_calls(ctx, later, beside_others=True))):
+            break
+        batch = more
+        for outcome in (yield from gather([_make(prepared) for prepared in batch])):
+            pending += outcome
+    return pending + (yield from questions_after(batch[-1]))
 
 
 def _make(prepared: PreparedCall) -> Flow[list[Pending]]:

@@ -83,7 +83,7 @@ class ToolCalling:
             # A sub-agent at its limit has no other try, and its parent can read any text.
             if ctx.run.started.scope and ctx.run.must_answer and not ctx.hooks.on_answer:
                 return Finished(reply.content, reply.content)
-            advice = f"Your answer is not valid ({_problems(error)})."
+            advice = f"Your answer is not valid ({problems(error)})."
             return send_back(reply.content, f"{advice} {self.output_type.instructions}")
 
     def _opening(self, ctx: ActiveAgent) -> list[Message]:
@@ -118,7 +118,7 @@ def why_no_answer(reply: AIMessage) -> str:
     )
 
 
-def _problems(error: ValueError) -> str:
+def problems(error: ValueError) -> str:
     if not isinstance(error, ValidationError):
         return str(error)
     return "; ".join(

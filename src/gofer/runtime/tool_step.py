@@ -39,14 +39,16 @@ log = logging.getLogger("gofer.tools")
 log.addHandler(logging.NullHandler())  # a library prints nothing unless logging is set up
 
 
-def next_calls(ctx: ActiveAgent, calls: list[CallState]) -> Flow[list[PreparedCall]]:
+def next_calls(
+    ctx: ActiveAgent, calls: list[CallState], beside_others: bool = False
+) -> Flow[list[PreparedCall]]:
     """Pick the leading calls that can run side by side. Those that cannot run are ended here."""
     ctx.check_stop()
     batch: list[PreparedCall] = []
     for state in calls:
         tool = _tool_for(ctx, state)
         alone = tool is not None and not _may_overlap(ctx, tool)
-        if (alone and batch) or len(batch) == MOST_AT_ONCE:
+        if (alone and (batch or beside_others)) or len(batch) == MOST_AT_ONCE:
             break
         if prepared := (yield from _prepare(ctx, state, tool)):
             batch.append(prepared)

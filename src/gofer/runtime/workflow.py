@@ -15,9 +15,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import zip_longest
-from typing import Any, Generic, NoReturn
+from typing import Any, Generic, NoReturn, Protocol, TypeVar, overload
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from gofer.core.call_state import CallState
 from gofer.core.calls import Call, short_arguments
@@ -32,11 +32,14 @@ from gofer.core.wait import Wait
 from gofer.drivers.jobs import DeadlineExceeded, Flow, Job, wait
 from gofer.models.retry import current_meter
 from gofer.runtime.config import ActiveAgent, SubAgent
+from gofer.runtime.result import Result
 from gofer.tools import results
 from gofer.tools.decorator import tool
 from gofer.tools.edits import differs
 from gofer.tools.masking import mask
 from gofer.tools.tool import Tool
+
+T = TypeVar("T", covariant=True)
 
 _ONLY_STEPS = (
     "A workflow can await only run.call, run.gather, run.ask and run.sleep, as nothing else is "
@@ -83,6 +86,10 @@ class _Steps:
         return (yield self)
 
 
+class _Answers(Protocol[T]):
+    def resume(self, run_id: str) -> Result[T]: ...
+
+
 class WorkflowRun(Generic[Data]):
     """A workflow function's first argument. All that it awaits comes from here."""
 
@@ -95,6 +102,20 @@ class WorkflowRun(Generic[Data]):
         self._now = ctx.run.started.at
         self._unawaited: dict[_Step, None] = {}
 
+    @overload
+    def call(self, step: _Answers[T], /, *args: object, **kwargs: Any) -> Awaitable[T]: ...
+    @overload
+    def call(
+        self, step: Callable[..., Awaitable[T]], /, *args: object, **kwargs: Any
+    ) -> Awaitable[T]: ...
+    @overload
+    def call(
+        self, step: Callable[..., Wait] | str, /, *args: object, **kwargs: Any
+    ) -> Awaitable[Any]: ...
+    @overload
+    def call(self, step: Callable[..., T], /, *args: object, **kwargs: Any) -> Awaitable[T]: ...
+    @overload
+    def call(self, step: object, /, *args: object, **kwargs: Any) -> Awaitable[Any]: ...
     def call(self, step: object, /, *args: object, **kwargs: Any) -> Awaitable[Any]:
         """Call a tool, or give an agent a task and any `files=`. A failure raises `StepFailed`."""
         files = kwargs.get("files")
@@ -109,6 +130,8 @@ class WorkflowRun(Generic[Data]):
         self, question: str, schema: dict[str, Any] | None = None, *, timeout: float | None = None
     ) -> Awaitable[Any]:
         """Pause until the run's user answers: with text, or with JSON that fits `schema`."""
+        if not isinstance(schema, dict | None):
+            raise UsageError("run.ask takes a JSON Schema. A model's is model_json_schema().")
         return self.call(ask, question, schema, timeout)
 
     def sleep(self, seconds: float | timedelta) -> Awaitable[None]:
@@ -151,9 +174,8 @@ class Function:
             step = self.tools[each.name] = copy(each)
             # A function ends when it returns, and needs the whole of each result, as a script does.
             step.return_direct, step.in_script = False, True
-            source = getattr(each, "agent", None) or each.func or each.coroutine
             with suppress(TypeError):
-                self._names.setdefault(source, each.name)
+                self._names.setdefault(_source_of(each), each.name)
 
     def plan(self, ctx: ActiveAgent) -> Flow[Planned | Finished]:
         if not ctx.course:
@@ -184,7 +206,8 @@ class Function:
         name = getattr(target, "name", None) or getattr(target, "__name__", target)
         is_named = isinstance(target, str) or hasattr(target, "args_schema")  # as any tool has
         key = name if is_named else isinstance(target, Hashable) and self._names.get(target)
-        if not (tool := self.tools.get(str(key))):
+        tool = self.tools.get(str(key))
+        if not tool or (isinstance(target, Tool) and _source_of(target) != _source_of(tool)):
             known = shorten(", ".join(list(self.tools)[:-2]), 300) or "none"
             raise UsageError(
                 f"The workflow calls {name}. Add that to its tools, which are: {known}."
@@ -192,10 +215,10 @@ class Function:
         names = [*list(tool.args)[: len(step.values) - len(step.keywords)], *step.keywords]
         if len(args := dict(zip(names, step.json, strict=False))) < len(step.values):
             raise UsageError(f"{tool.name} was given too many arguments: it takes {[*tool.args]}.")
+        if not isinstance(tool, SubAgent) or tool.config().catch_up:  # a model reads any text
+            check_exact(step.values, f"An argument for {tool.name}")
         if isinstance(tool, SubAgent):
             args = {name: as_text(value) for name, value in args.items()}
-        else:
-            _check_models(tool, args, dict(zip(names, step.values, strict=True)))
         return Call(tool.name, args, files=step.files)
 
     def result_of(self, run: Run, call: CallState) -> Any:
@@ -214,11 +237,13 @@ class Function:
             if not (declared := self._type_of(tool)):
                 return value
             typed = declared.validate_python(value, strict=False)
-            if call.decision or not differs(to_jsonable(value), to_jsonable(typed)):
+            results.Exactness(as_json=False).convert(typed)
+            pair = to_jsonable(value), to_jsonable(typed)
+            if call.decision or not (differs(*pair) and differs(*map(_unordered, pair))):
                 return typed
             why = "It comes out otherwise when it is read as that"
         except ValueError as error:
-            why = error.errors()[0]["msg"] if isinstance(error, ValidationError) else str(error)
+            why = _reason(error)
         raise UsageError(
             f"The result of step {call.number} ({tool.name}) is stored, but does not fit its "
             f"declared type. {why}. Change the type or take it away, and resume the run."
@@ -228,8 +253,8 @@ class Function:
         """One that fits the function's return type is written out, to be read back as that."""
         if self.read_output:
             with suppress(ValueError):
-                self.read_output(text := as_text(output))
-                return Finished(output, text)
+                if self.read_output(text := as_text(output)) == output:
+                    return Finished(output, text)
         return Finished(output)
 
     def _type_of(self, tool: Tool) -> TypeAdapter[Any] | None:
@@ -259,7 +284,7 @@ class _Course:
             if not (calls and all(call.ended for call in logged)):
                 logged = run.calls[self.answered :]
             for number, (was, now) in enumerate(zip_longest(logged, calls), self.answered):
-                if not was or was.planned != now:
+                if not (was and now and _is_same(was.planned, now)):
                     _refuse(number, was, now or (None if calls else move))
             if len(ends := [call.ended.at for call in logged if call.ended]) < len(calls):
                 break
@@ -311,17 +336,33 @@ class _NoModels:
     count = check
 
 
-def _check_models(tool: Tool, args: dict[str, Any], given: dict[str, object]) -> None:
-    """A tool reads its arguments from JSON. A validator must not turn cents into cents again."""
-    for name, value in given.items():
-        first = value[0] if isinstance(value, list) and value else value
-        if isinstance(first, BaseModel):
-            with suppress(ValidationError):  # the call will fail, and say why
-                if (read := tool.validate(args).get(name, value)) not in (value, args[name]):
-                    raise UsageError(
-                        f"The {name} for {tool.name} would come out of the log as {read!r:.200}. "
-                        "Pass plain values, or a model that reads its own JSON back unchanged."
-                    )
+def _source_of(tool: Tool) -> object:
+    return getattr(tool, "agent", None) or tool.func or tool.coroutine
+
+
+def check_exact(value: object, what: str) -> None:
+    """Refuse a value that would not be the same once it had been through JSON."""
+    try:
+        results.Exactness(as_json=True).convert(value)
+    except ValueError as error:
+        raise UsageError(f"{what} cannot be passed on as it is. {_reason(error)}.") from None
+
+
+def _reason(error: ValueError) -> str:
+    return error.errors()[0]["msg"] if isinstance(error, ValidationError) else str(error)
+
+
+def _unordered(value: Any) -> Any:
+    """A set is written as a list, whose order differs from one process to the next."""
+    if isinstance(value, dict):
+        return {key: _unordered(item) for key, item in value.items()}
+    return sorted(map(_unordered, value), key=repr) if isinstance(value, list) else value
+
+
+def _is_same(was: Call, now: Call) -> bool:
+    return was == now or (was.tool, _unordered(was.tool_input), was.files) == (
+        now.tool, _unordered(now.tool_input), now.files
+    )  # fmt: skip
 
 
 def _reopen(ctx: ActiveAgent, run: Run) -> None:

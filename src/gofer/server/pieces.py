@@ -109,6 +109,8 @@ class Pieces:
 
     def __init__(self, run_id: str, caller: Caller, verbatim: str | None) -> None:
         self.run_id, self.caller, self.verbatim, self.agent = run_id, caller, verbatim, ""
+        self.speaker = ""
+        """The agent that the run was last handed to."""
         self.own_tools: set[str] = set()
         self.ending: ev.Event | None = None
         self.pending: dict[str, Pending] = {}
@@ -143,6 +145,7 @@ class Pieces:
         status = type(ending).__name__.lower() if ending else "running"
         state = {"runId": self.run_id, "status": status, "reason": getattr(ending, "reason", None)}
         state |= {"pending": [each.to_dict() for each in pending], "at": ending and ending.at}
+        state |= {"agent": self.speaker} if self.speaker else {}
         offers = [
             Offer(f"{self.run_id}:{each.id}", f"{self.run_id}:{path_of(each.id)}", each)
             for each in pending
@@ -159,6 +162,8 @@ class Pieces:
             case ev.Started():
                 self.agent = event.agent
                 self.own_tools = {spec.name for spec in event.caller_tools}
+            case ev.HandedOff(agent):
+                self.speaker = agent
             case ev.Requested(purpose="move") if not self._drafts:
                 yield from self._begin_step()
             case ev.Requested() | ev.Reset():

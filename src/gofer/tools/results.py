@@ -17,7 +17,7 @@ from gofer.core.call_state import CallState
 from gofer.core.frozen import thaw
 from gofer.core.messages import File
 from gofer.core.tables import read_result_text
-from gofer.core.text import MAX_ITEMS, to_jsonable
+from gofer.core.text import MAX_ITEMS, Converter, as_text, to_jsonable
 from gofer.tools import signature
 from gofer.tools.tool import Tool
 from gofer.tools.values import label_of, to_plain
@@ -89,6 +89,29 @@ def value_of(call: CallState, tool: Tool) -> Any:
         with suppress(ValueError):
             return read_result_text(result)
     return from_log(result)
+
+
+class Exactness(Converter):
+    """Raises ValueError for a value of which the log would keep only a likeness."""
+
+    def __init__(self, as_json: bool) -> None:
+        """`as_json` is for an argument, which has no tags, and which its tool validates again."""
+        super().__init__()
+        self.as_json = as_json
+
+    def other(self, value: Any) -> Any:
+        if hasattr(value, "get_secret_value"):
+            raise ValueError("A secret is never stored, so let the tool that needs it read it")
+        if self.as_json and isinstance(value, bytes) and to_jsonable(value).encode() != value:
+            raise ValueError("JSON has no bytes, so pass a path, or the data in base64")
+        return super().other(value)
+
+    def model(self, model: Any) -> Any:
+        self.record(vars(model).items())
+        if self.as_json and model.__pydantic_validator__.validate_json(as_text(model)) != model:
+            raise ValueError(
+                f"{type(model).__name__} comes out otherwise when it reads its own JSON"
+            )
 
 
 def with_files(value: Any, files: list[File]) -> Any:
