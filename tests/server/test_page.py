@@ -383,8 +383,7 @@ def test_each_phrase_has_its_chinese_with_the_same_values():
 
     source = "".join(path.read_text("utf-8") for path in PAGE.glob("*.js"))
     phrases = set(map(numbered, re.findall(r"(?<![\w.`])t`([^`]*)`", source)))
-    words = "".join(path.read_text("utf-8") for path in PAGE.glob("zh*.js"))
-    chinese = dict(re.findall(r'"(.*)":\s+"(.*)",', words))
+    chinese = dict(re.findall(r'"(.*)":\s+"(.*)",', (PAGE / "zh.js").read_text("utf-8")))
     assert phrases == set(chinese)
     for english, translation in chinese.items():
         assert set(re.findall(r"{\d}", english)) == set(re.findall(r"{\d}", translation))

@@ -28,6 +28,10 @@ LONGER = Move((Call(result="long"), Call(result="moderated")))
 SEARCH, EDITS = Move((Call("search_conversations"),)), (Act(what="edit"),) * 2
 RARE = [
     Story(
+        ("handoffs", "replayed"),
+        (Ask(1), Act(what="interrupt"), Ask(moves=(Move((Call("transfer"),)),))),
+    ),
+    Story(
         ("declared_context",),
         (
             Ask(moves=(BOOKS, LONG, Move((Call(),) * 2), LONGER), conversation="d"),

@@ -117,6 +117,7 @@ class Run:
         """The earlier turns as the model is shown them."""
         self.as_recalled: ev.Recalled | None = None
         """The same with nothing withheld."""
+        self.first_recalled: ev.Recalled | None = None
         self.withheld = _NOTHING
         self.remembered: ev.Remembered | None = None
         self.is_accepted = False
@@ -237,6 +238,7 @@ class Run:
                         child._fold(event)
             case ev.Recalled():
                 since = history.made_only_in(event, self.as_recalled) if self.as_recalled else ()
+                self.first_recalled = self.first_recalled or event
                 self.inherited = history.in_doubt(event.turns)
                 self.in_doubt += [*since, *self.inherited]
                 if (

@@ -87,8 +87,8 @@ def hand_off(ctx: ActiveAgent) -> Flow[None]:
     """Between iterations, let the agent take over whose turn it is."""
     run, first = ctx.run, ctx.first
     name = ctx.transferred_to() or run.agent
-    if not (run.handoff or run.calls or run.replies):
-        name = agent_of(run.as_recalled.turns if run.as_recalled else ()) or name
+    if run.first_recalled and not (run.handoff or run.calls or run.replies):
+        name = agent_of(run.first_recalled.turns) or name
     config = first.team.get(name, first)  # a new release may have taken that agent away
     if config.name == run.agent:
         return

@@ -35,7 +35,7 @@ def encode(event: Event, files: Files) -> str:
             data["inputs"] = {name: _shared(each, files) for name, each in data["inputs"].items()}
             repeated = ("instructions", "tools", "caller_tools")
         case Requested(kept=kept):
-            repeated = ("tools",) if kept else ("tools", "messages")
+            repeated = ("tools", "options") if kept else ("tools", "options", "messages")
         case HandedOff():
             repeated = ("instructions",)
         case Remembered():

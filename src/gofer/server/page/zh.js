@@ -1,18 +1,47 @@
 // The page's words in Chinese, by their English. See language.js.
 
-import lists from "./zh-lists.js";
-import text from "./zh-text.js";
-
 export default {
-  ...lists,
-  ...text,
-
   // Signing in, and the server
+  "This server needs a token": "此服务器需要令牌",
+  "Enter your token. It is kept until you sign out or close this tab.":
+    "请输入令牌。退出登录或关闭此标签页后，令牌即被清除。",
+  "That token was refused. Enter it again.": "令牌不正确，请重新输入。",
+  "Token": "令牌",
+  "Sign in": "登录",
+  "Sign out": "退出登录",
+  "← Back": "← 返回",
+  "Choose a run": "请选择一条运行记录",
+  "Ask a question, or choose a run": "提个问题，或选择一条运行记录",
+  "Each run shows its thoughts, calls and results, and what the model was sent.":
+    "每条记录都有思考过程、工具调用及其结果，以及发给模型的内容。",
+  "Tools": "工具",
+  "Ask {0}": "向 {0} 提问",
   "The server is out of reach. Trying again…": "无法连接服务器，正在重试…",
   "No answer came from the server. It is safe to try again.": "服务器没有响应，可以放心重试。",
   "The server answered {0}.": "服务器返回了 {0}。",
 
   // The list, and asking
+  "Ask": "发送",
+  "Tell the run something": "给这次运行补充说明",
+  "Leave a text for when the run goes on": "留言，继续运行时模型会读到",
+  "Send": "发送",
+  "Sent. It shows once the run takes it in.": "已发送，运行接收后会显示在上方。",
+  "A run under way takes no files. Remove them, or wait for it to end.":
+    "运行过程中不能添加附件。请移除附件，或等运行结束。",
+  "Attach": "附件",
+  "Remove {0}": "移除 {0}",
+  "{0} cannot be read. Attach it again.": "无法读取 {0}，请重新添加。",
+  "It was not sent. Attach {0} again.": "未能发送，请重新添加 {0}。",
+  "Search runs": "搜索运行记录",
+  "Status": "状态",
+  "All": "全部",
+  "Only runs in which a tool failed": "只看有工具调用失败的",
+  "{0} failed call(s)": "{0} 次调用失败",
+  "(no text)": "（没有文字）",
+  "replaced by an edit": "已被修改后的提问替换",
+  "Show older runs": "显示更早的记录",
+  "No run matches.": "没有符合条件的记录。",
+  "There are no runs yet.": "还没有运行记录。",
   "Runs": "运行记录",
 
   // Statuses and units
@@ -51,6 +80,24 @@ export default {
   "hooks {0}": "钩子 {0}",
 
   // The thread and the timeline
+  "Ask a follow-up": "继续提问",
+  "Edit or regenerate": "编辑或重新生成",
+  "Your question": "你的问题",
+  "A new answer replaces this turn. What its calls did is not undone.":
+    "新的回答将替换这一轮。已执行的工具调用不会撤销。",
+  "The {0} later turn(s) will leave the conversation too.": "之后的 {0} 轮也将从对话中移除。",
+  "An edit replaced this turn, so it is no longer in its conversation. ":
+    "这一轮已被编辑替换，不再属于当前对话。",
+  "Show the conversation as it stands": "查看当前对话",
+  "Answered by {0}": "由 {0} 回答",
+  "Show the steps": "查看步骤",
+  "Show all {0} characters": "展开全部 {0} 字",
+  "Show less": "收起",
+  "Copy": "复制",
+  "Copied": "已复制",
+  "Copy the text as it was written": "复制原文",
+  "The browser would not copy it": "浏览器不允许复制",
+  "Image: ": "图片：",
   "User": "用户",
   "The run's id": "运行 ID",
   "The question shows once the run has begun.": "运行开始后才会显示问题。",
@@ -205,5 +252,35 @@ export default {
   "Cancel it": "确认取消",
 
   // Evaluations
+  "There are no evaluations yet. Make one with gofer eval.": "还没有评测。可用 gofer eval 运行。",
+  "Unfinished": "未完成",
+  "{0} of {1} run": "已运行 {0} / {1}",
+  "Unfinished: {0} of {1} attempts have been run.": "尚未完成：共 {1} 次，已运行 {0} 次。",
+  "Compare with": "对比",
+  "Nothing": "不对比",
+  "Before": "之前",
+  "After": "之后",
+  "this one": "本次",
+  "so far": "截至目前",
+  "Passed": "通过数",
+  "Pass rate": "通过率",
+  "95% interval": "95% 置信区间",
+  "Tokens per pass": "每次通过的 token",
+  "Cost per pass": "每次通过的费用",
+  "Time per pass": "每次通过的用时",
+  "{0} fixed, {1} broke, {2} unchanged.": "{0} 个修复，{1} 个退步，{2} 个不变。",
+  "It got better (p = {0}).": "确有改进（p = {0}）。",
+  "It got worse (p = {0}).": "确有退步（p = {0}）。",
+  "That could be noise (p = {0}).": "差异可能只是随机波动（p = {0}）。",
+  "Cases in only one of the two, or with other checks: {0}.":
+    "另有 {0} 个用例只出现在其中一次，或检查条件不同。",
+  "Broke": "退步",
+  "Fixed": "修复",
+  "Failing": "未通过",
+  "Flaky": "不稳定",
+  "Passing": "通过",
+  "{0} of {1} passed": "{1} 次中通过 {0} 次",
+  "Open the run": "查看运行记录",
+  "Show more": "显示更多",
   "Evaluations": "评测",
 };
