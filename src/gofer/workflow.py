@@ -67,9 +67,8 @@ class Workflow(NativeAgent[Any, Output]):
     def _start(self, question: Any, options: RunOptions, stream_tokens: bool = False) -> Session:
         if self._given:
             check_exact(question, "The question")
-        return super()._start(
-            as_text(question) if self._given else question, options, stream_tokens
-        )
+            question = as_text(question)
+        return super()._start(question, options, stream_tokens)
 
     def _configure(self, **common: Any) -> AgentConfig:
         function = self.function

@@ -307,8 +307,10 @@ class ActiveAgent:
 
     def transferred_to(self) -> str:
         """Name the agent that the latest iteration has passed the run to, if any."""
-        made = (call for call in self.run.current_calls if call.ended and not call.ended.failed)
-        tools = filter(None, map(self.config.tool_of, made))
+        ended = (call.ended for call in self.run.current_calls if call.ended)
+        tools = filter(
+            None, (self.config.tools.get(each.tool) for each in ended if not each.failed)
+        )
         return next((tool.hands_to for tool in tools if tool.hands_to), "")
 
     def known_tool(self, name: str) -> Tool | None:
