@@ -26,7 +26,16 @@ ORDER, AGAIN = Call("order"), Ask(again=True)
 BOOKS, LONG = Move((Call("book"),) * 3), Move((Call(result="long"), Call()))
 LONGER = Move((Call(result="long"), Call(result="moderated")))
 SEARCH, EDITS = Move((Call("search_conversations"),)), (Act(what="edit"),) * 2
+REFUSED_FACT = Ask(moves=(Move((Call("remember", "filtered"),)),))
 RARE = [
+    Story(
+        ("memory",),
+        (REFUSED_FACT, Ask(moves=(Move((Call(),)), Move(trouble="bad_key")), conversation="d")),
+    ),
+    Story(
+        ("memory", "handoffs"),
+        (REFUSED_FACT, Ask(moves=(Move((Call("transfer"),)),), conversation="d")),
+    ),
     Story(
         ("handoffs", "replayed"),
         (Ask(1), Act(what="interrupt"), Ask(moves=(Move((Call("transfer"),)),))),

@@ -121,7 +121,7 @@ class Run:
         self.withheld = _NOTHING
         self.remembered: ev.Remembered | None = None
         self.is_accepted = False
-        """A model has replied since those turns were read, or some were withheld."""
+        """A model has replied since the turns, the facts or the agent last changed."""
         self.partial_summary: ev.Summarised | None = None
         self.summary_failed = False
         self.last_request = LastRequest()
@@ -259,14 +259,15 @@ class Run:
                 self.warned = event
                 self.window.add_note(event.text)
             case ev.Remembered():
-                self.remembered = event
+                self.remembered, self.is_accepted = event, False
             case ev.Delivered():
                 self.lineage[-1].delivered += (event,)
             case ev.Chosen():
                 self.chosen = event
             case ev.HandedOff(agent, instructions):
                 self.handoff, self.agent, self.instructions = event, agent, instructions
-                self.remembered, self.replies, self.last_request.tools = None, [], ()
+                self.remembered, self.is_accepted = None, False
+                self.replies, self.last_request.tools = [], ()
             case ev.Reopened(number):
                 self.calls[number].reopen()
                 if (failed := self.children.get(number)) and failed.status == "failed":
