@@ -25,7 +25,7 @@ LITERALS = [
 ]  # fmt: skip
 # These could begin a span, or are text only at the start of a line.
 LINES = [
-    "长**2 + 宽**2", "f(*args, **kwargs)", "*args和**kwargs", "_private_name",
+    "长**2 + 宽**2", "f(*args, **kwargs)", "*args和**kwargs", "_private_name", "张**先生和李**女士",
     "[1]: https://example.com/a", "[^1]: A note", ">= 3", ">>> print(1)", "> 100 元", ">", "#",
     "# Press #", "Title\n=====", "def f():\n    return 1", "ends in \\\nnext",
 ]  # fmt: skip

@@ -6,12 +6,14 @@ import threading
 from itertools import count
 
 import pytest
+import uvicorn
 from playwright.sync_api import expect
 from support.browser import answer, button, figure, press, seconds, status
 from support.chat_server import call, chunk, error, sse
-from support.served import Served
+from support.ports import reserved_port
+from support.served import Served, until
 
-from gofer import Agent, File, MemoryToolkit, ScriptedModel, tool
+from gofer import Agent, Caller, File, MemoryToolkit, ScriptedModel, asgi_app, tool
 from gofer.server.app import PAGE
 
 MARKUP = "<script>window.hit = 1</script><img src=x onerror='window.hit = 1'><b>粗</b>"
@@ -320,6 +322,25 @@ def test_ui_asks_for_the_token_only_shows_a_store_and_signs_out(page, command, t
     press(page, "Sign out")
     expect(page.get_by_role("dialog")).to_contain_text("Enter your token")
     expect(runs).to_have_count(0)
+
+
+def test_a_user_who_is_not_staff_is_told_so_and_can_sign_in_again(page):
+    callers = {"Bearer ann": Caller("ann"), "Bearer sam": Caller("sam", staff=True)}
+    agent = Agent(ScriptedModel([]), name="shop")
+    app = asgi_app(agent, identify=lambda sent: callers.get(sent.headers.get("authorization")))
+    server = uvicorn.Server(uvicorn.Config(app, port=(port := reserved_port()), log_level="error"))
+    (thread := threading.Thread(target=server.run)).start()
+    try:
+        until(lambda: server.started)
+        page.goto(f"http://127.0.0.1:{port}")
+        for token, hint in [("ann", "Enter your token"), ("sam", "is for staff")]:
+            expect(page.get_by_role("dialog")).to_contain_text(hint)
+            page.get_by_label("Token", exact=True).fill(token)
+            press(page, "Sign in")
+        expect(page.get_by_label("Ask shop")).to_be_visible()
+    finally:
+        server.should_exit = True
+        thread.join()
 
 
 def test_files_go_with_a_question(page, bank, script):

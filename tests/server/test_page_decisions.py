@@ -86,6 +86,8 @@ def test_cancelling_is_confirmed_and_tells_of_the_call_in_hand(page, bank, scrip
     expect(status(page)).to_have_text("Cancelled")
     expect(page.locator("#runs [aria-current] .status")).to_have_text("Cancelled")
     expect(page.locator("footer button")).to_have_count(0)
+    page.get_by_label("Status").select_option(label="Stopped or cancelled")
+    expect(page.locator("#runs .status").first).to_have_text("Cancelled")
 
 
 def test_arguments_are_edited_and_a_bad_edit_loses_nothing(page, bank, script):
@@ -255,7 +257,7 @@ def test_an_uncertain_call_is_given_its_result_after_a_kill(page, serve_bank, sc
     first.process.kill()
     expect(page.locator("#offline")).to_be_visible()
     serve_bank(port=first.port)
-    expect(page.locator(".pending h2")).to_have_text("send was interrupted, and may have run")
+    expect(page.locator(".pending h2")).to_have_text("send may have run already")
     expect(page.locator("#offline")).to_be_hidden()
     press(page, "Give the result yourself")
     press(page, "Use this result")

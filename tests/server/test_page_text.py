@@ -95,6 +95,42 @@ def test_show_all_keeps_the_start_in_view(page, bank, script):
     assert page.locator(".result").bounding_box()["y"] == top
 
 
+def test_show_all_stays_put_when_the_start_is_above_the_screen(new_page, bank, script):
+    script(call("echo", text="长文。" * 900), "好。\n\n" * 30)
+    page = new_page(**PHONE)
+    page.goto(f"{bank.url}/#run={bank.settled(bank.start())['id']}")
+    expect(answer(page).locator("p")).to_have_count(30)
+    fold, result = page.locator(".result .fold"), page.locator(".result")
+
+    def is_near_the_top():
+        fold.evaluate("(fold) => main.scrollBy(0, fold.getBoundingClientRect().top - 150)")
+        page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
+        return abs(fold.bounding_box()["y"] - 150) < 2
+
+    until(is_near_the_top)
+    top = result.bounding_box()["y"]
+    fold.tap()
+    expect(fold).not_to_be_in_viewport()
+    assert result.bounding_box()["y"] == top
+
+
+def test_a_run_is_still_followed_after_its_charts_have_grown(new_page, bank, script, gate):
+    script({"content": "Sending.\n\n" * 40, "tool_calls": [call("send", file=gate.file)]}, "Done.")
+    page, run_id = new_page(**PHONE), bank.start(conversation="followed")
+    until(gate.calls)
+    page.goto(f"{bank.url}/#run={run_id}")
+    expect(page.locator(".turn .markdown p")).to_have_count(40)
+    expect(box := page.locator("main .ask")).to_be_in_viewport()
+    # The browser scrolls by what has grown above. It is done by hand, as its timing varies.
+    page.evaluate("""() => {
+        document.querySelector("footer").style.paddingTop = "900px";
+        main.scrollTop += 20;
+    }""")
+    gate.open()
+    expect(status(page)).to_have_text("Finished")
+    expect(box).to_be_in_viewport()
+
+
 def test_a_phone_has_readable_tables_large_links_and_an_enter_that_breaks(new_page, bank, script):
     script(TABLE, repeat=True)
     page = new_page(**PHONE)
@@ -106,6 +142,11 @@ def test_a_phone_has_readable_tables_large_links_and_an_enter_that_breaks(new_pa
     (box := page.get_by_label("Ask a follow-up")).fill("一")
     box.press("Enter")
     expect(box).to_have_value("一\n")
+    press(page, "Request 1")
+    assert page.locator("summary").first.bounding_box()["height"] >= 44
+    page.goto(bank.url)
+    for target in (".tabs a", ".filters label"):
+        assert page.locator(target).last.bounding_box()["height"] >= 44
 
 
 @pytest.fixture

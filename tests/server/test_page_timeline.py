@@ -19,6 +19,7 @@ from gofer import (
     Agent,
     AIMessage,
     GoferError,
+    MemoryToolkit,
     ModelError,
     ScriptedModel,
     Usage,
@@ -211,6 +212,66 @@ def test_a_workflow_shows_its_steps_its_wait_and_a_step_made_again(page, show, s
     expect(page.locator(".attempt")).to_contain_text("Attempt 1 failed")
     expect(page.locator(".attempt .result")).to_contain_text("The site is down.")
     expect(page.locator(".call > .result").last).to_have_text("Posted.")
+
+
+@pytest.mark.parametrize("is_skipped", [False, True])
+def test_a_failed_step_that_is_not_made_again_is_known_to_have_run(page, show, store, is_skipped):
+    def ship() -> str:
+        """Ship the order."""
+        raise ConnectionError("The carrier is down.")
+
+    async def order(run, item: str):
+        return await run.call(ship)
+
+    workflow = Workflow(order, [ship], store=store)
+    with pytest.raises(GoferError, match="carrier is down"):
+        workflow.run("Bolts", run_id="w")
+    [pending] = workflow.resume("w").pending
+    show("w")
+    expect(page.locator(".pending h2")).to_have_text("ship may have run already")
+    if is_skipped:
+        with pytest.raises(GoferError):
+            workflow.resume("w", pending.deny())
+        expect(page.locator(".call .tag")).to_have_text("not run again")
+    else:
+        workflow.cancel("w")
+        expect(status(page)).to_have_text("Cancelled")
+        expect(page.locator(".call .facts")).to_have_text("failed")
+
+
+def test_an_agents_step_that_is_resumed_keeps_its_earlier_time(page, show, store):
+    def fail(request):
+        time.sleep(0.3)
+        return ModelError("No balance.")
+
+    async def publish(run, topic: str):
+        return await run.call(writer, topic)
+
+    writer = Agent(ScriptedModel([fail, "A draft."]), name="writer")
+    workflow = Workflow(publish, [writer], store=store)
+    with pytest.raises(GoferError, match="No balance"):
+        workflow.run("Tides", run_id="w")
+    show("w")
+    expect(status(page)).to_have_text("Failed")
+    expect(page.get_by_text("Tokens by request")).to_be_hidden()  # none was answered
+    workflow.resume("w")
+    expect(status(page)).to_have_text("Finished")
+    assert seconds(page.locator(".nested > .head .facts").text_content().split(" · ")[0]) >= 0.3
+
+
+def test_what_was_left_out_of_a_refused_request_is_noted(page, show, store):
+    def filtered(request):
+        return ModelError("Content Exists Risk") if "forbidden" in str(request.messages) else "Hi."
+
+    remember = ScriptedModel.call("remember", fact="A forbidden wish.")
+    agent = Agent(ScriptedModel([remember, ModelError("Risk")]), [MemoryToolkit()], store=store)
+    with pytest.raises(ModelError):
+        agent.run("Note it.", user="lin", conversation="c")
+    agent.model = ScriptedModel(filtered)
+    show(agent.run("Hello.", user="lin", conversation="c").run_id)
+    expect(answer(page)).to_have_text("Hi.")
+    for part in ("parts of earlier turns", "the user's facts"):
+        expect(page.locator(".note", has_text=f"so {part} were left out").first).to_be_attached()
 
 
 @pytest.mark.parametrize("locale", ["en", "zh-CN"])

@@ -91,6 +91,16 @@ def test_a_timer_ends_by_itself_or_is_given_up_and_is_never_uncertain(page, stud
     expect(page.locator(".warning, .notice, [data-state=failed]")).to_have_count(0)
 
 
+def test_a_timer_that_a_person_cuts_short_says_so(page, studio, script):
+    script(call("remind", at=IN_2099), "Done.")
+    show(page, studio)
+    press(page, "Give the result yourself")
+    page.get_by_label("The result").fill("Now.")
+    press(page, "Use this result")
+    expect(answer(page)).to_have_text("Done.")
+    expect(page.locator(".call .tag")).to_have_text("ended early")
+
+
 def test_a_working_run_reports_is_told_something_and_counts_its_tools_model(
     page, studio, script, gate
 ):

@@ -21,9 +21,11 @@ InlineRule = Callable[[StateInline, bool], bool]
 # Most marks must stand outside words, unlike those of `长*宽*高` and `a_b`.
 _OPENS = re.compile(r"(?<![\w)\]}\\/.^])(\*|_|~~)(?![\s.,;:!?)\]}/=，。；：！？）、])")
 _CLOSES = re.compile(r"(?<![\s(\[{/\\])(\*|_|~~)(?![\w({/]|\.\w)")
-# Bold may touch Chinese, which has no spaces. It may not touch an operand, as in `a**2`.
+# Bold may touch Chinese, which has no spaces. It may not touch an operand, as in `a**2`, nor mask a
+# name, as in `张**先生`.
 _OPENS_BOLD = re.compile(
-    r"(?<!\\)(?!(?<=[A-Za-z\d)\]}])\*++[!-~])\*{2,3}(?![\s*,;:!?)\]}/=，。；：！？）、])"
+    r"(?<!\\)(?!(?<=[A-Za-z\d)\]}])\*++[!-~])(?!(?<=\w)\*++(先生|女士|小姐))"
+    r"\*{2,3}(?![\s*,;:!?)\]}/=，。；：！？）、])"
 )
 _CLOSES_BOLD = re.compile(r"(?<![\s(\[{])(?!(?<=[A-Za-z\d)])\*+-?\d)\*{2,3}(?!\*|/\*\.)")
 # From one mark to the next, if they do the same job: `长**2 + 宽**2`, or `*args和**kwargs`.

@@ -9,7 +9,7 @@ import { t } from "./language.js";
 import { totalOf, UNREADABLE } from "./ledger.js";
 
 const VERDICTS = { approve: t`approved`, deny: t`denied`, use: t`given its result` };
-const AFTER_CRASHES = { ...VERDICTS, deny: t`not run again` };
+const AFTER_ATTEMPTS = { ...VERDICTS, deny: t`not run again` };
 const ENDS_OF_WAITS = { answer: t`answered`, deny: t`given up` };
 
 export class Call {
@@ -17,6 +17,7 @@ export class Call {
   args = el("pre.args");
   /** The run's clock when the tool was called. It is null before that, and after a result. */
   began = null;
+  took = 0;
   hooked = 0;
   /** The number of the attempt that is shown last. */
   number = 1;
@@ -28,6 +29,8 @@ export class Call {
   requests = [];
   /** The tool has returned a wait, and so is known to have run. */
   waits = false;
+  /** When its timer ends, if it waits for one. */
+  due = null;
   /** That of a sub-agent or a script. */
   timeline = null;
 
@@ -86,7 +89,7 @@ export class Call {
   reopen() {
     if (this.timeline) {
       this.result.remove();
-      this.began = this.ledger.clock;
+      this.began = this.ledger.clock - this.took;
     } else this.failure = this.result;
   }
 
@@ -117,6 +120,7 @@ export class Call {
 
   beginWait(event) {
     this.waits = true;
+    this.due = event.kind === "timer" ? event.due : null;
     if (event.question) this.element.append(excerpt("p.text", event.question));
     this.say("waiting", waitText(event));
   }
@@ -129,10 +133,12 @@ export class Call {
     this.say("waiting", this.isInDoubt ? t`may have taken effect` : t`waits for a person`);
   }
 
-  decide({ verdict, args }) {
+  decide({ decision: { verdict, args }, at }) {
     this.skipped = verdict !== "approve";
-    const label = (this.waits ? ENDS_OF_WAITS : this.isInDoubt ? AFTER_CRASHES : VERDICTS)[verdict];
+    const wasTried = this.isInDoubt || this.failure;
+    const label = (this.waits ? ENDS_OF_WAITS : wasTried ? AFTER_ATTEMPTS : VERDICTS)[verdict];
     if (label) this.tag(args ? t`edited and approved` : label);
+    else if (at < this.due) this.tag(t`ended early`);
     if (verdict === "deny" && this.isInDoubt) this.tag(t`may have taken effect`);
     if (!this.skipped) this.keepAttempt();
     if (args) this.showArguments(args);
@@ -143,7 +149,8 @@ export class Call {
     const ran = this.began !== null && !this.skipped;
     const broke = failed && !this.skipped;
     const spent = this.requests.length && spending(totalOf(this.requests));
-    const took = ran && duration(this.ledger.beforeHooks - this.began);
+    this.took = ran ? this.ledger.beforeHooks - this.began : 0;
+    const took = ran && duration(this.took);
     const hooked = hookTime(this.hooked + this.ledger.hooked);
     this.say(broke ? "failed" : "done", facts(broke && t`failed`, took, hooked, spent));
     if (timed_out) this.tag(t`may have taken effect`);
@@ -167,6 +174,7 @@ export class Call {
     const isOpen = !["done", "failed"].includes(this.state);
     if (!(this.ledger.isOver ? isOpen : isActive)) return;
     if (this.unfinished().length) this.say("unsure", t`may have taken effect`);
+    else if (this.failure) this.say("failed", t`failed`);
     else this.say("left", this.began === null ? t`not run` : t`not ended`);
   }
 

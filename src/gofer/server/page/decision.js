@@ -10,7 +10,7 @@ import { isWait } from "./ledger.js";
 
 const WORDS = {
   approval: { why: t`needs your approval`, yes: t`Approve`, no: t`Deny` },
-  uncertain: { why: t`was interrupted, and may have run`, yes: t`Run it again`, no: t`Skip it` },
+  uncertain: { why: t`may have run already`, yes: t`Run it again`, no: t`Skip it` },
   question: { no: t`Do not answer`, commands: "answer|deny" },
   result: { no: t`Stop waiting`, commands: "use|deny" },
   timer: { no: t`Stop waiting`, commands: "use|deny" },

@@ -81,8 +81,12 @@ export function excerpt(selector, text) {
   const shown = el("span");
   const toggle = button(".link.fold", "", () => {
     const unfolds = toggle.ariaExpanded === "false";
+    const scroller = toggle.closest("main, dialog .body");
+    const { scrollTop } = scroller;
     show(unfolds);
-    if (!unfolds) toggle.scrollIntoView({ block: "nearest" });
+    // Left to itself, the browser may keep the button in view, which is now at the text's end.
+    if (unfolds) scroller.scrollTop = scrollTop;
+    else toggle.scrollIntoView({ block: "nearest" });
   });
   function show(whole) {
     shown.textContent = whole ? text : `${start.toWellFormed()}…`;

@@ -11,7 +11,7 @@ const MOST_LABELS = 12;
 const COLOURS = 4;
 
 /** Pairs of a name and a value, in a row. */
-export const figureRow = (pairs) =>
+const figureRow = (pairs) =>
   el("dl.figures", ...pairs.map(([name, value]) => el("div", el("dt", name), el("dd", value))));
 
 export class Figures {
@@ -38,7 +38,7 @@ export class Figures {
       ]),
     );
     this.charts.hidden = spans.length < 2;
-    this.spending.hidden = !requests.length;
+    this.spending.hidden = !tokens(usage);
     this.time.replaceChildren(...timeChart(spans, seconds));
 
     // These change only with a reply, and a redraw would take away the tooltip that is being read.

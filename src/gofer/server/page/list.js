@@ -9,6 +9,7 @@ import { Rows } from "./list-rows.js";
 import { statusMark, statusOf } from "./run.js";
 
 const PAGE = 50;
+const FILTERS = { ...STATUSES, stopped: t`Stopped or cancelled` };
 
 export class RunList {
   search = el("input", {
@@ -21,7 +22,7 @@ export class RunList {
     "select",
     { ariaLabel: t`Status` },
     new Option(t`All`, ""),
-    ...Object.entries(STATUSES).map(([status, name]) => new Option(name, status)),
+    ...Object.entries(FILTERS).map(([status, name]) => new Option(name, status)),
   );
   toolFailed = el("input", { type: "checkbox" });
   rows = new Rows("run", t`Runs`, describe);

@@ -10,7 +10,7 @@ import { facts } from "./format.js";
 import { language, t } from "./language.js";
 import { RunList } from "./list.js";
 import { Thread } from "./thread.js";
-import { signOutButton, token } from "./token.js";
+import { signIn, signOutButton, token } from "./token.js";
 
 const RETRY_SECONDS = 2;
 const POLL_SECONDS = 2;
@@ -55,6 +55,10 @@ async function whatIsServed() {
     try {
       return await get("agent");
     } catch (error) {
+      if (error.status === 403) {
+        await signIn(t`The server would not let you in. ${error.message}`);
+        continue;
+      }
       Object.assign(byId("offline"), { hidden: false, textContent: error.message });
       await sleep(RETRY_SECONDS);
     }

@@ -132,6 +132,8 @@ export class Thread {
     const { main } = this;
     const onScroll = () => {
       if (main.scrollTop === this.top) return; // it was not the reader who scrolled
+      // Nor is it when something above has grown, and the browser makes up for that.
+      if (this.pinned === "end" && main.scrollTop > this.top) return;
       const atEnd = main.scrollHeight - main.scrollTop - main.clientHeight < NEAR_PIXELS;
       this.pinned = atEnd && (this.pinned === "end" || this.view.status === "running") && "end";
     };

@@ -208,8 +208,8 @@ export class Timeline {
     for (const each of pending) if (!isWait(each)) this.callAt(placeOf(each.id)).ask(each);
   }
 
-  onDecided({ decision }) {
-    this.callAt(placeOf(decision.call)).decide(decision);
+  onDecided(event) {
+    this.callAt(placeOf(event.decision.call)).decide(event);
     this.decided = this.ledger.status === "paused";
   }
 

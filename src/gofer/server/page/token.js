@@ -8,7 +8,7 @@ let asking = null;
 export const token = () => sessionStorage.getItem("gofer-token");
 
 /** Requests that are refused at the same time share one dialog. */
-export const signIn = () => (asking ??= ask().finally(() => (asking = null)));
+export const signIn = (hint) => (asking ??= ask(hint).finally(() => (asking = null)));
 
 export const signOutButton = () =>
   button(".link", t`Sign out`, () => {
@@ -16,8 +16,8 @@ export const signOutButton = () =>
     location.replace(location.pathname);
   });
 
-async function ask() {
-  const hint = token()
+async function ask(hint) {
+  hint ??= token()
     ? t`That token was refused. Enter it again.`
     : t`Enter your token. It is kept until you sign out or close this tab.`;
   const input = el("input", {

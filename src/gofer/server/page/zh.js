@@ -6,6 +6,7 @@ export default {
   "Enter your token. It is kept until you sign out or close this tab.":
     "请输入令牌。退出登录或关闭此标签页后，令牌即被清除。",
   "That token was refused. Enter it again.": "令牌不正确，请重新输入。",
+  "The server would not let you in. {0}": "当前身份无权访问此页面。{0}",
   "Token": "令牌",
   "Sign in": "登录",
   "Sign out": "退出登录",
@@ -52,6 +53,7 @@ export default {
   "Finished": "已完成",
   "Stopped": "已停止",
   "Cancelled": "已取消",
+  "Stopped or cancelled": "已停止或已取消",
   "Needs checking": "待核实",
   "Failed": "失败",
   "{0} ms": "{0} 毫秒",
@@ -139,6 +141,7 @@ export default {
   "{0} until {1}": "{0}，最晚到 {1}",
   "answered": "已回答",
   "given up": "已放弃等待",
+  "ended early": "已提前结束",
   "may have taken effect": "可能已生效",
   "not run yet": "尚未执行",
   "not run": "未执行",
@@ -190,7 +193,7 @@ export default {
 
   // Decisions
   "needs your approval": "需要你批准",
-  "was interrupted, and may have run": "被中断，可能已经执行",
+  "may have run already": "可能已经执行过",
   "Find out whether it took effect. Running it again may do the same thing twice.":
     "请先核实它是否已经生效。再执行一次可能造成重复操作。",
   "Buttons wait a second after a click or a change, so that a stray click does nothing.":
