@@ -1,9 +1,12 @@
 """The front desk and the review process of examples/, wherever an agent can be run."""
 
+import asyncio
 import json
+import sys
 from pathlib import Path
 
 import pytest
+from mcp import Client, StdioServerParameters
 from support.chat_server import call
 from support.served import Served, until
 
@@ -138,3 +141,19 @@ workflow = Workflow(process, [double])
     workers.resume(run_id, asked.answer("1"))
     assert workers.result(run_id, 90).output == 42
     workers.store.close()
+
+
+def test_the_review_as_an_mcp_tool(gofer, script):
+    script(newsroom, repeat=True)
+
+    async def use():
+        words = ["-m", "gofer", "mcp", "--agent", REVIEW]
+        about = {"command": sys.executable, "args": words, "env": gofer.env, "cwd": gofer.folder}
+        async with Client(StdioServerParameters(**about)) as client:
+            [offered] = (await client.list_tools()).tools
+            [argument] = offered.input_schema["required"]
+            return offered, await client.call_tool(offered.name, {argument: "Cats"})
+
+    offered, result = asyncio.run(use())
+    assert (offered.name, "run.ask" in offered.description) == ("review_post", False)
+    assert result.content[0].text.startswith("No draft passed")

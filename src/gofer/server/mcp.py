@@ -90,7 +90,8 @@ def agent_server(agent: BaseAgent, origin: dict[str, Any]) -> Server[Any]:
 
     offered = tool(ask)
     offered.name = re.sub(r"[^A-Za-z0-9_-]+", "_", agent.name).strip("_")[:64] or "agent"
-    abilities = f" Its tools are: {', '.join(agent.config.tools)}." if agent.config.tools else ""
+    tools = () if agent.config.catch_up else agent.config.tools  # a workflow's are not on offer
+    abilities = f" Its tools are: {', '.join(tools)}." if tools else ""
     offered.description = agent.as_tool().description + abilities
     return _server(agent.name, [offered], call)
 
