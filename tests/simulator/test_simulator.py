@@ -27,18 +27,23 @@ BOOKS, LONG = Move((Call("book"),) * 3), Move((Call(result="long"), Call()))
 LONGER = Move((Call(result="long"), Call(result="moderated")))
 SEARCH, EDITS = Move((Call("search_conversations"),)), (Act(what="edit"),) * 2
 REFUSED_FACT = Ask(moves=(Move((Call("remember", "filtered"),)),))
+BAD_KEY, TRANSFER = Move((Call(),), trouble="bad_key"), Move((Call("transfer"),))
 RARE = [
+    Story(
+        ("handoffs", "replayed"),
+        (Ask(moves=(BAD_KEY, TRANSFER, BAD_KEY, TRANSFER, BAD_KEY), history="unpaired"),),
+    ),
     Story(
         ("memory",),
         (REFUSED_FACT, Ask(moves=(Move((Call(),)), Move(trouble="bad_key")), conversation="d")),
     ),
     Story(
         ("memory", "handoffs"),
-        (REFUSED_FACT, Ask(moves=(Move((Call("transfer"),)),), conversation="d")),
+        (REFUSED_FACT, Ask(moves=(TRANSFER,), conversation="d")),
     ),
     Story(
         ("handoffs", "replayed"),
-        (Ask(1), Act(what="interrupt"), Ask(moves=(Move((Call("transfer"),)),))),
+        (Ask(1), Act(what="interrupt"), Ask(moves=(TRANSFER,))),
     ),
     Story(
         ("declared_context",),

@@ -76,7 +76,7 @@ def show_table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def say(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
+    print(f"{printable(text)}\n", end="", file=sys.stderr, flush=True)
 
 
 def one_line(value: object, limit: int = 100) -> str:

@@ -121,7 +121,9 @@ class Run:
         self.withheld = _NOTHING
         self.remembered: ev.Remembered | None = None
         self.is_accepted = False
-        """A model has replied since the turns, the facts or the agent last changed."""
+        """A model has replied since those turns were read, or some were withheld."""
+        self.is_untried = False
+        """None has since the facts changed, or another agent took over."""
         self.partial_summary: ev.Summarised | None = None
         self.summary_failed = False
         self.last_request = LastRequest()
@@ -184,6 +186,7 @@ class Run:
                 if event.purpose == "move":
                     self.replies.append(message)
                     self.last_usage, self.has_news, self.is_accepted = event.usage, False, True
+                    self.is_untried = False
                 self._count(event.usage)
             case ev.Planned(calls, messages):
                 self.iterations += 1
@@ -259,14 +262,14 @@ class Run:
                 self.warned = event
                 self.window.add_note(event.text)
             case ev.Remembered():
-                self.remembered, self.is_accepted = event, False
+                self.remembered, self.is_untried = event, True
             case ev.Delivered():
                 self.lineage[-1].delivered += (event,)
             case ev.Chosen():
                 self.chosen = event
             case ev.HandedOff(agent, instructions):
                 self.handoff, self.agent, self.instructions = event, agent, instructions
-                self.remembered, self.is_accepted = None, False
+                self.remembered, self.is_untried = None, True
                 self.replies, self.last_request.tools = [], ()
             case ev.Reopened(number):
                 self.calls[number].reopen()

@@ -30,8 +30,8 @@ class Log:
             encoding = file.encoding or "utf-8"  # a GBK console has no emoji
             text = text.encode(encoding, "backslashreplace").decode(encoding)
             parts.append(f"\x1b[{style}m{text}\x1b[0m" if colour else text)
-        if parts:
-            print("\n".join(parts), file=file, flush=True)
+        if parts:  # in one write, or a chat's prompt would draw the last line as unfinished
+            print("".join(f"{part}\n" for part in parts), end="", file=file, flush=True)
 
     def lines(self, event: ev.Event, run: Run) -> Iterator[tuple[str, str]]:
         yield from describe(event)

@@ -120,7 +120,7 @@ def _withhold(ctx: ActiveAgent) -> bool:
     """An earlier turn or a fact may hold what was refused. Leave out more, if there is any more."""
     run, is_certain = ctx.run, ctx.is_summarising_turns
     # A hook may have kept that part back from the requests that were answered.
-    if run.is_accepted and not (is_certain or ctx.hooks.before_model):
+    if run.is_accepted and not (is_certain or run.is_untried or ctx.hooks.before_model):
         return False
     left = history.guesses(run.as_recalled or run.earlier, is_certain)
     has_guessed = run.withheld.ends or run.withheld.whole

@@ -227,6 +227,8 @@ def _exchanges(events: list[ev.Event]) -> dict[ev.Scope, deque[_Exchange]]:
         is_resumed = isinstance(event, ev.Resumed | ev.Reopened) and exchanges
         if is_resumed and (run.reason == "loop" or isinstance(exchanges[-1].outcome, ev.Failed)):
             exchanges[-1].outcome = None  # what ended the run is asked again
+            if own and any(isinstance(each, ev.Withheld) for each in exchanges[-1].changes):
+                exchanges[-1].changes.append(own.withheld)  # the failure may have taken that back
         run.apply(event)
         if own is None or is_first_recall:
             continue

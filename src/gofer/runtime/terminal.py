@@ -53,7 +53,7 @@ def ask(
     diff = diff_of(tool, pending.args)
     _say(f"\n{pending.tool}\n" if diff else f"\n{pending.tool} {as_text(pending.args)}\n")
     if diff:
-        print("\n".join(map(_coloured, diff)), file=sys.stderr)
+        sys.stderr.write("".join(f"{_coloured(line)}\n" for line in diff))
     if pending.kind == "approval":
         more = " [a]lways for this tool," if always else ""
         prompt = f"Run this call? [y]es,{more} [n]o, [e]dit its arguments, [l]ater: "
