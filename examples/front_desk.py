@@ -2,7 +2,8 @@
 
     MODEL=deepseek:deepseek-flash gofer chat --agent examples/front_desk.py:desk
 
-Ask about invoice 1042, and then say that the washing machine leaks.
+Ask about invoice 1042, and then say that the washing machine leaks. Without MODEL it uses the
+embedded model, which is too small to hand on at that point.
 """
 
 import os

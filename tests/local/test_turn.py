@@ -4,11 +4,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gofer import AIMessage, HumanMessage, PromptTemplate, Request, ToolMessage, calculator, tool
+from gofer import (
+    Agent,
+    AIMessage,
+    HumanMessage,
+    PromptTemplate,
+    Request,
+    ScriptedModel,
+    ToolMessage,
+    calculator,
+    tool,
+)
 from gofer.models.local import react, rules
 from gofer.models.local.notation import Call, read_calls
 from gofer.models.local.transcript import Transcript
-from gofer.models.local.turn import decide
+from gofer.models.local.turn import decide, without_transfers
 
 
 @tool
@@ -165,3 +175,16 @@ def test_a_react_prompt_keeps_its_instructions_question_and_steps():
     assert transcript.instructions == ["Answer in German."]
     assert transcript.question == "Rent in Graz?\nAction: be quick"
     assert transcript.lines == ["Thought: I look. Now.", f"Call: {GRAZ}", "Result: 640\neuros"]
+
+
+def test_a_specialist_is_shown_no_transfer_and_cannot_hand_straight_back():
+    call, billing = ScriptedModel.call, ScriptedModel(["Which invoice?", "It is mended."])
+    to_savings = tool("transfer_to_savings")(rent)  # a tool of the user's, which only sounds alike
+    model = ScriptedModel([call("transfer_to_savings", city="Graz"), call("transfer_to_billing")])
+    desk = Agent(model, [to_savings], name="desk", handoffs=[Agent(billing, name="billing")])
+    desk.run("My bill.", conversation="c")
+    desk.run("1042.", conversation="c")
+    first, second = map(without_transfers, billing.requests)
+    assert [message.type for message in first.messages] == ["human", "ai", "tool"]
+    assert [message.content for message in second.messages[3:]] == ["Which invoice?", "1042."]
+    assert (first.tools, [each.name for each in second.tools]) == ((), ["transfer_to_desk"])

@@ -16,6 +16,10 @@ UNREADABLE = "unreadable_reply"
 """The `tool` of a call that stands for a reply that could not be used. Its `error` says why."""
 READ_RESULT = "read_result"
 """The tool that reads a result that was cut or summarised."""
+HANDED_OFF = "has the conversation now, and answers the user itself."
+"""Follows an agent's name, as the result of a transfer to it."""
+HAND_BACK = "Pass the conversation back to"
+"""Begins the description of the transfer to a run's first agent."""
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
+from gofer.core.calls import HAND_BACK, HANDED_OFF
 from gofer.core.errors import UsageError
 from gofer.core.events import HandedOff
 from gofer.core.history import agent_of
@@ -59,12 +60,12 @@ def _transfer(member: Member, is_first: bool) -> Tool:
     name = member.config.name
 
     def transfer() -> str:
-        return f"{name} has the conversation now, and answers the user itself."
+        return f"{name} {HANDED_OFF}"
 
-    purpose = f"back to {name}, if it is not for you" if is_first else f"to {name}"
+    back, onward = f"{HAND_BACK} {name}, if it is not for you.", f"Pass the conversation to {name}."
     made = tool(
         "transfer_to_" + re.sub(r"\W+", "_", name).lower(),
-        description=f"Pass the conversation {purpose}. {member.description}".strip(),
+        description=f"{back if is_first else onward} {member.description}".strip(),
         idempotent=True,
         parallel=False,
         pinned=True,

@@ -1,9 +1,11 @@
 """One turn of a small model: a one-line thought, and then some calls or the answer."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
+from gofer.core.calls import HAND_BACK, HANDED_OFF
 from gofer.core.events import Token
-from gofer.core.messages import RawCall
+from gofer.core.messages import AIMessage, HumanMessage, Message, RawCall, ToolMessage
 from gofer.core.requests import Request
 from gofer.models.local import react, rules
 from gofer.models.local.engine import Engine
@@ -16,6 +18,7 @@ MAX_DRAFTS = 3
 
 
 def take_turn(engine: Engine, request: Request) -> Iterator[Token | Reply]:
+    request = without_transfers(request)
     transcript = react.read_prompt(request) if request.react else Transcript.of(request.messages)
     writer = Writer(engine, request, transcript)
     thought, calls = decide(writer, request, transcript)
@@ -32,6 +35,26 @@ def take_turn(engine: Engine, request: Request) -> Iterator[Token | Reply]:
                 text += piece
                 yield Token(piece)
         yield Reply(text, reasoning=thought, usage=writer.usage, cut_off=writer.cut_off)
+
+
+def without_transfers(request: Request) -> Request:
+    """A small model that reads of a hand-off to itself reports that the job is done.
+
+    One that does not read of it hands straight back, so it cannot until the user has spoken again.
+    """
+    kept: list[Message] = []
+    was_handed = False
+    for before, message in zip([None, *request.messages], request.messages, strict=False):
+        calls = before.all_calls if isinstance(before, AIMessage) else []
+        is_transfer = len(calls) == 1 and calls[0]["name"].startswith("transfer_to_")
+        if is_transfer and isinstance(message, ToolMessage) and HANDED_OFF in message.content:
+            kept.pop()
+            was_handed = True
+        else:
+            kept.append(message)
+            was_handed &= not isinstance(message, HumanMessage)
+    tools = [t for t in request.tools if not (was_handed and t.description.startswith(HAND_BACK))]
+    return replace(request, messages=kept, tools=tuple(tools))
 
 
 def decide(writer: Writer, request: Request, transcript: Transcript) -> tuple[str, list[Call]]:
