@@ -47,6 +47,8 @@ class SqlLog(LeasedLog):
         self.text = SearchText(events)
         self.indexed_length: int | None = None
         self.failure: StoreError | None = None
+        self.row: dict[str, object] = {}
+        """Its row as last written, while it is running. Others then change only `wake_at`."""
         sql = "SELECT info, secret, taken FROM gofer_runs WHERE id = ?"
         [(self.info, secret, self.taken_through)] = database.read(sql, self.key) or [
             (None, None, 0)
@@ -62,18 +64,21 @@ class SqlLog(LeasedLog):
         # While a sub-agent writes, a call may be under way beside it.
         is_dear = any(isinstance(event, _PAID_FOR) or event.scope for event in events)
         patience = PATIENCE_SECONDS if is_dear else 0
-        # A workflow's next write follows at once, and takes this one to the disk with it.
+        # A workflow's next write follows at once. It updates the row, and syncs this one too.
         is_between_steps = (
-            run.started.is_workflow and run.status == "running" and not run.open_calls
+            run.started.is_workflow
+            and [CallEnded] == [type(event) for event in events]
+            and not (run.open_calls or self.taken)
+            and self.row.get("failed_calls") == run.failed_calls
         )
-        sync = not (is_between_steps and [CallEnded] == [type(event) for event in events])
-        statements = (*self._state(run, wake_at), *self._statements(events, run), self._unread())
+        row = () if is_between_steps else self._state(run, wake_at)
+        statements = (*row, *self._statements(events, run), self._unread())
         try:
             written = self.database.write(
-                *self.lease.fence, *statements, patience=patience, sync=sync
+                *self.lease.fence, *statements, patience=patience, sync=not is_between_steps
             )
         except Unread:
-            self.saved_files, self.indexed_length = set(), None
+            self.saved_files, self.indexed_length, self.row = set(), None, {}
             self.read_inbox()
             raise
         except StoreError as error:
@@ -126,8 +131,10 @@ class SqlLog(LeasedLog):
         """Write the run's own row, and mark what it has taken from its inbox."""
         info = RunInfo.of(run)
         taken = self.taken_through = max([self.taken_through, *(i.number for i in self.taken)])
-        columns = row_of(info) | {"wake_at": wake_at, "taken": taken, "secret": self.secret}
-        columns["closed"] = int(run.is_final)
+        row = row_of(info) | {"taken": taken, "secret": self.secret, "closed": int(run.is_final)}
+        # SQLite writes the index of each column that is set, even to the value that it has.
+        columns = {name: value for name, value in row.items() if self.row.get(name) != value}
+        columns["wake_at"], self.row = wake_at, row if run.status == "running" else {}
         if not self.info:
             yield add_run(info, columns)
             return

@@ -71,9 +71,9 @@ def _parts_of(event: ev.Event) -> Iterable[str | None]:
             return [as_text(event.output)[:LONGEST_TEXT]]
         case ev.Planned(calls):
             return [call.tool[:LONGEST_ERROR] for call in calls if call.tool != UNREADABLE]
-        case ev.CallEnded(failed=True, text=why) | ev.Stopped(detail=why):
-            return [why[:LONGEST_ERROR]]
-        case ev.Failed(error=why) | ev.Retried(error=why):
+        case ev.CallEnded(failed=True):  # to name `text` here would write out every result
+            return [event.text[:LONGEST_ERROR]]
+        case ev.Stopped(detail=why) | ev.Failed(error=why) | ev.Retried(error=why):
             return [why[:LONGEST_ERROR]]
     return ()
 
