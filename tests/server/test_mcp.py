@@ -137,6 +137,24 @@ def test_a_tool_that_waits_cannot_be_used_without_its_agent(talk):
     talk(conversation, STUDIO, "--tools-only")
 
 
+def test_neither_transfers_nor_a_workflows_steps_are_offered_alone(talk, command):
+    code = """
+from gofer import Agent, Workflow, calculator
+desk = Agent("openai:m", [calculator], handoffs=[Agent("openai:m", name="billing")])
+async def add(run, question): ...
+workflow = Workflow(add, [calculator])
+"""
+    path = command.write("several.py", code)
+
+    async def conversation(client):
+        assert [each.name for each in (await client.list_tools()).tools] == ["calculator"]
+        assert await use(client, "calculator", expression="17 * 23") == (False, "391")
+
+    talk(conversation, f"{path}:desk", "--tools-only")
+    done = command("mcp", f"{path}:workflow", "--tools-only", env={"OPENAI_API_KEY": "unused"})
+    assert (done.returncode, "Leave out --tools-only" in done.stderr) == (2, True)
+
+
 def test_built_in_tools_need_no_model(talk):
     async def conversation(client):
         assert await use(client, "calculator", expression="17 * 23") == (False, "391")

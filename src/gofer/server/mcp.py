@@ -134,6 +134,8 @@ def tools_server(config: AgentConfig) -> Server[Any]:
     """Offer an agent's tools to the client's own model. Nobody can approve a call."""
     if config.choices:
         raise UsageError("--tools-only needs an agent whose model and tools are not functions.")
+    if config.catch_up:
+        raise UsageError("A workflow's steps are only for its function. Leave out --tools-only.")
     one_at_a_time = anyio.Lock()
     # There is no question or answer, so only the hooks around a call have anything to look at.
     hooks = Hooks(config.hooks)
@@ -142,6 +144,7 @@ def tools_server(config: AgentConfig) -> Server[Any]:
         *(SimpleNamespace(after_tool=method) for method in hooks.after_tool),
     )
     config = replace(config, hooks=around_calls, instructions=None, read_output=None)
+    offered = [each for each in config.tools.values() if not each.hands_to]
 
     async def call(context: Context, tool: Tool, args: dict[str, Any]) -> types.CallToolResult:
         started, planner = new_run({}), _OneCall(Call(tool.name, args))
@@ -160,7 +163,7 @@ def tools_server(config: AgentConfig) -> Server[Any]:
             raise ToolException(ended.text if ended else result.text)
         return _result(ended.text, [*ended.files, *result.files])
 
-    return _server("gofer", list(config.tools.values()), call)
+    return _server("gofer", offered, call)
 
 
 def _server(name: str, tools: Sequence[Tool], call: Handler) -> Server[Any]:
