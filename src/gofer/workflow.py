@@ -17,8 +17,9 @@ from gofer.runtime.config import AgentConfig
 from gofer.runtime.inputs import RunOptions
 from gofer.runtime.planner import OutputType, problems
 from gofer.runtime.session import Session
-from gofer.runtime.workflow import Function, WorkflowRun, check_exact
-from gofer.tools import results, signature
+from gofer.runtime.step_values import check_exact
+from gofer.runtime.workflow import Function, WorkflowRun
+from gofer.tools import signature
 from gofer.tools.decorator import tool
 from gofer.tools.tool import Tool
 
@@ -89,7 +90,7 @@ class Workflow(NativeAgent[Any, Output]):
             read_question=partial(_check_start, given),
             catch_up=planner.catch_up,
             read_output=read_output,
-            result_json=results.to_log,
+            result_json=planner.results.to_log,
             tool_search=False,
             **common,
         )

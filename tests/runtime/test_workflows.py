@@ -317,15 +317,21 @@ def test_a_failed_step_raises_in_the_function_once_the_others_have_ended():
     assert (Workflow(process, [pay, fail]).run("Go").output, made) == (3, {"a": 2, "fail": 2})
 
 
-def test_an_agent_that_was_cut_short_gives_no_result():
-    script = [call("calculator", expression="1"), "Half."]
-    slow = Agent(ScriptedModel(script), [calculator], max_iterations=1)
+def test_an_agent_that_was_cut_short_gives_no_result_and_goes_on_with_a_higher_limit(store):
+    model = ScriptedModel([call("calculator", expression="1"), "Whole."])
 
-    async def process(run, topic):
-        return await run.call(slow, topic)
+    def workflow(most):
+        slow = Agent(model, [calculator], max_iterations=most)
 
-    with pytest.raises(GoferError, match=r"(?s)stopped early.*Half"):
-        Workflow(process, [slow]).run("Go")
+        async def process(run, topic):
+            return await run.call(slow, topic)
+
+        return Workflow(process, [slow], store=store)
+
+    with pytest.raises(GoferError, match="gave no answer: max_iterations"):
+        workflow(1).run("Go", run_id="r")
+    assert len(model.requests) == 1
+    assert workflow(5).resume("r").output == "Whole."
 
 
 def test_an_agent_whose_failure_was_not_caught_goes_on_where_it_was(store):

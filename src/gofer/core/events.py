@@ -394,7 +394,7 @@ class CallEnded(Event):
 
 @dataclass(frozen=True)
 class Reopened(Event):
-    """A workflow fails for a step that it did not catch. If it is resumed, that call goes on."""
+    """A workflow fails or stops with a failed step uncaught. At a resume, that call goes on."""
 
     call: int
 

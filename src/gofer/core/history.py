@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import takewhile
 from typing import Any, TypeAlias
 
 from gofer.core.events import Recalled, Withheld
@@ -81,11 +80,14 @@ def said_in(turn: Turn) -> tuple[str, str]:
     return asked, "" if (answer := text_of(turn[-1])).startswith(NO_ANSWER) else answer
 
 
-def made_since_an_answer(turns: Sequence[Turn]) -> list[Made]:
-    """List the calls of the newest turns that are unfinished, or were taken back."""
-    newest = filter(None, reversed(turns))
-    unanswered = takewhile(lambda turn: text_of(turn[-1]).startswith(NO_ANSWER), newest)
-    return [made for made, _ in calls_made(unanswered)]
+def made_without_an_answer(turns: Sequence[Turn]) -> list[Made]:
+    """List the calls of turns that are unfinished or were taken back, until one is done anew."""
+    found: list[Made] = []
+    for turn in filter(None, turns):
+        made = [each for each, _ in calls_made([turn])]
+        is_answered = not text_of(turn[-1]).startswith(NO_ANSWER)
+        found = [each for each in found if each not in made] if is_answered else found + made
+    return found
 
 
 def made_only_in(one: Recalled, other: Recalled) -> list[Made]:

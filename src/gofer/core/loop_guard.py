@@ -9,6 +9,8 @@ WARNING = "You already did this, with the same result. Try something else, or gi
 DEMAND = "You are going in circles. Call no more tools, and give your best final answer now."
 MOST_PERIODS = 8
 """An iteration is compared with so many of its earlier twins, which keeps a step's cost level."""
+MOST_HANDOFFS = 5
+"""From one agent to the same other, with no word from the user. An answer is then demanded."""
 
 
 class LoopGuard:
@@ -24,6 +26,7 @@ class LoopGuard:
         self._places: dict[int, tuple[int, ...]] = {}
         self._streaks: dict[int, int] = {}
         """For each period, how many iterations running have been like the one that far back."""
+        self._handoffs: dict[tuple[str, str], int] = {}
 
     def observe(self, calls: Sequence[CallState]) -> str:
         """Take in an iteration's ended calls, and return what to tell the model, if anything."""
@@ -39,6 +42,13 @@ class LoopGuard:
         excess = max(n if period == 1 else n - period for period, n in self._streaks.items())
         self.must_answer = excess > 1
         return DEMAND if self.must_answer else WARNING if excess == 1 else ""
+
+    def observe_handoff(self, giver: str, taker: str) -> str:
+        """Agents go in circles too if each lap has a look-up that is worded anew."""
+        count = self._handoffs[giver, taker] = self._handoffs.get((giver, taker), 0) + 1
+        is_new = count >= MOST_HANDOFFS and not self.must_answer
+        self.must_answer |= is_new
+        return DEMAND if is_new else ""
 
 
 def _hash(call: CallState) -> int:

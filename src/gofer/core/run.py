@@ -244,10 +244,8 @@ class Run:
                 self.first_recalled = self.first_recalled or event
                 self.inherited = history.in_doubt(event.turns)
                 self.in_doubt += [*since, *self.inherited]
-                if (
-                    self.started.is_workflow
-                ):  # a model would read what they did, and not do it again
-                    self.in_doubt += history.made_since_an_answer(event.turns)
+                if self.started.is_workflow:  # a model would read of these, and not repeat them
+                    self.in_doubt += history.made_without_an_answer(event.turns)
                 self.is_accepted, self.partial_summary = False, None
                 self._recall(event, _NOTHING)
             case ev.Withheld():
@@ -268,6 +266,7 @@ class Run:
             case ev.Chosen():
                 self.chosen = event
             case ev.HandedOff(agent, instructions):
+                self.window.add_note(self.guard.observe_handoff(self.agent, agent))
                 self.handoff, self.agent, self.instructions = event, agent, instructions
                 self.remembered, self.is_untried = None, True
                 self.replies, self.last_request.tools = [], ()
@@ -343,7 +342,12 @@ class Run:
         if ended and ended.direct and not (self.has_news or self.replies):
             return ev.Finished(self.current_calls[0].step().observation)
         calls = self.open_calls
-        if spent := self.spent(limits, now):
+        spent = self.spent(limits, now)
+        if self.started.is_workflow and self.status == "running" and not calls:
+            has_failed = any(call.ended and call.ended.failed for call in self.current_calls)
+            if not spent or not (has_failed or spent == "max_execution_time"):
+                return AskModel()  # it may be about to return, so its limits wait for its next call
+        if spent:
             # Over budget, still finish the work that needs no further request to a model.
             child_stopped = any(child.reason for child in self._open_children())
             if spent == "max_execution_time" or child_stopped or not (calls or self.replies):
@@ -352,7 +356,7 @@ class Run:
             return calls
         most = limits[0].max_iterations
         # A sub-agent gets one more reply, in which to say what it has found.
-        extra = bool(self._ancestors and self.calls)
+        extra = bool(self._ancestors and self.calls) and not self.needs_whole_answer
         if most is not None and self.iterations >= most + extra and not self.replies:
             return ev.Stopped("max_iterations")
         return AskModel()
@@ -435,6 +439,11 @@ class Run:
     def lineage(self) -> tuple[Run, ...]:
         """This run, then those above it. It is computed, to avoid a reference cycle."""
         return (self, *self._ancestors)
+
+    @property
+    def needs_whole_answer(self) -> bool:
+        """A workflow's function would take part of an answer for the whole, and cannot give one."""
+        return any(run.started.is_workflow for run in self.lineage[:2])
 
     @property
     def must_answer(self) -> ev.Reason | None:

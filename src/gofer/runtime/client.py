@@ -111,11 +111,11 @@ class Runs:
         return info
 
     def send(self, run_id: str, message: str | Decision, id: str | None = None) -> Flow[None]:
+        if id is not None:
+            check_id("id", id)
         if isinstance(message, Decision):
             item = _decision_item(message)
         elif isinstance(message, str) and message.strip():
-            if id is not None:
-                check_id("id", id)
             item = _item("text", id or new_run_id(), ev.Received(message), message)
         else:
             raise UsageError(f"{message!r:.100} cannot be sent. Give a text, or a decision.")
@@ -132,7 +132,11 @@ class Runs:
                 if (yield from self._is_repeat(info, item)):  # its twin was taken meanwhile
                     return
                 raise
-        yield from self._deliver(info, [(yield from self._screened(info, item))])
+        items = [(yield from self._screened(info, item))]
+        if id is not None and isinstance(message, Decision):
+            # It uses the id up as a text would, so a chat's repeat cannot answer the next question.
+            items.append(_item("text", id, ev.Resumed(), message.result))
+        yield from self._deliver(info, items)
 
     def reply(self, token: str, result: object) -> Flow[None]:
         run_id, path = yield from self._ask(self.call_of, token)

@@ -68,7 +68,7 @@ class AgentConfig:
     """Is called once for each run. The planner finds its text in `Started.instructions`."""
     read_output: Callable[[str], Any] | None = None
     """Turns the text of an answer into the agent's `output_type`."""
-    result_json: Callable[[Any], Any] | None = None
+    result_json: Callable[[Tool, Any], Any] | None = None
     """Turns what a tool returned into the JSON that is logged, in place of the model's form."""
     parallel_calls: bool = True
     tool_search: bool | None = None
@@ -201,8 +201,9 @@ class AgentConfig:
 
     def stamp(self, started: ev.Started) -> ev.Started:
         """Note in a new run's first event which agent works on it."""
-        if self.limits.max_daily_cost is not None and not started.scope:
-            user_of(started, "max_daily_cost")
+        for each in () if started.scope else (self, *self.team.values()):
+            if each.limits.max_daily_cost is not None:
+                user_of(started, "max_daily_cost")
         if self.read_question and not started.scope:
             self.read_question(started)
         if offered := started.caller_tools:

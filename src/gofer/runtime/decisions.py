@@ -6,6 +6,7 @@ from typing import Any
 from gofer.core.call_state import CallState, changes_in
 from gofer.core.calls import READ_RESULT, Decision, Pending, path_of
 from gofer.core.errors import Conflict, UsageError
+from gofer.core.frozen import thaw
 from gofer.core.run import Run
 from gofer.core.text import as_text, shorten, to_jsonable
 from gofer.runtime.config import AgentConfig
@@ -51,6 +52,8 @@ def check_decisions(run: Run, decisions: Iterable[Decision], config: AgentConfig
         _check_verdict(decision, call.pending)
         if decision.args is not None and config:
             _check_edit(run, config, call, decision)
+        if decision.verdict == "use" and config and not call.waiting:
+            _check_result(run, config, decision)
 
 
 def check_agent(run: Run, config: AgentConfig, decisions: Iterable[Decision] = ()) -> None:
@@ -126,6 +129,21 @@ def _check_edit(run: Run, config: AgentConfig, call: CallState, decision: Decisi
         edit = to_jsonable(decision.args)
         changed = call.changed | changes_in(edit, call.settled or {})
         check_edit(tool, call.planned.tool_input, edit, changed)
+
+
+def _check_result(run: Run, config: AgentConfig, decision: Decision) -> None:
+    """A model can read any result, but a workflow's function counts on its type."""
+    path = path_of(decision.call)
+    if run.at(path[:-1]).started.is_workflow and (tool := config.tool_at(run, path)):
+        from gofer.tools import results
+
+        try:
+            results.fitted(tool, thaw(decision.result))
+        except ValueError:
+            raise UsageError(
+                f"That does not fit the return type of {tool.name}, so the call still waits. Give "
+                "a result that does. As text, write it in JSON."
+            ) from None
 
 
 def _what_waits(run: Run) -> str:

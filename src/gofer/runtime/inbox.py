@@ -15,6 +15,7 @@ from gofer.drivers.jobs import Flow
 from gofer.runtime.admission import screened
 from gofer.runtime.config import ActiveAgent
 from gofer.runtime.decisions import check_decisions
+from gofer.runtime.hooks import Hooks
 from gofer.runtime.tool_step import settled_arguments
 from gofer.store.inbox import Item
 
@@ -62,11 +63,22 @@ def _event_for(ctx: ActiveAgent, item: Item) -> Flow[Event]:
         return Ignored(item.kind, why)
     if isinstance(event, Received) and ctx.run.started.is_workflow:
         return Ignored("text", READS_NO_TEXT)
-    if item.screened:
-        return event
     if isinstance(event, Decided) and event.decision.verdict == "use":
-        return Decided((yield from _after_tool(ctx, event.decision)))
-    return (yield from screened(event, ctx.hooks, ctx.user_context()))
+        return event if item.screened else Decided((yield from _after_tool(ctx, event.decision)))
+    if not item.screened:
+        event = yield from screened(event, ctx.hooks, ctx.user_context())
+    if isinstance(event, Decided) and not (item.screened and item.number < 0):  # not a replay's
+        event = yield from _screened_below(ctx.owner_of(event.decision.call), event)
+    return event
+
+
+def _screened_below(ctx: ActiveAgent, event: Event) -> Flow[Event]:
+    """An answer to a sub-agent's question also passes its hooks, and those of any between."""
+    if not ctx.parent:
+        return event
+    event = yield from _screened_below(ctx.parent, event)
+    own = Hooks(hook for hook in ctx.config.hooks if hook not in ctx.parent.config.hooks)
+    return (yield from screened(event, own, ctx.user_context()))
 
 
 def end_due_waits(ctx: ActiveAgent) -> bool:
@@ -116,5 +128,5 @@ def _after_tool(top: ActiveAgent, decision: Decision) -> Flow[Decision]:
     try:
         result = yield from ctx.hooks.apply("after_tool", *about, value=thaw(decision.result))
     except ToolException as denial:
-        result = f"Error: {denial}"
+        return Decision(decision.call, "deny", reason=f"A hook refused its result: {denial}")
     return replace(decision, result=to_jsonable(result))

@@ -17,7 +17,7 @@ _RAISED = "Your limit has been raised, so go on with the task."
 
 def new_warning(run: Run, config: AgentConfig, limits: Limits) -> Warned | None:
     """Give the warning that now holds, unless the model has had it."""
-    if run.replies or not run.calls:
+    if run.replies or not run.calls or run.needs_whole_answer:
         return None
     found, had = list(_warnings(run, limits)), run.warned
     if not (found or (had and had.limit)):

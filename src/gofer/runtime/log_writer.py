@@ -158,6 +158,10 @@ class LogWriter:
         """A replay answers here in place of a tool."""
         return []
 
+    def as_recorded(self, run: Run) -> Run:
+        """A replay gives the original here, for its times."""
+        return run
+
     def is_recorded_answer(self, run: Run) -> bool:
         """In a replay, the last reply is the answer as the hooks left it."""
         return False

@@ -16,7 +16,13 @@ from gofer.runtime.config import ActiveAgent, SubAgent
 from gofer.runtime.inbox import take_inbox
 from gofer.runtime.metering import read_daily_cost
 from gofer.runtime.model_step import finish, model_step
-from gofer.runtime.tool_step import MOST_AT_ONCE, PreparedCall, next_calls, questions_after
+from gofer.runtime.tool_step import (
+    MOST_AT_ONCE,
+    PreparedCall,
+    next_calls,
+    questions_after,
+    reopen_failures,
+)
 from gofer.tools.execute import ToolOutput
 
 
@@ -42,6 +48,8 @@ def advance(ctx: ActiveAgent) -> Flow[list[Pending]]:
             case Finished() as answer:
                 yield from finish(ctx, answer)
             case Stopped() as stopped:
+                if ctx.run.started.is_workflow:  # the limit itself may be why a step failed
+                    reopen_failures(ctx, ctx.run)
                 ctx.record(stopped)
             case calls:
                 batch = yield from next_calls(ctx, calls)

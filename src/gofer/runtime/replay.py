@@ -6,6 +6,7 @@ import os
 import sys
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice, zip_longest
 from math import inf
@@ -13,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from gofer.core import events as ev
-from gofer.core.calls import READ_RESULT, Decision, Pending, path_of
+from gofer.core.calls import READ_RESULT, Call, Decision, Pending, path_of
 from gofer.core.errors import ModelError, ReplayDiffers, RunNotFound, UsageError
 from gofer.core.loop_guard import DEMAND, WARNING
 from gofer.core.messages import AIMessage, Message, text_of
@@ -159,12 +160,17 @@ class _Replay(LogWriter):
         waits = [was.waiting] if was.waiting and was.ended else []
         return [*edits, was.started, *waits, *delivered, end] if was.started else [*edits, end]
 
+    def as_recorded(self, run: Run) -> Run:
+        with suppress(KeyError):  # the replay differs, and is about to say so
+            return self.recording.at(run.started.scope)
+        return run
+
     def is_recorded_answer(self, run: Run) -> bool:
         return not any(each.outcome for each in islice(self.exchanges[run.started.scope], 1))
 
     def record(self, event: ev.Event, scope: ev.Scope = ()) -> None:
-        if isinstance(event, ev.CallEnded) and (was := self._ended(self.run.at(scope), event.call)):
-            event = replace(event, compact=was.compact)
+        if isinstance(event, ev.CallEnded) and (end := self._ended(self.run.at(scope), event.call)):
+            event = replace(event, compact=end.compact)
         elif isinstance(event, ev.Waiting):  # the recording says how it ends, and not the clock
             event = replace(event, due=None)
         if isinstance(event, ev.Finished) and not scope and self.exchanges[()]:
@@ -175,6 +181,11 @@ class _Replay(LogWriter):
                 return
         elif isinstance(event, ev.Requested):
             self.asked[scope] = event
+        elif isinstance(event, ev.Planned) and (run := self.run.at(scope)).started.is_workflow:
+            recorded = self.as_recorded(run).calls
+            for number, now in enumerate(event.calls, len(run.calls)):
+                was = _step(recorded[number].planned) if number < len(recorded) else "no step"
+                self.differ(f"step {number}{_inside(run)}", was, _step(now))
         super().record(event, scope)
         if self.difference or not isinstance(event, ev.CallEnded | ev.Finished | ev.Stopped):
             return
@@ -264,6 +275,10 @@ def _message(message: Message | None) -> str:
     calls = as_text(message.tool_calls) if isinstance(message, AIMessage) else ""
     text = text_of(message).replace(f"\n[{WARNING}]", "").replace(f"\n[{DEMAND}]", "")
     return f"{message.type}: {text}{calls}"
+
+
+def _step(call: Call) -> str:
+    return f"{call.tool} {as_text(call.tool_input)}"
 
 
 def _ending(run: Run) -> str:

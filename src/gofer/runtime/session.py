@@ -141,8 +141,10 @@ class Session:
     def _check_context(self) -> None:
         if self.run.started.context is not None:
             ActiveAgent(self.writer, self.config, self.run).user_context()
-        elif self.config.context_type and not accepts_none(self.config.context_type):
-            raise UsageError(f"The agent {self.config.name} has a context_type. Pass context=.")
+            return
+        for each in (self.config, *self.config.team.values()):
+            if each.context_type and not accepts_none(each.context_type):
+                raise UsageError(f"The agent {each.name} has a context_type. Pass context=.")
 
     def _prepare_start(self) -> Flow[tuple[ev.Started, ev.Stopped | None]]:
         """Check a new run's context and question, before anything of the question is logged."""

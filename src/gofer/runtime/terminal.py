@@ -58,7 +58,7 @@ def ask(
         more = " [a]lways for this tool," if always else ""
         prompt = f"Run this call? [y]es,{more} [n]o, [e]dit its arguments, [l]ater: "
     else:
-        _say("This call was interrupted, and may or may not have taken effect.\n")
+        _say("This call did not finish, and may or may not have taken effect.\n")
         prompt = "Run it again? [y]es, [n]o, [u]se a result that you give, [l]ater: "
     try:
         while True:

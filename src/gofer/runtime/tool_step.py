@@ -11,9 +11,18 @@ from typing import Any
 from gofer.core.call_state import CallState, changes_in
 from gofer.core.calls import READ_RESULT, Pending, PendingKind
 from gofer.core.errors import ArgumentError, GoferError, HookFailed, ToolException, ToolExited
-from gofer.core.events import CallChecked, CallDeferred, CallEnded, CallStarted, Delivered, Waiting
+from gofer.core.events import (
+    CallChecked,
+    CallDeferred,
+    CallEnded,
+    CallStarted,
+    Delivered,
+    Reopened,
+    Waiting,
+)
 from gofer.core.history import Made
 from gofer.core.messages import Delivery
+from gofer.core.run import Run
 from gofer.core.text import as_text, printable, to_jsonable
 from gofer.core.wait import Wait
 from gofer.drivers.jobs import DeadlineExceeded, Flow, await_result, call
@@ -78,6 +87,15 @@ def questions_after(last: PreparedCall) -> Flow[list[Pending]]:
             if prepared and (question := (yield from prepared.pending_decision())):
                 questions.append(question)
     return questions
+
+
+def reopen_failures(ctx: ActiveAgent, run: Run) -> None:
+    """Take back a workflow's latest failures, or a resume would only meet them again."""
+    for state in run.current_calls:
+        if state.ended and state.ended.failed and state.started and not state.decision:
+            ctx.writer.record(Reopened(state.number), run.started.scope)
+            if (child := run.children.get(state.number)) and child.started.is_workflow:
+                reopen_failures(ctx, child)
 
 
 def _tool_for(ctx: ActiveAgent, state: CallState) -> Tool | None:
@@ -281,7 +299,7 @@ class PreparedCall:
         if type(returned) is Delivery and not failed:  # to change its words does not hold it back
             ctx.record(Delivered(number, (returned.file,)))
         if ctx.config.result_json and not failed:
-            output = replace(output, json=ctx.config.result_json(output.value))
+            output = replace(output, json=ctx.config.result_json(tool, output.value))
         self.state.returned = output.value, output.artifact
         ctx.record(
             CallEnded(

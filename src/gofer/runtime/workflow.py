@@ -6,6 +6,7 @@ had come. Results always come from the log, so it gets the same values each time
 
 from __future__ import annotations
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Generator, Hashable, Iterable
 from contextlib import suppress
@@ -15,27 +16,25 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import zip_longest
-from typing import Any, Generic, NoReturn, Protocol, TypeVar, overload
-
-from pydantic import TypeAdapter, ValidationError
+from typing import Any, Generic, NoReturn, Protocol, TypeVar, cast, overload
 
 from gofer.core.call_state import CallState
 from gofer.core.calls import Call, short_arguments
 from gofer.core.context import Data
 from gofer.core.errors import GoferError, ReplayDiffers, StepFailed, ToolException, UsageError
-from gofer.core.events import Finished, Planned, Reopened
-from gofer.core.frozen import thaw
+from gofer.core.events import Finished, Planned
 from gofer.core.messages import File
 from gofer.core.run import Run
-from gofer.core.text import as_text, shorten, to_jsonable
+from gofer.core.text import as_text, shorten
 from gofer.core.wait import Wait
 from gofer.drivers.jobs import DeadlineExceeded, Flow, Job, wait
 from gofer.models.retry import current_meter
-from gofer.runtime.config import ActiveAgent, SubAgent
+from gofer.runtime.ask import OverBudget
+from gofer.runtime.config import ActiveAgent
 from gofer.runtime.result import Result
-from gofer.tools import results
+from gofer.runtime.step_values import Results, arguments_for, as_argument
+from gofer.runtime.tool_step import reopen_failures
 from gofer.tools.decorator import tool
-from gofer.tools.edits import differs
 from gofer.tools.masking import mask
 from gofer.tools.tool import Tool
 
@@ -99,7 +98,7 @@ class WorkflowRun(Generic[Data]):
         """What the caller passed as `context=`."""
         self.user, self.run_id = context.user, context.run_id
         self.files = ctx.run.started.files
-        self._now = ctx.run.started.at
+        self._now = 0.0
         self._unawaited: dict[_Step, None] = {}
 
     @overload
@@ -122,7 +121,7 @@ class WorkflowRun(Generic[Data]):
         is_attached = isinstance(files, list | tuple) and all(isinstance(f, File) for f in files)
         files = tuple(kwargs.pop("files")) if is_attached and hasattr(step, "as_tool") else ()
         values = [*args, *kwargs.values()]
-        made = _Step(step, values, list(kwargs), list(map(to_jsonable, values)), files)
+        made = _Step(step, values, list(kwargs), list(map(as_argument, values)), files)
         self._unawaited[made] = None
         return made
 
@@ -169,7 +168,7 @@ class Function:
         self.tools: dict[str, Tool] = {}
         self._names: dict[object, str] = {}
         """Each tool's, by the objects that the function may know it as."""
-        self._types: dict[str, TypeAdapter[Any] | None] = {}
+        self.results = Results()
         for each in (*given, ask, sleep):
             step = self.tools[each.name] = copy(each)
             # A function ends when it returns, and needs the whole of each result, as a script does.
@@ -187,6 +186,8 @@ class Function:
         move: Planned | Finished | Exception = yield from wait(job)
         if deadline and time.monotonic() >= deadline:  # its move may come of the interruption
             raise DeadlineExceeded
+        if isinstance(move, Planned) and not ctx.run.open_calls:
+            _check_limits(ctx)
         if not isinstance(move, Exception):
             return move
         why = str(move) if isinstance(move, GoferError) else mask(f"{type(move).__name__}: {move}")
@@ -195,7 +196,9 @@ class Function:
             raise ToolException(why) from move
         causes = [each.step for each in (move, move.__context__) if isinstance(each, StepFailed)]
         if any(call.number in causes for call in ctx.run.current_calls):
-            _reopen(ctx, ctx.run)
+            reopen_failures(ctx, ctx.run)
+        if max(causes, default=-1) >= 0 and not ctx.run.open_calls:
+            why += "\nA resume would not try that step again, so catch it, or begin a new run."
         raise GoferError(why) from move
 
     def catch_up(self, ctx: ActiveAgent) -> Flow[None]:
@@ -209,16 +212,11 @@ class Function:
         tool = self.tools.get(str(key))
         if not tool or (isinstance(target, Tool) and _source_of(target) != _source_of(tool)):
             known = shorten(", ".join(list(self.tools)[:-2]), 300) or "none"
+            other = " It is another object than the one of that name there." * (name in self.tools)
             raise UsageError(
-                f"The workflow calls {name}. Add that to its tools, which are: {known}."
+                f"The workflow calls {name}. Add that to its tools, which are: {known}.{other}"
             )
-        names = [*list(tool.args)[: len(step.values) - len(step.keywords)], *step.keywords]
-        if len(args := dict(zip(names, step.json, strict=False))) < len(step.values):
-            raise UsageError(f"{tool.name} was given too many arguments: it takes {[*tool.args]}.")
-        if not isinstance(tool, SubAgent) or tool.config().catch_up:  # a model reads any text
-            check_exact(step.values, f"An argument for {tool.name}")
-        if isinstance(tool, SubAgent):
-            args = {name: as_text(value) for name, value in args.items()}
+        args = arguments_for(tool, step.values, step.json, step.keywords)
         return Call(tool.name, args, files=step.files)
 
     def result_of(self, run: Run, call: CallState) -> Any:
@@ -226,28 +224,7 @@ class Function:
         assert ended
         if ended.failed:
             return StepFailed(f"Step {call.number} ({tool.name}): {ended.text}", call.number)
-        if call.waiting:  # its result came from outside, and is not what its tool returned
-            return None if tool.name == sleep.name else thaw(ended.result)
-        value = results.value_of(call, tool)
-        try:
-            if isinstance(tool, SubAgent):
-                return _output_of(tool, run.children.get(call.number), value)
-            if ended.files:
-                return results.with_files(value, list(ended.files))
-            if not (declared := self._type_of(tool)):
-                return value
-            typed = declared.validate_python(value, strict=False)
-            results.Exactness(as_json=False).convert(typed)
-            pair = to_jsonable(value), to_jsonable(typed)
-            if call.decision or not (differs(*pair) and differs(*map(_unordered, pair))):
-                return typed
-            why = "It comes out otherwise when it is read as that"
-        except ValueError as error:
-            why = _reason(error)
-        raise UsageError(
-            f"The result of step {call.number} ({tool.name}) is stored, but does not fit its "
-            f"declared type. {why}. Change the type or take it away, and resume the run."
-        )
+        return None if tool.name == sleep.name else self.results.read(tool, run, call)
 
     def answer(self, output: object) -> Finished:
         """One that fits the function's return type is written out, to be read back as that."""
@@ -257,13 +234,6 @@ class Function:
                     return Finished(output, text)
         return Finished(output)
 
-    def _type_of(self, tool: Tool) -> TypeAdapter[Any] | None:
-        if tool.name not in self._types:
-            declared = results.result_type(tool)
-            is_plain = declared and declared.core_schema["type"] in ("any", "str", "generator")
-            self._types[tool.name] = None if is_plain else declared
-        return self._types[tool.name]
-
 
 class _Course:
     """The function at work on one run. `answered` counts the calls whose results it has had."""
@@ -272,8 +242,10 @@ class _Course:
         self.function, self.handle, self.answered = function, WorkflowRun[Any](ctx), 0
         self.coroutine = function.start(self.handle, ctx.run.started.question)
         self.move: Planned | Finished | Exception | None = None
+        self.recorded, self.outside = ctx.writer.as_recorded(ctx.run), _Outside()
+        self.handle._now = self.recorded.started.at
         self.context = copy_context()
-        self.context.run(current_meter.set, _NoModels())
+        self.context.run(current_meter.set, self.outside)
 
     def advance(self, run: Run) -> Planned | Finished | Exception:
         """Run the function as far as the log goes, and give what it does then."""
@@ -284,11 +256,13 @@ class _Course:
             if not (calls and all(call.ended for call in logged)):
                 logged = run.calls[self.answered :]
             for number, (was, now) in enumerate(zip_longest(logged, calls), self.answered):
-                if not (was and now and _is_same(was.planned, now)):
+                if not (was and now and was.planned == now):
                     _refuse(number, was, now or (None if calls else move))
-            if len(ends := [call.ended.at for call in logged if call.ended]) < len(calls):
+            if not all(call.ended for call in logged):
                 break
-            self.answered, self.handle._now = self.answered + len(calls), max(ends)
+            timed = self.recorded.calls[self.answered : self.answered + len(calls)]
+            self.handle._now = max((call.ended.at for call in timed if call.ended), default=0)
+            self.answered += len(calls)
             move = self._next([self.function.result_of(run, call) for call in logged])
         self.move = move
         return move
@@ -296,7 +270,7 @@ class _Course:
     def _next(self, given: list[Any] | None) -> Planned | Finished | Exception:
         unawaited = self.handle._unawaited
         try:
-            awaited = self.coroutine.send(given)
+            awaited = self._send(given)
         except StopIteration as end:
             for step in unawaited:
                 name = self.function.call_for(step).tool
@@ -305,7 +279,9 @@ class _Course:
                 ) from None
             return self.function.answer(end.value)
         except Exception as error:
-            if isinstance(error, RuntimeError) and "event loop" in str(error):
+            if self.outside.refusal:
+                raise
+            if isinstance(error, RuntimeError) and "async library" in str(error):  # as httpx says
                 raise UsageError(_ONLY_STEPS) from error
             return error
         if not isinstance(awaited, _Steps):
@@ -320,69 +296,47 @@ class _Course:
                 raise UsageError("A call can be awaited only once. Keep its result, or call again.")
         return Planned([self.function.call_for(step) for step in awaited.steps])
 
+    def _send(self, given: list[Any] | None) -> object:
+        loop = asyncio._get_running_loop()
+        asyncio._set_running_loop(cast(Any, self.outside))
+        try:
+            return self.coroutine.send(given)
+        finally:
+            asyncio._set_running_loop(loop)
+            if self.outside.refusal:  # also if the function has caught it, and gone on without
+                raise UsageError(self.outside.refusal) from None
+
     def close(self) -> None:
         with suppress(Exception):  # a `finally` may await a step, which is then not made
             self.context.run(self.coroutine.close)
 
 
-class _NoModels:
-    """A request from the function itself would escape the budget, and be paid at each resume."""
+class _Outside:
+    """Stands in for the function's event loop and its meter, and refuses any use of either."""
+
+    refusal = ""
+
+    def __getattr__(self, name: str) -> NoReturn:
+        self.refusal = _ONLY_STEPS
+        raise UsageError(self.refusal)
 
     def check(self, *_: object) -> NoReturn:
-        raise UsageError(
-            "A workflow cannot ask a model by itself. Use await run.call(agent, task)."
-        )
+        """The function's own request would escape the budget, and be paid at each resume."""
+        self.refusal = "A workflow cannot ask a model by itself. Use await run.call(agent, task)."
+        raise UsageError(self.refusal)
 
     count = check
 
 
+def _check_limits(ctx: ActiveAgent) -> None:
+    if spent := ctx.run.spent(ctx.limits, time.time()):
+        raise OverBudget(spent)
+    if (most := ctx.limits[0].max_iterations) is not None and ctx.run.iterations >= most:
+        raise OverBudget("max_iterations")
+
+
 def _source_of(tool: Tool) -> object:
     return getattr(tool, "agent", None) or tool.func or tool.coroutine
-
-
-def check_exact(value: object, what: str) -> None:
-    """Refuse a value that would not be the same once it had been through JSON."""
-    try:
-        results.Exactness(as_json=True).convert(value)
-    except ValueError as error:
-        raise UsageError(f"{what} cannot be passed on as it is. {_reason(error)}.") from None
-
-
-def _reason(error: ValueError) -> str:
-    return error.errors()[0]["msg"] if isinstance(error, ValidationError) else str(error)
-
-
-def _unordered(value: Any) -> Any:
-    """A set is written as a list, whose order differs from one process to the next."""
-    if isinstance(value, dict):
-        return {key: _unordered(item) for key, item in value.items()}
-    return sorted(map(_unordered, value), key=repr) if isinstance(value, list) else value
-
-
-def _is_same(was: Call, now: Call) -> bool:
-    return was == now or (was.tool, _unordered(was.tool_input), was.files) == (
-        now.tool, _unordered(now.tool_input), now.files
-    )  # fmt: skip
-
-
-def _reopen(ctx: ActiveAgent, run: Run) -> None:
-    """Take back the latest failures, or a resume would only meet them again."""
-    for call in run.current_calls:
-        if call.ended and call.ended.failed and call.started and not call.decision:
-            ctx.writer.record(Reopened(call.number), run.started.scope)
-            if (child := run.children.get(call.number)) and child.started.is_workflow:
-                _reopen(ctx, child)
-
-
-def _output_of(tool: SubAgent, child: Run | None, value: Any) -> Any:
-    config = tool.config()
-    read, answer = (config.of(child) if child else config).read_output, child and child.finished
-    if not read or (answer and not answer.log):
-        return value
-    # Validators may change a value each time, so begin from the model's own words.
-    if answer and to_jsonable(output := read(answer.log)) == to_jsonable(value):
-        return output
-    return read(as_text(value))
 
 
 def _refuse(number: int, was: CallState | None, now: object) -> NoReturn:
@@ -397,5 +351,6 @@ def _refuse(number: int, was: CallState | None, now: object) -> NoReturn:
         f"The workflow takes another course than its log at step {number}.\n"
         f"  logged: {said(was and was.planned)}\n  now:    {said(now)}\n"
         "Nothing was lost. Resume the run with the code that began it. If that is unchanged, move "
-        "its use of the clock, chance or outside state into a tool."
+        "its use of the clock, chance or outside state into a tool, and sort any set that it loops "
+        "over."
     ) from (now if isinstance(now, Exception) else None)

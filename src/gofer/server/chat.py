@@ -171,6 +171,7 @@ class Completion:
         run = self.run
         return {
             "run_id": self.run_id,
+            "agent": run.agent,
             "status": run.status,
             "reason": run.reason,
             "pending": [call.to_dict() for call in self.caller.waiting(run.pending)],

@@ -240,7 +240,7 @@ class Turns:
             asking = [p for p in pending if p.question and p.schema is None]
             if question.files or not asking:
                 return None
-            await run_async(self.runs.send(run.id, asking[0].answer(question.text)))
+            await run_async(self.runs.send(run.id, asking[0].answer(question.text), question.id))
         return View(run.id, said=said + 1, sent_at=len(events))
 
     async def _send(self, run_id: str, question: Question) -> None:

@@ -3,13 +3,14 @@
 What JSON has no type for is written as `{"$type": "Decimal", "$value": "9.90"}`.
 """
 
+import json
 import math
 from base64 import b64decode, b64encode
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -18,6 +19,7 @@ from gofer.core.frozen import thaw
 from gofer.core.messages import File
 from gofer.core.tables import read_result_text
 from gofer.core.text import MAX_ITEMS, Converter, as_text, to_jsonable
+from gofer.core.wait import Wait
 from gofer.tools import signature
 from gofer.tools.tool import Tool
 from gofer.tools.values import label_of, to_plain
@@ -83,6 +85,8 @@ def value_of(call: CallState, tool: Tool) -> Any:
     assert call.ended
     result = thaw(call.ended.result)
     if call.decision and call.decision.verdict in ("use", "answer"):  # it came as plain JSON
+        with suppress(ValueError):
+            result = fitted(tool, result)
         result = to_log(_as_declared(tool, result))
     is_json = tool.result_schema and tool.result_schema.get("type") != "string"
     if is_json and isinstance(result, str):
@@ -124,11 +128,51 @@ def with_files(value: Any, files: list[File]) -> Any:
 
 
 def result_type(tool: Tool) -> TypeAdapter[Any] | None:
+    with suppress(*UNKNOWN_TYPE):
+        return TypeAdapter(hints[0]) if (hints := _hints(tool)) else None
+    return None
+
+
+def checked_type(tool: Tool) -> TypeAdapter[Any] | None:
+    """Its result's type, unless that takes nearly anything, or would have to be read lazily."""
+    declared = result_type(tool)
+    is_plain = declared and declared.core_schema["type"] in ("any", "str", "generator")
+    return None if is_plain else declared
+
+
+def member_type(tool: Tool, name: str) -> TypeAdapter[Any] | None:
+    """The class of this name in the union that a tool returns."""
+    found = (hint for hint in _hints(tool)[1:] if isinstance(hint, type) and hint.__name__ == name)
+    return next(map(TypeAdapter, found), None)
+
+
+def may_wait(tool: Tool) -> bool:
+    return Wait in _hints(tool)
+
+
+def fitted(tool: Tool, given: Any) -> Any:
+    """Read a result that a person gave, perhaps as text. Raise ValueError if it cannot fit."""
+    if not (declared := checked_type(tool)) or may_wait(tool):
+        return given
+    if declared.core_schema["type"] == "none":
+        return None
+    try:
+        declared.validate_python(given)
+    except ValidationError:
+        if not isinstance(given, str):
+            raise
+        declared.validate_python(given := json.loads(given))
+    return given
+
+
+def _hints(tool: Tool) -> tuple[Any, ...]:
+    """Its return annotation, if that tells of the result, and then the types inside that."""
     function = tool.func or tool.coroutine
     if function and not tool.result_schema and tool.response_format == "content":
         with suppress(*UNKNOWN_TYPE):
-            return TypeAdapter(signature.hint_of(signature.result_of(function), function))
-    return None
+            hint = signature.hint_of(signature.result_of(function), function)
+            return hint, *get_args(hint)
+    return ()
 
 
 def _as_declared(tool: Tool, result: Any) -> Any:

@@ -87,7 +87,9 @@ class _ScriptTool(PythonTool, SubAgent):
             tool.return_direct, tool.polling, tool.in_script = False, True, True
         script = Script(self._sandbox, self._functions, self._max_calls)
         limits = Limits(max_execution_time=self.timeout)
-        return AgentConfig(self.name, script, tools, limits, result_json=results.to_log)
+        return AgentConfig(
+            self.name, script, tools, limits, result_json=lambda _, value: results.to_log(value)
+        )
 
     def explain(self, run: Run) -> str:
         why = run.error or f"The code was stopped: {run.reason}."
