@@ -28,6 +28,8 @@ LINES = [
     "长**2 + 宽**2", "f(*args, **kwargs)", "*args和**kwargs", "_private_name", "张**先生和李**女士",
     "[1]: https://example.com/a", "[^1]: A note", ">= 3", ">>> print(1)", "> 100 元", ">", "#",
     "# Press #", "Title\n=====", "def f():\n    return 1", "ends in \\\nnext",
+    "张**（男）和李**（女）", "欧阳**(35岁)与司马**(40岁)", "张**和李**都来了", "王***的和刘***的",
+    "138****5678 和 139****1234", "张**、李**、王**", "张*、李*", "北京市**区**路",
 ]  # fmt: skip
 
 
@@ -66,6 +68,12 @@ def test_what_only_looks_like_markdown_stays(text):
         ("共**100**元，**总价**200元", "共<strong>100</>元，<strong>总价</>200元"),
         ("用Python**很**快，**GPT-4**(推荐)", "用Python<strong>很</>快，<strong>GPT-4</>(推荐)"),
         ("**Note:** *one*, _two_ (~~3~~).", "<strong>Note:</> <em>one</>, <em>two</> (<s>3</>)."),
+        ("这是**（重要）**的", "这是<strong>（重要）</>的"),
+        ("张**（男）的订单**已退款**", "张**（男）的订单<strong>已退款</>"),
+        (
+            "北京市**朝阳区**的**小李**有一张**票**",
+            "北京市<strong>朝阳区</>的<strong>小李</>有一张<strong>票</>",
+        ),
         ("**是**/**否**", "<strong>是</>/<strong>否</>"),
         ("***all*** **a *b***", "<em><strong>all</></> <strong>a <em>b</></>"),
         ("**a**2 + b**2**", "<strong>a**2 + b**2</>"),
