@@ -91,6 +91,8 @@ def test_the_baseline_is_a_whole_evaluation_and_the_earlier_comes_first(page, co
     expect(page.locator(".verdict")).to_have_text(said)
     expect(page.get_by_label("Compare with")).to_have_value(good.id)
     expect(page.locator("option")).to_contain_text(["Nothing", "Unfinished", "100%"])
+    page.get_by_role("link", name="Unfinished").click()
+    expect(page.locator(".notice")).to_contain_text("still running, or was cut short")
 
     page.locator("nav a").last.click()
     expect(page.locator(".verdict")).to_have_count(0)

@@ -10,7 +10,7 @@ from socketserver import BaseRequestHandler, ThreadingTCPServer
 import pytest
 from playwright.sync_api import expect
 from pydantic import BaseModel
-from support.browser import answer, press, seconds, status
+from support.browser import answer, button, press, seconds, status
 from support.chat_server import call, chunk, error, sse
 from support.served import Served
 from support.strict_servers import MessagesServer, StrictChatServer
@@ -27,6 +27,33 @@ from gofer import (
     Workspace,
     tool,
 )
+
+FLOWS = """
+from gofer import Workflow, tool
+
+@tool(needs_approval=True)
+def pay() -> str:
+    "Pay."
+    return "Paid."
+
+def ship() -> str:
+    "Ship."
+    raise ConnectionError("The carrier is down.")
+
+async def paying(run, item: str):
+    "Pay for an item."
+    return await run.call(pay)
+
+async def order(run, how: str):
+    if how == "timed out":
+        return await run.ask("Still there?", timeout=0.1)
+    if how == "denied inside":
+        return await run.call(inner, "Bolts")
+    return await run.call(pay if how == "denied" else ship)
+
+inner = Workflow(paying, [pay])
+flow = Workflow(order, [pay, ship, inner])
+"""
 
 
 @tool(idempotent=True)
@@ -57,7 +84,7 @@ def viewed(page, label):
     dialog.get_by_text("As JSON", exact=True).click()
     shown = json.loads(dialog.locator("details > pre").text_content())
     expect(dialog.locator(".facts").first).to_contain_text(shown["model"])
-    for name in (*shown["options"], *shown["not_kept"]):
+    for name in (*shown["options"], *shown["not_kept"], *(shown["left_out"] or ())):
         expect(dialog.locator(".body > :is(.chips, .facts)", has_text=name).first).to_be_visible()
     press(page, "Close")
     return shown
@@ -103,6 +130,23 @@ def test_the_viewer_has_what_each_provider_received(page, show, store, chat_serv
         assert shown["not_kept"] == [name for name in sent if "sesame" in str(sent[name])]
         assert shown["options"] == {n: v for n, v in sent.items() if n not in shown["not_kept"]}
     assert "sesame" not in "".join(event.to_json() for event in agent.store.events("r"))
+
+
+@pytest.mark.parametrize("is_fallback", [False, True])
+def test_an_option_that_was_refused_is_not_shown_as_sent(
+    page, show, store, chat_server, is_fallback
+):
+    server = chat_server(
+        error(400, "temperature is not supported."), call("look", thing="a"), "Hi."
+    )
+    models = [server.model("openai:picky", temperature=0.5, seed=7)]
+    if is_fallback:
+        models.insert(0, chat_server(error(402, "No balance."), repeat=True).model())
+    show(Agent(models[0], [look], fallbacks=models[1:], store=store).run("Go.").run_id)
+    assert ["temperature" in sent for sent in server.requests] == [True, False, False]
+    for label in ("Request 1", "Request 2"):
+        shown = viewed(page, label)
+        assert (shown["options"], shown["left_out"]) == ({"seed": 7}, ["temperature"])
 
 
 def test_a_fallback_that_spares_a_wait_has_its_own_request(page, show, store, chat_server):
@@ -237,6 +281,24 @@ def test_a_failed_step_that_is_not_made_again_is_known_to_have_run(page, show, s
         workflow.cancel("w")
         expect(status(page)).to_have_text("Cancelled")
         expect(page.locator(".call .facts")).to_have_text("failed")
+
+
+@pytest.mark.parametrize("how", ["denied", "denied inside", "timed out", "failed"])
+def test_resume_is_offered_only_for_a_step_that_it_would_try_again(page, command, store, how):
+    file = command.folder / "flows.py"
+    file.write_text(FLOWS)
+    server = Served(command, "serve", f"{file}:flow", "--store", store)
+    page.goto(f"{server.url}/#run={server.start(how)}")
+    if "denied" in how:
+        press(page, "Deny")
+    expect(status(page)).to_have_text("Failed")
+    if how == "failed":
+        press(page, "Resume")
+        expect(page.locator(".pending h2")).to_have_text("ship may have run already")
+    else:
+        step = "pay" if "denied" in how else "run.ask"
+        expect(page.locator(".notice")).to_contain_text(f"{step} was denied or its wait ran out")
+        expect(button(page, "Resume")).to_have_count(0)
 
 
 def test_an_agents_step_that_is_resumed_keeps_its_earlier_time(page, show, store):

@@ -284,6 +284,8 @@ class Replied(Event):
     purpose: Purpose = "move"
     reported_model: str = ""
     """The provider's own name for the model that replied, such as a dated version."""
+    left_out: tuple[str, ...] = ()
+    """The options that were not sent, as the model's server does not take them."""
 
     @property
     def usage(self) -> Usage:

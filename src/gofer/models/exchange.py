@@ -38,6 +38,15 @@ _DECODING_ERRORS = (ValueError, LookupError, TypeError, AttributeError, Recursio
 """What decoding raises if the JSON is broken or has the wrong shape."""
 
 _SAMPLING = ("temperature", "top_p")
+_LEFT_OUT = {
+    "temperature": Quirk.NO_TEMPERATURE,
+    "top_p": Quirk.NO_TEMPERATURE,
+    "stop": Quirk.NO_STOP | Quirk.RESPONSES,
+    "output_schema": Quirk.NO_SCHEMA,
+    "tool_choice": Quirk.NO_TOOL_CHOICE | Quirk.NO_TOOLS,
+    "tools": Quirk.NO_TOOLS,
+}
+"""The parts of a request that may not be sent, each with the quirks that cause that."""
 _WARNINGS = {
     Quirk.RESPONSES: "Using the Responses API",
     Quirk.NO_TOOLS: "Using the text protocol for tools",
@@ -190,7 +199,14 @@ class Exchange:
         else:
             self.is_done = True
             whole.cut_off |= self.decoder.is_paused
+            whole.left_out = self.left_out()
             yield whole
+
+    def left_out(self) -> tuple[str, ...]:
+        request, quirks = self.request, self.wire.quirks
+        given = [*request.options, *(n for n in ("output_schema", "tools") if getattr(request, n))]
+        given += ["tool_choice"] * (request.tool_choice != "auto")
+        return tuple(name for name in given if name in _LEFT_OUT and _LEFT_OUT[name] & quirks)
 
     def tidy(self, reply: Reply) -> Reply:
         for call in reply.calls:

@@ -45,6 +45,8 @@ class Reply:
     """US dollars for the provider's own tools, beside the price of the tokens."""
     refusal: str = ""
     """The server found fault with a call that the model wrote, which is `text`, in these words."""
+    left_out: tuple[str, ...] = ()
+    """The options that were not sent, as the server does not take them."""
 
 
 AsyncReply: TypeAlias = Awaitable[Reply] | AsyncIterator[Token | Reply]

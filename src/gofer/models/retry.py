@@ -159,12 +159,12 @@ class Attempts:
 
     def _attempt(self, model: Model, has_spare: bool) -> Flow[AIMessage]:
         """Ask once more after an empty reply. A second is left to a fallback, or to the parser."""
-        message, reported = yield from self._ask(model)
+        message, reply = yield from self._ask(model)
         if _is_empty(message):
             self._waste(model, message.usage)
             self.tokens.clear()
             self._tell(model, "The reply was empty.", 0, model)
-            message, reported = yield from self._ask(model)
+            message, reply = yield from self._ask(model)
             if _is_empty(message) and has_spare:
                 self._waste(model, message.usage)
                 raise TransientError(f"{model.name}: The reply was empty.")
@@ -172,7 +172,7 @@ class Attempts:
             message = replace(message, usage=self.wasted + (message.usage or NO_USAGE))
         if self.stream:
             self.tokens.finish(message)
-        self.emit(Replied(model.name, message, reported_model=reported))
+        self.emit(Replied(model.name, message, reported_model=reply.model, left_out=reply.left_out))
         return message
 
     def _waste(self, model: Model, usage: Usage | None) -> None:
@@ -181,8 +181,8 @@ class Attempts:
         elif usage:
             self.wasted += usage
 
-    def _ask(self, model: Model) -> Flow[tuple[AIMessage, str]]:
-        """Give a reply, and the provider's name for the model that wrote it."""
+    def _ask(self, model: Model) -> Flow[tuple[AIMessage, Reply]]:
+        """Give a reply, both parsed and as it came."""
         request = self.request if model is self.model else self._request_to(model)
         if self.stream or self.deadline:
             request = request._replace(stream=self.stream, deadline=self.deadline)
@@ -207,7 +207,7 @@ class Attempts:
             message = replace(message, usage=model.priced(_estimated_usage(request, message)))
         if meter and message.usage:
             meter.count(model.name, message.usage)
-        return message, piece.model
+        return message, piece
 
     def _check_deadline(self, moment: float) -> None:
         if self.deadline is not None and moment >= self.deadline:

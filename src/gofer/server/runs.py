@@ -8,7 +8,7 @@ from anyio.to_thread import run_sync
 from fastapi import APIRouter, Header, Query, Response
 
 from gofer.core.errors import StoreError
-from gofer.core.events import UNEXPLAINED, Reason, Requested, Retried, Status, Stopped
+from gofer.core.events import UNEXPLAINED, Reason, Replied, Requested, Retried, Status, Stopped
 from gofer.core.packing import pack
 from gofer.core.request_diff import NOT_KEPT
 from gofer.core.run import Run
@@ -85,7 +85,8 @@ def read_routes(client: Runs, agent: BaseAgent | None) -> APIRouter:
     @router.get("/{run_id:path}/requests/{position:int}", response_model=ModelRequest)
     def read_request(run_id: str, position: int) -> Response:
         """Rebuild the whole request that followed the `Requested` or `Retried` of this id."""
-        events = store.events(run_id)[: position + 1]
+        log = store.events(run_id)
+        events = log[: position + 1]
         if position >= len(events) or not isinstance(last := events[-1], Requested | Retried):
             raise HTTPError(404, f"Run {run_id} has no request at position {position}.")
         asked = [e for e in events if isinstance(e, Requested) and e.scope == last.scope][-1]
@@ -93,10 +94,15 @@ def read_routes(client: Runs, agent: BaseAgent | None) -> APIRouter:
         model, options = asked.model, sent.options
         if isinstance(last, Retried) and last.options is not None:
             model, options = last.fallback, last.options
+        later = (e for e in log[position + 1 :] if e.scope == last.scope)
+        end = next((e for e in later if isinstance(e, Requested | Retried | Replied)), None)
+        left_out = list(end.left_out) if isinstance(end, Replied) else None
+        options = {name: options[name] for name in options if name not in (left_out or ())}
         not_kept = [name for name in options if options[name] == NOT_KEPT]
         options = {name: options[name] for name in options if name not in not_kept}
         messages, tools = pack(sent.messages), pack(list(sent.tools))
-        return Json(ModelRequest(model, messages, tools, asked.tool_choice, options, not_kept))
+        choice = "auto" if "tool_choice" in (left_out or ()) else asked.tool_choice
+        return Json(ModelRequest(model, messages, tools, choice, options, not_kept, left_out))
 
     @router.get("/{run_id:path}/files/{digest}", response_class=Response)
     def read_file(caller: CallerOf, run_id: str, digest: str) -> Response:
@@ -138,6 +144,7 @@ def run_detail(
         shared = {name: result[name] for name in names}
         detail = replace(detail, question=run.started.question, limit=_limit(run, agent), **shared)
         detail.answered_by = None if run.agent == run.started.agent else run.agent
+        detail.refused_step = _refused_step(run) if run.status == "failed" else None
         detail.attachments = tuple(
             DeliveredFile(f.name, f.media_type, len(f.data), f.digest) for f in run.started.files
         )
@@ -154,6 +161,16 @@ def _limit(run: Run, agent: BaseAgent | None) -> Reason | None:
         return run.reason
     step = run.next([agent.config.limits], run.updated_at)
     return step.reason if isinstance(step, Stopped) else None
+
+
+def _refused_step(run: Run) -> str | None:
+    for call in run.current_calls if run.started.is_workflow else ():
+        if call.ended and call.ended.failed and (call.decision or not call.started):
+            return call.planned.tool
+        child = run.children.get(call.number)
+        if child and not call.ended and (step := _refused_step(child)):
+            return step
+    return None
 
 
 def _written(caller: Caller, batch: Sequence[Entry]) -> str:

@@ -127,6 +127,8 @@ class RunDetail(RunSummary):
     pending: tuple[Pending, ...] = ()
     limit: Reason | None = None
     """The limit that must be raised before a stopped run can resume."""
+    refused_step: str | None = None
+    """A failed workflow's last step, if it was denied or given up. No resume tries it again."""
 
 
 @dataclass
@@ -140,6 +142,8 @@ class ModelRequest:
     options: dict[str, Any]
     not_kept: list[str]
     """The other options that were sent. Their values might hold a key, and are never stored."""
+    left_out: list[str] | None
+    """What was not sent, as the server does not take it. It is null if no reply came."""
 
 
 @dataclass

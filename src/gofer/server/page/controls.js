@@ -27,8 +27,8 @@ export class Controls {
     guardedButton(style, label, () => attempt(this.actions, () => this[method](...values))),
   );
 
-  /** `limit` names a limit at which a resumed run would only stop again. */
-  draw(status, limit) {
+  /** `limit` names a limit at which a resumed run would only stop again, and `refused` such a step. */
+  draw(status, limit, refused) {
     const waiting = [...this.ledger.waiting.values()];
     for (const { id } of waiting) this.races.shown.add(id);
     const cards = waiting.map((call) => this.card(call));
@@ -49,10 +49,11 @@ export class Controls {
     const isRoutine = ids.length > 1 && undecided.every(({ kind }) => kind === "approval");
     const buttons = [
       isAsking && isRoutine && this.action(".all", t`Approve all ${ids.length}`, "approve", ids),
-      isIdle && !isAsking && !limit && this.action(".primary", t`Resume`, "resume"),
+      isIdle && !isAsking && !limit && !refused && this.action(".primary", t`Resume`, "resume"),
       this.action(".quiet", t`Cancel the run`, "confirmCancel"),
     ];
-    const notices = [...this.races.lost(this.ledger.decisions), this.advice(status, limit)];
+    const advice = this.advice(status, limit, refused);
+    const notices = [...this.races.lost(this.ledger.decisions), advice];
     const parts = [
       ...notices.filter(Boolean).map((text) => this.notice(text)),
       ...cards,
@@ -69,12 +70,16 @@ export class Controls {
     }
   }
 
-  advice(status, limit) {
+  advice(status, limit, refused) {
     if (this.ledger.isOver) return null;
     if (status === "queued") return t`It waits for a server or a worker to take it up.`;
     if (status === "interrupted") {
       const how = this.canAct ? "" : t`To go on: gofer runs resume ${this.id}`;
       return `${t`The process that was running this has stopped.`} ${how}`;
+    }
+    if (refused) {
+      const why = t`${refused} was denied or its wait ran out. Only a new run can try it again.`;
+      return `${why} ${t`If the workflow can now do without it: gofer runs resume ${this.id}`}`;
     }
     if (!limit) return null;
     const command = `gofer runs resume ${this.id} --${limit.replaceAll("_", "-")} N`;

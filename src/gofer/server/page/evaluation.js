@@ -66,11 +66,11 @@ class EvaluationView {
       flaky: new Cases("flaky", t`Flaky`, !comparison),
       passing: new Cases("passing", t`Passing`, false),
     };
-    const sofar = t`Unfinished: ${count(scored)} of ${count(planned)} attempts have been run.`;
+    const sofar = t`${count(scored)} of ${count(planned)} attempts have been run.`;
     setChildren(this.element, [
       el("h1.question", name),
       el("p.byline", el("span", agent), el("time", moment(at)), el("code", id)),
-      scored < planned && el("p.notice", sofar),
+      scored < planned && el("p.notice", sofar, " ", t`It is still running, or was cut short.`),
       others.length > 0 && this.picker,
       this.scores,
       comparison && verdict(comparison),

@@ -30,12 +30,15 @@ export function showRequest(id, position, asked) {
   addEventListener("hashchange", () => dialog.close(), { once: true });
   attempt(body, async () => {
     const request = await get(runPath(id, `/requests/${position}`));
-    const { model, messages, tools, tool_choice, options, not_kept } = request;
+    const { model, messages, tools, tool_choice, options, not_kept, left_out } = request;
     const settings = Object.entries({ tool_choice, ...options });
     const notes = [
       asked !== model && t`It went on to ${asked}, whose own options were not stored.`,
       not_kept.length &&
         t`Also sent, but not stored, as a key could be in them: ${not_kept.join(", ")}`,
+      left_out?.length && t`Left out, as the server does not take them: ${left_out.join(", ")}`,
+      left_out?.includes("tools") && NOTES.react,
+      !left_out && t`With no reply, it is not known whether an option had to be left out.`,
       ...Object.keys(options).map((name) => NOTES[name]),
       t`This is the request before it was fitted to the provider's format and limits.`,
     ];

@@ -122,7 +122,8 @@ export class RunView {
   }
 
   async askServer() {
-    const detail = this.ledger.status === "stopped" || this.isUnbegun ? "" : "?brief=true";
+    const endedEarly = ["stopped", "failed"].includes(this.ledger.status);
+    const detail = endedEarly || this.isUnbegun ? "" : "?brief=true";
     this.run = await get(runPath(this.run.id, detail), this.signal);
     this.draw();
   }
@@ -159,7 +160,8 @@ export class RunView {
     const status = isCurrent ? stateOf(run) : ledger.status;
     if (isUnbegun) this.drawUnbegun(run);
     else this.figures.draw(ledger, status === "running" ? ledger.clockAt(now()) : ledger.clock);
-    this.controls.draw(status, status === "stopped" && (isCurrent ? run.limit : ledger.reason));
+    const limit = status === "stopped" && (isCurrent ? run.limit : ledger.reason);
+    this.controls.draw(status, limit, isCurrent && run.refused_step);
     const uncertain = [...ledger.waiting.values()].some(({ kind }) => kind === "uncertain");
     const mark = statusOf({ status, uncertain, reason: ledger.reason });
     if (mark === this.mark) return;

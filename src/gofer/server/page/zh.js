@@ -186,6 +186,9 @@ export default {
   "It went on to {0}, whose own options were not stored.": "请求随后转给了 {0}，其参数没有保存。",
   "Also sent, but not stored, as a key could be in them: {0}":
     "以下参数也已发送，但因可能含有密钥而未保存：{0}",
+  "Left out, as the server does not take them: {0}": "服务商不接受以下参数，因此没有发送：{0}",
+  "With no reply, it is not known whether an option had to be left out.":
+    "没有收到回复，无法得知是否有参数被略去。",
   "This is the request before it was fitted to the provider's format and limits.":
     "这是按服务商的格式和限制转换之前的请求。",
   "As JSON": "JSON 原文",
@@ -245,6 +248,10 @@ export default {
   "To go on: gofer runs resume {0}": "如需继续：gofer runs resume {0}",
   "To go on, serve the agent with a higher {0}, or run: {1}":
     "如需继续，请调高 {0} 后重启服务，或运行：{1}",
+  "{0} was denied or its wait ran out. Only a new run can try it again.":
+    "{0} 已被拒绝或等待超时，只有重新发起运行才能再试。",
+  "If the workflow can now do without it: gofer runs resume {0}":
+    "如果工作流现在可以不依赖这一步：gofer runs resume {0}",
   "Cancel the run": "取消运行",
   "Cancel this run?": "要取消这次运行吗？",
   "It cannot be resumed, and what its tools have done is not undone.":
@@ -258,7 +265,8 @@ export default {
   "There are no evaluations yet. Make one with gofer eval.": "还没有评测。可用 gofer eval 运行。",
   "Unfinished": "未完成",
   "{0} of {1} run": "已运行 {0} / {1}",
-  "Unfinished: {0} of {1} attempts have been run.": "尚未完成：共 {1} 次，已运行 {0} 次。",
+  "{0} of {1} attempts have been run.": "共 {1} 次，已运行 {0} 次。",
+  "It is still running, or was cut short.": "评测可能仍在进行，也可能已经中断。",
   "Compare with": "对比",
   "Nothing": "不对比",
   "Before": "之前",
