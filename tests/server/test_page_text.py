@@ -17,7 +17,7 @@ PIXEL = base64.b64decode("R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRA
 TABLE = """\
 | 商品名称 | 规格型号 | 发货仓库 | 配送方式 | 预计到达 | 备注 |
 |---|---|---|---|---|---|
-| 不锈钢螺栓 | 标准加长款 | 上海浦东 | 顺丰速运 | 下周三上午 | 易碎物品请轻拿轻放并当面验收 |
+| 不锈钢螺栓 | 120.50毫米 | 上海浦东 | 顺丰速运 | 下周三上午 | 易碎物品请轻拿轻放并当面验收 |
 """
 
 
@@ -137,6 +137,12 @@ def test_a_phone_has_readable_tables_large_links_and_an_enter_that_breaks(new_pa
     page.goto(f"{bank.url}/#run={talk(bank, 'phone', 'One.', 'Two.')[-1]}")
     expect(page.locator(".markdown td")).to_have_count(12)
     assert answer(page).locator("td").first.bounding_box()["height"] < 100
+    lines = """(cell) => {
+        const range = new Range();
+        range.selectNodeContents(cell);
+        return range.getClientRects().length;
+    }"""
+    assert answer(page).get_by_text("120.50毫米").evaluate(lines) == 1
     assert page.evaluate("main.scrollWidth") <= 390
     assert min(link.bounding_box()["height"] for link in page.locator("main .link").all()) >= 44
     (box := page.get_by_label("Ask a follow-up")).fill("一")

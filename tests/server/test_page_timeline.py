@@ -297,7 +297,7 @@ def test_resume_is_offered_only_for_a_step_that_it_would_try_again(page, command
         expect(page.locator(".pending h2")).to_have_text("ship may have run already")
     else:
         step = "pay" if "denied" in how else "run.ask"
-        expect(page.locator(".notice")).to_contain_text(f"{step} was denied or its wait ran out")
+        expect(page.locator(".notice")).to_contain_text(f"A resume would not try {step} again")
         expect(button(page, "Resume")).to_have_count(0)
 
 

@@ -101,6 +101,17 @@ def test_a_timer_that_a_person_cuts_short_says_so(page, studio, script):
     expect(page.locator(".call .tag")).to_have_text("ended early")
 
 
+def test_word_that_a_text_was_sent_goes_once_the_run_has_moved_on(page, studio, script, gate):
+    script(call("caption", file=gate.file), "A caption.", call("ask_user", question="Which?"))
+    show(page, studio)
+    page.get_by_label("Tell the run something").fill("In French.")
+    press(page, "Send")
+    expect(note := page.locator("main .ask .facts")).to_contain_text("Sent.")
+    gate.open()
+    expect(page.get_by_label("Your answer")).to_be_visible()
+    expect(note).to_have_text("")
+
+
 def test_a_working_run_reports_is_told_something_and_counts_its_tools_model(
     page, studio, script, gate
 ):

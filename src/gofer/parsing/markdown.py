@@ -21,22 +21,20 @@ InlineRule = Callable[[StateInline, bool], bool]
 # Most marks must stand outside words, unlike those of `长*宽*高` and `a_b`.
 _OPENS = re.compile(r"(?<![\w)\]}\\/.^])(\*|_|~~)(?![\s.,;:!?)\]}/=，。；：！？）、])")
 _CLOSES = re.compile(r"(?<![\s(\[{/\\])(\*|_|~~)(?![\w({/]|\.\w)")
+_SURNAME = "[王李张刘陈杨黄赵吴周徐孙马朱胡郭何林罗郑梁谢宋唐许韩冯邓曹彭曾肖田董潘袁蔡蒋杜苏]"
 # Bold may touch Chinese, which has no spaces. It may not touch an operand, as in `a**2`, nor mask a
 # name or a place, as in `张**先生`, `张**（男）` and `北京市**区**路`.
 _OPENS_BOLD = re.compile(
-    r"(?<!\\)(?!(?<=[A-Za-z\d)\]}])\*++[!-~])"
-    r"(?!(?<=\w)\*++(先生|女士|小姐|[（(][^*）)]*+[）)](?!\*)|[省市区县镇路街]\*))"
+    r"(?<!\\)(?!(?<=[A-Za-z\d)\]}])\*++[!-~])(?!(?<=\w)\*++(先生|女士|小姐|[省市区县镇路街]\*))"
+    rf"(?!(?<={_SURNAME})\*++[(（【][^)）】]{{0,40}}[)）】](?!\*))"
     r"\*{2,3}(?![\s*,;:!?)\]}/=，。；：！？）、])"
 )
 _CLOSES_BOLD = re.compile(r"(?<![\s(\[{])(?!(?<=[A-Za-z\d)])\*+-?\d)\*{2,3}(?!\*|/\*\.)")
-_SURNAME = (
-    "[王李张刘陈杨黄赵吴周徐孙马朱胡郭何林罗郑梁谢宋唐许韩冯邓曹彭曾肖田董潘袁蔡蒋杜苏魏吕丁沈]"
-)
-# From one mark to the next, if they do the same job: `长**2 + 宽**2`, `*args和**kwargs`, or
-# `张**和李**`.
+# From one mark to the next, if they do the same job.
 _REPEATED = re.compile(
-    rf"\*[A-Za-z\d][^*]*(?<=[\w)])\*+[A-Za-z\d]"
-    rf"|((?<={_SURNAME}\*)|(?<={_SURNAME}\*\*))\*[^*]+(?<={_SURNAME})\*"
+    r"\*[A-Za-z\d][^*]*(?<=[\w)）])\*+[A-Za-z\d]"  # `长**2 + 宽**2`, `*args和**kwargs`
+    r"|(?<=\w\*)\*[(（【][^*]*\w\*+[(（【]"  # `欧阳**（男）和司马**（女）`
+    rf"|((?<={_SURNAME}\*)|(?<={_SURNAME}\*\*))\*[^*]+{_SURNAME}\*"  # `张**和李**`
 )
 _ADDRESS = re.compile(r"\]\((https?://|mailto:)[^\s\\]+\)$", re.IGNORECASE)
 _LANGUAGE = re.compile(r"([A-Za-z][\w+#-]*)?", re.ASCII)

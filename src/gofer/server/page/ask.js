@@ -45,8 +45,8 @@ export class AskBox {
 
   /** Send to this run from now on or, with null, start a new one. */
   aim(runId, isPaused) {
-    if (runId !== this.runId) this.note.textContent = "";
-    this.runId = runId;
+    if (runId !== this.runId || isPaused !== this.isPaused) this.note.textContent = "";
+    Object.assign(this, { runId, isPaused });
     const telling = isPaused ? t`Leave a text for when the run goes on` : t`Tell the run something`;
     const label = runId === null ? this.label : telling;
     Object.assign(this.text, { placeholder: `${label}…`, ariaLabel: label });

@@ -78,7 +78,7 @@ export class Controls {
       return `${t`The process that was running this has stopped.`} ${how}`;
     }
     if (refused) {
-      const why = t`${refused} was denied or its wait ran out. Only a new run can try it again.`;
+      const why = t`A resume would not try ${refused} again. Only a new run can.`;
       return `${why} ${t`If the workflow can now do without it: gofer runs resume ${this.id}`}`;
     }
     if (!limit) return null;

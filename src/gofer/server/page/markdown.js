@@ -101,7 +101,8 @@ function build(node, isLiteral = false) {
   if (tag === "th" || tag === "td") {
     // Chinese may break anywhere, so a narrow table would give it one character a line.
     const letters = element.textContent.match(WIDE_LETTERS)?.length ?? 0;
-    element.style.minWidth = `${Math.min(letters, NARROWEST_CELL)}em`;
+    const width = letters && letters + 0.7 * (element.textContent.length - letters);
+    element.style.minWidth = `${Math.min(width, NARROWEST_CELL)}em`;
   }
   return tag === "table" ? el("div.wide", element) : element;
 }

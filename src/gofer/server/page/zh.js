@@ -248,8 +248,8 @@ export default {
   "To go on: gofer runs resume {0}": "如需继续：gofer runs resume {0}",
   "To go on, serve the agent with a higher {0}, or run: {1}":
     "如需继续，请调高 {0} 后重启服务，或运行：{1}",
-  "{0} was denied or its wait ran out. Only a new run can try it again.":
-    "{0} 已被拒绝或等待超时，只有重新发起运行才能再试。",
+  "A resume would not try {0} again. Only a new run can.":
+    "继续运行不会重试 {0}，只有重新发起运行才能再试。",
   "If the workflow can now do without it: gofer runs resume {0}":
     "如果工作流现在可以不依赖这一步：gofer runs resume {0}",
   "Cancel the run": "取消运行",
