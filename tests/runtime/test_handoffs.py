@@ -179,6 +179,27 @@ def test_two_agents_that_pass_a_question_to_and_fro_are_stopped():
     assert len(desk.model.requests + billing.model.requests) < 10
 
 
+def test_two_agents_are_stopped_though_each_lap_has_another_look_up():
+    def billing(request):
+        has_looked = last_text(request).startswith("card")
+        return TO_DESK if has_looked else call("look", order=len(request.messages))
+
+    desk, _ = team(lambda request: TO_BILLING, billing)
+    assert desk.run("Whose is this?").reason == "loop"
+    assert len(desk.model.requests) == 5
+
+
+@pytest.mark.parametrize(
+    ("needs", "message"),
+    [({"context_type": int}, "billing has a context_type"), ({"max_daily_cost": 1}, "user")],
+)
+def test_what_a_specialist_needs_is_asked_for_before_the_run_begins(needs, message):
+    desk, _ = team(special=needs)
+    with pytest.raises(UsageError, match=message):
+        desk.run("Bill.")
+    assert not desk.model.requests
+
+
 def test_a_turn_that_failed_after_a_transfer_resumes_with_the_specialist():
     desk, _ = team(billing=[ModelError("Down."), "Up."])
     with pytest.raises(ModelError):

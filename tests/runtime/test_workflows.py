@@ -4,6 +4,7 @@ import random
 import subprocess
 import sys
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal, localcontext
@@ -148,6 +149,84 @@ def test_an_argument_that_would_change_on_its_way_is_refused(value, message):
         Workflow(process, [same, reader, pay]).run("Go")
 
 
+class Accepted(BaseModel):
+    note: str
+
+
+class Rejected(BaseModel):
+    note: str
+
+
+def test_a_result_keeps_its_class_among_others_that_look_alike(store):
+    def judge() -> Accepted | Rejected:
+        return Rejected(note="No.")
+
+    def judge_all() -> list[Accepted | Rejected]:
+        return [judge()]
+
+    async def process(run, step):
+        verdict = await run.call(step)
+        await run.ask("Well?")
+        return type(verdict).__name__
+
+    workflow = Workflow(process, [judge, judge_all], store=store)
+    [asked] = workflow.run("judge", run_id="r").pending
+    assert workflow.resume("r", asked.answer("Yes.")).output == "Rejected"
+    with pytest.raises(GoferError, match="Rejected would come back as Accepted"):
+        workflow.run("judge_all")
+
+
+@pytest.mark.parametrize(
+    ("hint", "value", "message"),
+    [
+        (Accepted | Rejected, Rejected(note="No."), "Rejected would come back as Accepted"),
+        (dict, {1: "a"}, "keys would come back as text"),
+        (None, date(2027, 1, 2), "Declare it as `given: date`"),
+    ],
+)
+def test_an_argument_that_would_arrive_as_another_type_is_refused(hint, value, message):
+    def take(given):
+        made["take"] += 1
+
+    async def process(run, topic):
+        await run.call(take, value)
+
+    take.__annotations__ = {"given": hint} if hint else {}
+    with pytest.raises(GoferError, match=message):
+        Workflow(process, [take]).run("Go")
+    assert not made
+
+
+def test_a_list_in_another_order_is_another_step(store):
+    def route(stops: list[str]) -> str:
+        return stops[0]
+
+    async def process(run, topic):
+        return [await run.call(route, stops), await run.ask("Well?")]
+
+    workflow, stops = Workflow(process, [route], store=store), ["a", "b"]
+    [asked] = workflow.run("Go", run_id="r").pending
+    stops.reverse()
+    with pytest.raises(ReplayDiffers, match="step 0"):
+        workflow.resume("r", asked.answer("Yes."))
+
+
+def test_a_result_that_a_person_gives_must_fit_and_may_be_typed_as_json():
+    def count() -> list[int]:
+        raise ToolException("Down.")
+
+    async def process(run, topic):
+        return sum(await run.call(count))
+
+    workflow = Workflow(process, [count])
+    with pytest.raises(GoferError, match="Down"):
+        workflow.run("Go", run_id="r")
+    [pending] = workflow.resume("r").pending
+    with pytest.raises(UsageError, match="does not fit the return type of count"):
+        workflow.resume("r", pending.use("three"))
+    assert workflow.resume("r", pending.use("[1, 2]")).output == 3
+
+
 def test_a_secret_is_not_passed_on_as_its_mask():
     def log_in() -> Login:
         return Login(password="hunter2")
@@ -230,6 +309,18 @@ def test_an_effect_of_an_unfinished_or_replaced_turn_is_not_repeated_unasked(rep
     workflow.run("Done." if replaces else "Go", conversation="c", run_id="first")
     [pending] = workflow.run("Done.", conversation="c", replaces=replaces).pending
     assert (pending.kind, pending.tool, made) == ("uncertain", "pay", {"a": 3})
+
+
+def test_an_unfinished_turns_effect_stays_in_doubt_after_a_turn_about_something_else():
+    async def process(run, to):
+        await run.call(pay, to)
+        return "Done." if to == "b" else await run.ask("Well?")
+
+    workflow = Workflow(process, [pay])
+    workflow.run("a", conversation="c")
+    workflow.run("b", conversation="c")
+    [pending] = workflow.run("a", conversation="c").pending
+    assert (pending.kind, made) == ("uncertain", {"a": 1, "b": 1})
 
 
 def test_context_variables_last_from_step_to_step(run):
@@ -377,7 +468,7 @@ def test_a_failure_that_was_made_up_for_stays_a_failure():
 
     workflow = Workflow(process, [fail, pay])
     for go in (lambda: workflow.run("Go", run_id="r"), lambda: workflow.resume("r")):
-        with pytest.raises(GoferError, match="Down"):
+        with pytest.raises(GoferError, match=r"Down.\nA resume would not try that step again"):
             go()
     assert made == {"fail": 1, "refund": 1}
 
@@ -500,8 +591,21 @@ async def gives_too_much(run, topic):
     await run.call(pay, "a", to="b")
 
 
+async def misnames_an_argument(run, topic):
+    await run.call(pay, whom="a")
+
+
 async def asks_a_model(run, topic):
     return Agent(ScriptedModel(["Free."])).run(topic).output
+
+
+def catching(function):
+    async def process(run, topic):
+        with suppress(Exception):
+            await function(run, topic)
+        await run.call(pay, "a")
+
+    return process
 
 
 @pytest.mark.parametrize(
@@ -516,7 +620,10 @@ async def asks_a_model(run, topic):
         (calls_a_stranger, "calls fail. Add that to its tools, which are: pay."),
         (calls_a_namesake, "calls pay. Add that"),
         (gives_too_much, "too many arguments"),
+        (misnames_an_argument, r"given \['whom'\], but takes \['to', 'amount'\]"),
         (asks_a_model, "cannot ask a model"),
+        (catching(asks_a_model), "cannot ask a model"),
+        (catching(sleeps), "can await only"),
     ],
 )
 def test_what_would_not_be_stored_is_refused(run, function, message):
@@ -549,6 +656,95 @@ def test_its_budget_and_hooks_cover_its_agents():
     workflow.max_total_tokens = None
     assert workflow.resume("r").output == ["***"] * 4 + [7]
     assert list(map(last_text, costly.model.requests)) == ["ann 7"] * 4
+
+
+@pytest.mark.parametrize("limit", [{"max_iterations": 1}, {"max_total_tokens": 900}])
+def test_the_function_may_return_once_its_last_step_has_reached_a_limit(limit):
+    costly = Agent(ScriptedModel([AIMessage("Whole.", usage=Usage(1000, 0))]))
+
+    async def process(run, topic):
+        return await run.call(costly, topic)
+
+    assert Workflow(process, [costly], **limit).run("Go").output == "Whole."
+
+
+def test_an_agent_is_not_hurried_into_half_an_answer_by_the_workflows_budget():
+    calls = ({"name": "pay", "args": {"to": to}, "id": to} for to in "abc")
+    steps = [AIMessage(tool_calls=[each], usage=Usage(1000, 0)) for each in calls]
+    clerk = Agent(ScriptedModel([*steps, "All paid."]), [tool(pay, description="Pay.")])
+
+    async def process(run, topic):
+        return await run.call(clerk, topic)
+
+    workflow = Workflow(process, [clerk], max_total_tokens=2500)
+    assert workflow.run("Go", run_id="r").reason == "max_total_tokens"
+    workflow.max_total_tokens = None
+    assert (workflow.resume("r").output, made) == ("All paid.", {"a": 1, "b": 1, "c": 1})
+    assert list(map(last_text, clerk.model.requests)) == ["Go", "paid a", "paid b", "paid c"]
+
+
+def test_a_step_that_the_time_limit_ended_goes_on_with_more_time(run):
+    @tool(description="Fetch.", idempotent=True)
+    async def fetch() -> str:
+        made["fetch"] += 1
+        await asyncio.sleep(60 if made["fetch"] == 1 else 0)
+        return "Here."
+
+    async def process(run, topic):
+        return await run.call(fetch)
+
+    workflow = Workflow(process, [fetch], max_execution_time=1)
+    assert run(workflow, "Go", run_id="r").reason == "max_execution_time"
+    workflow.max_execution_time = None
+    assert workflow.resume("r").output == "Here."
+
+
+def test_a_reply_that_a_hook_refuses_is_a_failure():
+    class Rules:
+        def after_tool(self, ctx, name, args, result):
+            raise ToolException("Forged.")
+
+    def render(ctx: Context) -> Wait:
+        tokens.append(ctx.reply_token)
+        return Wait.result()
+
+    async def process(run, topic):
+        with pytest.raises(StepFailed, match="Forged"):
+            await run.call(render)
+        return "Caught."
+
+    workflow, tokens = Workflow(process, [render], hooks=[Rules()]), []
+    workflow.run("Go", run_id="r")
+    workflow.reply(tokens[0], "A film.")
+    assert workflow.resume("r").output == "Caught."
+
+
+def test_a_nested_workflows_own_hooks_see_the_answer_to_its_question():
+    class Redact:
+        def on_question(self, ctx, question):
+            return question.replace("4111", "****")
+
+    async def inner(run, topic):
+        return await run.ask("Card?")
+
+    async def outer(run, topic):
+        return await run.call(nested, topic)
+
+    workflow = Workflow(outer, [nested := Workflow(inner, hooks=[Redact()])])
+    [asked] = workflow.run("Go", run_id="r").pending
+    assert workflow.resume("r", asked.answer("It is 4111.")).output == "It is ****."
+
+
+def test_a_replay_has_the_recorded_times_and_names_the_step_that_differs():
+    async def process(run, topic):
+        await run.call(pay, run.now().isoformat())
+        return await run.call(pay, run.now().isoformat(), amount)
+
+    workflow, amount = Workflow(process, [pay]), 1
+    assert workflow.run("Go", run_id="r").output == workflow.replay("r").output
+    amount = 2
+    with pytest.raises(ReplayDiffers, match=r"(?s)step 1.*\"amount\": 1.*\"amount\": 2"):
+        workflow.replay("r")
 
 
 def test_a_hook_cannot_send_its_answer_back():

@@ -1,6 +1,7 @@
 """The front desk and the review process of examples/, wherever an agent can be run."""
 
 import asyncio
+import csv
 import json
 import sys
 from pathlib import Path
@@ -48,7 +49,8 @@ def test_the_front_desk_in_the_command(gofer, script):
 
 
 def test_the_front_desk_keeps_its_specialist_across_a_servers_restart(gofer, script):
-    script(call("transfer_to_billing"), "Which invoice?", "Found it.", "Bye.")
+    again = call("transfer_to_repairs"), "Which day?"
+    script(call("transfer_to_billing"), "Which invoice?", "Found it.", "Bye.", *again)
     server = Served(gofer, "serve", DESK)
     run_id = server.start("My bill is wrong.", conversation="c")
     said = [
@@ -64,6 +66,8 @@ def test_the_front_desk_keeps_its_specialist_across_a_servers_restart(gofer, scr
         '"agent":"billing"'
         in server.post("/api/chat", json={"id": "c", "messages": [message]}).text
     )
+    chat = {"model": "m", "messages": [{"role": "user", "content": "It leaks."}]}
+    assert server.post("/v1/chat/completions", json=chat).json()["gofer"]["agent"] == "repairs"
 
 
 def test_the_review_on_a_server_that_is_killed_while_it_waits(gofer, script):
@@ -157,3 +161,34 @@ def test_the_review_as_an_mcp_tool(gofer, script):
     offered, result = asyncio.run(use())
     assert (offered.name, "run.ask" in offered.description) == ("review_post", False)
     assert result.content[0].text.startswith("No draft passed")
+
+
+ORDERS = """
+from gofer import Workflow
+
+async def process(run, boxes: int):
+    return [boxes, await run.ask("Size?"), await run.ask("Colour?")] if boxes > 9 else 2 * boxes
+
+workflow = Workflow(process)
+"""
+
+
+def test_a_row_that_does_not_fit_the_question_fails_alone(gofer):
+    gofer.write("flow.py", ORDERS)
+    gofer.write("boxes.csv", "question,expected\n1,2\nmany,0\n3,6\n")
+    gofer("batch", "boxes.csv", "--agent", "flow.py:workflow", "-o", "out.csv")
+    rows = list(csv.DictReader((gofer.folder / "out.csv").read_text("utf-8-sig").splitlines()))
+    assert [row["output"] or row["status"] for row in rows] == ["2", "failed", "6"]
+    assert rows[1]["error"].startswith("Line 3 of boxes.csv: The question is not valid")
+    refused = gofer("eval", "boxes.csv", "--agent", "flow.py:workflow")
+    assert (refused.returncode, "Line 3 of boxes.csv" in refused.stderr) == (2, True)
+
+
+def test_a_chat_message_that_is_sent_twice_answers_only_one_question(gofer):
+    gofer.write("flow.py", ORDERS)
+    server = Served(gofer, "serve", "flow.py:workflow")
+    for number, text in [(0, "12"), (1, "Large."), (1, "Large."), (2, "Red.")]:
+        message = {"id": f"m{number}", "role": "user", "parts": [{"type": "text", "text": text}]}
+        server.post("/api/chat", json={"id": "c", "messages": [message]})
+    [run] = server.get("/runs").json()
+    assert server.settled(run["id"])["output"] == [12, "Large.", "Red."]

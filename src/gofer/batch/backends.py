@@ -14,6 +14,7 @@ from gofer.core.errors import GoferError, StoreError, UsageError
 from gofer.core.run import Run
 from gofer.drivers.asynchronous import run_async
 from gofer.runtime.base import BaseAgent, first_event, open_session
+from gofer.runtime.inputs import new_run
 from gofer.runtime.result import Result
 from gofer.runtime.session import Session
 from gofer.store.store import Store
@@ -27,6 +28,8 @@ class Backend(Protocol):
     """See `version_of`."""
     is_local: bool
     """Whether the tools run in this process, and so can end it."""
+    check: Callable[[str], object] | None
+    """See `Questions.check`."""
 
     async def ask(self, row: Row, run_id: str, origin: dict[str, Any], exists: bool) -> Result[Any]:
         """Start a row's run or carry it on, and return it as far as it got."""
@@ -53,6 +56,9 @@ class InProcess:
         self.agent = label_of(own) if own else getattr(agent, "__name__", "agent")
         self._source, self._origin = agent, origin or {}
         self._sessions: set[Session] = set()
+        self.check: Callable[[str], object] | None = None
+        if own and (read := own.config.read_question):
+            self.check = lambda question: read(new_run(question))
 
     async def ask(self, row: Row, run_id: str, origin: dict[str, Any], exists: bool) -> Result[Any]:
         agent = self._agent_for(row)

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from hashlib import sha256
 from itertools import zip_longest
@@ -54,6 +54,8 @@ class Questions:
     column: str | None = None
     encoding: str | None = None
     sheet: str | None = None
+    check: Callable[[str], object] | None = field(default=None, kw_only=True)
+    """Raises `UsageError` for a question that the agent would refuse."""
 
     def __str__(self) -> str:
         return str(self.source) if isinstance(self.source, Path) else "the list"
@@ -63,7 +65,7 @@ class Questions:
             names = [name for name in cells if self.is_question(name)]
             problem = problem or self._problem(names, cells)
             question = "" if problem else str(cells[names[0]]).strip()
-            problem = problem and f"{place} {problem}."
+            problem = f"{place} {problem}." if problem else self._refusal(place, question)
             yield Row(number=number, place=place, cells=cells, question=question, problem=problem)
 
     def are_in(self, path: Path) -> bool:
@@ -81,6 +83,14 @@ class Questions:
         if isinstance(question := cells[names[0]], dict | list):
             return f"has a {names[0]} that is not text"
         return f"has an empty {names[0]}" if question is None or not str(question).strip() else ""
+
+    def _refusal(self, place: str, question: str) -> str:
+        try:
+            if self.check:
+                self.check(question)
+        except UsageError as error:
+            return f"{place}: {error}"
+        return ""
 
     @property
     def _wanted(self) -> str:

@@ -9,7 +9,7 @@ import time
 from collections import Counter
 from collections.abc import Awaitable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -72,6 +72,8 @@ class Batch:
             raise UsageError("A budget is a number from 0 up.")
         if self.concurrency < 1:
             raise UsageError(f"concurrency is {self.concurrency}. Give a whole number from 1 up.")
+        if self.backend.check:
+            self.questions = replace(self.questions, check=self.backend.check)
         self.store: Store = self.backend.store
         self.earlier = Earlier(new_run_id())
         self.total = self.done = 0

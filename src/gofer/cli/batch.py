@@ -3,6 +3,7 @@
 import asyncio
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -123,6 +124,7 @@ def _in_process(args: Namespace) -> Backend:
 
 class _OnWorkers:
     is_local = False
+    check: Callable[[str], object] | None = None
 
     def __init__(self, args: Namespace) -> None:
         workers = temporal.submitter(args)

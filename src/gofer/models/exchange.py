@@ -8,6 +8,7 @@ import re
 import time
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from gofer.core.errors import ModelError, TransientError
@@ -199,14 +200,8 @@ class Exchange:
         else:
             self.is_done = True
             whole.cut_off |= self.decoder.is_paused
-            whole.left_out = self.left_out()
+            whole.left_out = _left_out(self.request, self.wire.quirks)
             yield whole
-
-    def left_out(self) -> tuple[str, ...]:
-        request, quirks = self.request, self.wire.quirks
-        given = [*request.options, *(n for n in ("output_schema", "tools") if getattr(request, n))]
-        given += ["tool_choice"] * (request.tool_choice != "auto")
-        return tuple(name for name in given if name in _LEFT_OUT and _LEFT_OUT[name] & quirks)
 
     def tidy(self, reply: Reply) -> Reply:
         for call in reply.calls:
@@ -335,3 +330,15 @@ def _json_or_text(text: str) -> Any:
         return _parse(text.removeprefix("data:"))
     except _DECODING_ERRORS:
         return text
+
+
+def _left_out(request: Request, quirks: Quirk) -> tuple[str, ...]:
+    """Name the parts of a request that were given, and not sent."""
+    is_chosen = request.tool_choice != "auto"
+    own = {"output_schema": request.output_schema, "tools": request.tools, "tool_choice": is_chosen}
+    return tuple(name for name in _never_sent(quirks) if name in request.options or own.get(name))
+
+
+@cache
+def _never_sent(quirks: Quirk) -> list[str]:
+    return [name for name, causes in _LEFT_OUT.items() if causes & quirks]

@@ -17,10 +17,10 @@ _RAISED = "Your limit has been raised, so go on with the task."
 
 def new_warning(run: Run, config: AgentConfig, limits: Limits) -> Warned | None:
     """Give the warning that now holds, unless the model has had it."""
-    if run.replies or not run.calls or run.needs_whole_answer:
+    if run.replies or not run.calls:
         return None
     found, had = list(_warnings(run, limits)), run.warned
-    if not (found or (had and had.limit)):
+    if not (found or (had and had.limit)) or run.needs_whole_answer:
         return None
     now = max(found, key=lambda each: each.last) if found else Warned(None, _RAISED)
     if had and (now.limit, now.last) == (had.limit, had.last):
