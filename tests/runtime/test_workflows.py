@@ -182,6 +182,8 @@ def test_a_result_keeps_its_class_among_others_that_look_alike(store):
         (Accepted | Rejected, Rejected(note="No."), "Rejected would come back as Accepted"),
         (dict, {1: "a"}, "keys would come back as text"),
         (None, date(2027, 1, 2), "Declare it as `given: date`"),
+        (dict, {"due": [date(2027, 1, 2)]}, "holds a date, which would arrive as JSON"),
+        (list | None, [Rejected(note="No.")], "holds a Rejected, which would arrive as JSON"),
     ],
 )
 def test_an_argument_that_would_arrive_as_another_type_is_refused(hint, value, message):
@@ -195,6 +197,19 @@ def test_an_argument_that_would_arrive_as_another_type_is_refused(hint, value, m
     with pytest.raises(GoferError, match=message):
         Workflow(process, [take]).run("Go")
     assert not made
+
+
+@pytest.mark.parametrize("hint", [None, dict])
+@pytest.mark.parametrize("more", [{}, {"value": 1, "problem": ""}])
+def test_a_result_may_have_the_keys_with_which_the_log_names_a_class(hint, more):
+    def fetch():
+        return {"$class": "org.example.Order", **more}
+
+    async def process(run, topic):
+        return await run.call(fetch) == fetch()
+
+    fetch.__annotations__ = {"return": hint} if hint else {}
+    assert Workflow(process, [fetch]).run("Go").output is True
 
 
 def test_a_list_in_another_order_is_another_step(store):

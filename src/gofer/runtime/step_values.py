@@ -1,6 +1,6 @@
 """A workflow's arguments and results go through the log. They come out the same, or are refused."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from functools import cache
@@ -20,6 +20,7 @@ from gofer.tools.edits import by_alias, differs
 from gofer.tools.tool import Tool
 
 _SCALARS = (str, int, float, bool, type(None))
+_PLAIN = (*_SCALARS, list, tuple, Mapping)
 _CLASS = "$class"
 _ANY = TypeAdapter[Any](Any)
 
@@ -59,9 +60,15 @@ def arguments_for(
         () if isinstance(tool.args_schema, dict) else zip(names, values, strict=True)
     ):
         is_untyped = tool.args.get(name, {}).keys() <= {"title", "description", "default"}
-        if is_untyped and not isinstance(value, (*_SCALARS, list, tuple, dict)):
+        if is_untyped and not isinstance(value, _PLAIN):
             kind = type(value).__name__
             raise UsageError(f"{what} would arrive as JSON. Declare it as `{name}: {kind}`.")
+        for was, now in _parts(value, arriving.get(name)):
+            if was is not value and isinstance(now, _PLAIN) and not isinstance(was, _PLAIN):
+                raise UsageError(
+                    f"{what} holds a {type(was).__name__}, which would arrive as JSON. Declare "
+                    f"what is inside `{name}`, or convert it first."
+                )
         if why := _changed(value, arriving.get(name)):
             raise UsageError(f"{what} cannot be passed on as it is. {why}.")
     return args
@@ -84,6 +91,8 @@ class Results:
     def to_log(self, tool: Tool, value: object) -> Any:
         """Classes with the same fields look alike in JSON, so the log then says which it was."""
         logged = results.to_log(value)
+        if isinstance(logged, dict) and _CLASS in logged:  # its own key must not pass for ours
+            return {_CLASS: type(value).__name__, "value": logged, "problem": ""}
         if not (isinstance(logged, list | dict) and (declared := self._type_of(tool))):
             return logged
         with suppress(Exception):  # `read` meets it too, once the result is safe
@@ -142,22 +151,29 @@ def _output_of(tool: SubAgent, child: Run | None, value: Any) -> Any:
 
 def _changed(value: Any, read: Any) -> str:
     """Say what has come back from its JSON as something else that only looks the same."""
+    for was, now in _parts(value, read):
+        if None not in (_fields(was), _fields(now)) and not isinstance(was, type(now)):
+            names = f"{type(was).__name__} would come back as {type(now).__name__}"
+            return f"{names}, so give each a Literal field that tells them apart"
+        are_dicts = isinstance(was, dict) and isinstance(now, dict)
+        if are_dicts and (int, str) in zip(map(type, was), map(type, now), strict=False):
+            return "A dict's keys would come back as text, so declare it as dict[int, ...]"
+    return ""
+
+
+def _parts(value: Any, read: Any) -> Iterator[tuple[Any, Any]]:
+    """Pair a value, and each part of it that is no scalar, with what its JSON was read as."""
+    yield value, read
     pairs: Iterable[tuple[Any, Any]] = ()
     if (own := _fields(value)) is not None and (other := _fields(read)) is not None:
-        if not isinstance(value, type(read)):
-            names = f"{type(value).__name__} would come back as {type(read).__name__}"
-            return f"{names}, so give each a Literal field that tells them apart"
         pairs = ((own.get(name), each) for name, each in other.items())
     elif isinstance(value, dict) and isinstance(read, dict):
-        if any(
-            type(key) is str and type(was) is int for was, key in zip(value, read, strict=False)
-        ):
-            return "A dict's keys would come back as text, so declare it as dict[int, ...]"
-        pairs = ((each, read.get(key)) for key, each in value.items())
+        pairs = ((each, read[key]) for key, each in value.items() if key in read)
     elif isinstance(value, list | tuple) and isinstance(read, list | tuple):
         pairs = zip(value, read, strict=False)
-    inner = (_changed(*pair) for pair in pairs if type(pair[0]) not in _SCALARS)
-    return next(filter(None, inner), "")
+    for was, now in pairs:
+        if type(was) not in _SCALARS:
+            yield from _parts(was, now)
 
 
 def _fields(value: Any) -> dict[str, Any] | None:
