@@ -95,8 +95,7 @@ class Promises:
             self._has_replaced(question)
         elif isinstance(event, events.Replied | events.Spent):
             self.counted[question] += event.usage.total_tokens
-        elif isinstance(event, events.CallEnded) and event.tool == "search_conversations":
-            self._searched(question, event.text)
+        self._searched(question, event)
         self._is_masked(repr(event), f"the stream's {type(event).__name__}")
         if isinstance(event, events.Paused):
             self.was_uncertain |= any(each.kind == "uncertain" for each in event.pending)
@@ -110,6 +109,8 @@ class Promises:
             if not self.world.store.load(question.id).recalled:  # so it is no turn yet
                 self.raced.add(question.job)
             question.unknown = max(question.billed - run.usage.total_tokens, 0)
+            for event in self.world.store.events(question.id):  # the last may not be streamed
+                self._searched(question, event)
 
     def _is_within_budget(self, question):
         if self.world.has("max_total_tokens", "max_cost"):
@@ -314,9 +315,10 @@ class Promises:
     def unlearnt(self, fact):
         self.forgotten_facts.add(fact.partition(">")[0])
 
-    def _searched(self, question, result):
-        self._read(question, result)
-        question.words |= {kind for kind, text in TEXTS.items() if text[:20] in result}
+    def _searched(self, question, event):
+        if isinstance(event, events.CallEnded) and event.tool == "search_conversations":
+            self._read(question, event.text)
+            question.words |= {kind for kind, text in TEXTS.items() if text[:20] in event.text}
 
     def _has_own_facts(self, question, request):
         before, prompt = self.before[question], request.messages[0].content

@@ -30,6 +30,16 @@ REFUSED_FACT = Ask(moves=(Move((Call("remember", "filtered"),)),))
 BAD_KEY, TRANSFER = Move((Call(),), trouble="bad_key"), Move((Call("transfer"),))
 RARE = [
     Story(
+        ("max_daily_cost", "memory", "database"),
+        (
+            Ask(),
+            Ask(3, (SEARCH,), conversation="d"),
+            Act(22, "interrupt", 1),
+            Act(what="interrupt"),
+            Ask(replaces=0),
+        ),
+    ),
+    Story(
         ("handoffs", "replayed"),
         (Ask(moves=(BAD_KEY, TRANSFER, BAD_KEY, TRANSFER, BAD_KEY), history="unpaired"),),
     ),
@@ -126,5 +136,6 @@ def test_every_story_keeps_every_promise(database, request, monkeypatch):
 
 
 @pytest.mark.parametrize("story", RARE)
-def test_a_rare_story_keeps_every_promise(story):
-    check(story, database=None)
+@pytest.mark.parametrize("database", ["sqlite"], indirect=True)
+def test_a_rare_story_keeps_every_promise(story, database):
+    check(story, database)
